@@ -1,0 +1,189 @@
+# SPDX-License-Identifier: LGPL-2.1-or-later
+#
+#   make          the library and the programs, in build/
+#   make module   famfs.ko
+#   make demo     two guests share a data set
+#   make test     every test, guests included; `make test-user` leaves those out
+#   make lint     formatting and static checks
+#   make soak     the long runs
+#   make bench    the benchmarks
+#   make install  with PREFIX and DESTDIR; also `uninstall`
+#
+# Each kmod/*.mk and tests/*/*.mk is included. They add to these lists:
+#
+#   TEST_PROGRAMS   built before any test runs. $(call objects,SOURCES) names object
+#                   files, and $(LINK) is the recipe that makes a program of them.
+#   TESTS           executables that tests/run runs, with the build directory in $B
+#   ASAN_TESTS      the same, in a build with ASan and UBSan
+#   TSAN_TESTS      the same, in a build with TSan; only these are built there
+#   SOAK_TESTS      the same, for `make soak`
+#   TEST_TARGETS, SOAK_TARGETS, LINT_TARGETS, BENCH_TARGETS
+#                   make targets. One that runs its tests through tests/run has them
+#                   counted one by one; any other counts as one test.
+
+B ?= build
+PREFIX ?= /usr/local
+CFLAGS ?= -O2 -g
+PKG_CONFIG ?= pkg-config
+JOBS ?= $(shell nproc)
+VERSION := $(shell sed -n 's/^.define FAMFS_VERSION "\(.*\)"/\1/p' user/include/famfs.h)
+
+MAKEFLAGS += --no-builtin-rules --no-print-directory
+.DELETE_ON_ERROR:
+.SECONDARY:
+.DEFAULT_GOAL := all
+
+# Before pkg-config is asked anything.
+ifneq ($(filter demo test lint soak bench,$(MAKECMDGOALS)),)
+$(shell scripts/deps >&2)
+ifneq ($(.SHELLSTATUS),0)
+$(error scripts/deps could not install what is missing)
+endif
+endif
+
+LIB_PKGS := libpmem libdaxctl uuid blkid libkmod libxxhash
+CLI_PKGS := fuse3 json-c mount
+PKG_CFLAGS := $(patsubst -I%,-isystem %,\
+	$(shell $(PKG_CONFIG) --silence-errors --cflags $(LIB_PKGS) $(CLI_PKGS)))
+LIB_LIBS := $(shell $(PKG_CONFIG) --silence-errors --libs $(LIB_PKGS)) -pthread
+CLI_LIBS = $(shell $(PKG_CONFIG) --libs $(CLI_PKGS))
+
+SAN_FLAGS := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all \
+	-fno-omit-frame-pointer)
+ALL_CPPFLAGS = -D_GNU_SOURCE -Iuser -Iuser/include -Ikmod/uapi $(PKG_CFLAGS) $(CPPFLAGS)
+ALL_CFLAGS = -std=gnu11 -fPIC -fno-semantic-interposition -pthread -Wall -Wextra -Werror \
+	$(SAN_FLAGS) $(CFLAGS)
+LDLIBS = $(LIB_LIBS)
+
+Q := $(if $(V),,@)
+say = @mkdir -p $(@D) $(if $(V),,&& printf '  %-4s %s\n' $(1) $@)
+objects = $(patsubst %.c,$(B)/obj/%.o,$(1))
+define LINK
+$(call say,LD)
+$(Q)$(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $(filter %.o,$^) $(filter %.a,$^) -Wl,--as-needed $(LDLIBS)
+endef
+
+$(B)/obj/%.o: %.c | $(B)/obj/checked
+	$(call say,CC)
+	$(Q)$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -MMD -MP -c -o $@ $<
+
+$(B)/obj/checked:
+	@$(PKG_CONFIG) --print-errors --exists $(LIB_PKGS) || \
+		{ echo 'Run scripts/deps to install what is missing.' >&2; exit 1; }
+	@mkdir -p $(@D) && touch $@
+
+# ---- The library and the programs ----
+
+LIB_SRC := $(wildcard $(patsubst %,user/%/*.c,base pool format hosts log catalog fs))
+CLI_SRC := $(wildcard cli/*.c user/mount/*.c)
+ALIASES := $(B)/mkfs.famfs $(B)/fsck.famfs $(B)/mount.famfs
+PROGRAMS := $(B)/famfs $(ALIASES)
+
+all: $(PROGRAMS) $(B)/libfamfs.a $(B)/libfamfs.so $(B)/famfs.pc
+
+$(B)/libfamfs.a: $(call objects,$(LIB_SRC))
+	$(call say,AR)
+	$(Q)rm -f $@ && $(AR) qcs $@ $^
+
+$(B)/libfamfs.so.1: private LDLIBS += -shared -Wl,-soname,libfamfs.so.1 \
+	-Wl,--version-script=user/libfamfs.map
+$(B)/libfamfs.so.1: $(call objects,$(LIB_SRC)) user/libfamfs.map
+	$(LINK)
+
+$(B)/libfamfs.so: $(B)/libfamfs.so.1
+	$(Q)ln -sf $(<F) $@
+
+LIBDIR ?= $(PREFIX)/lib
+PC_FILE = sed -e 's|@PREFIX@|$(PREFIX)|; s|@LIBDIR@|$(LIBDIR)|; s|@VERSION@|$(VERSION)|' \
+	-e 's|@REQUIRES@|$(LIB_PKGS)|' packaging/famfs.pc.in
+$(B)/famfs.pc: packaging/famfs.pc.in user/include/famfs.h
+	$(call say,GEN)
+	$(Q)$(PC_FILE) >$@
+
+$(B)/famfs: private LDLIBS += $(CLI_LIBS)
+$(B)/famfs: $(call objects,$(CLI_SRC)) $(B)/libfamfs.a
+	$(LINK)
+
+$(ALIASES): $(B)/famfs
+	$(Q)ln -sf famfs $@
+
+# ---- Test programs ----
+
+UNIT_SRC := $(wildcard tests/unit/*_test.c)
+UNIT_TESTS := $(UNIT_SRC:%.c=$(B)/%)
+$(UNIT_TESTS): private LDLIBS += $(shell $(PKG_CONFIG) --silence-errors --libs cmocka)
+$(UNIT_TESTS): $(B)/%: $(B)/obj/%.o $(B)/libfamfs.a \
+		$(call objects,$(filter-out $(UNIT_SRC),$(wildcard tests/unit/*.c)))
+	$(LINK)
+
+ONE_FILE := $(patsubst %.c,$(B)/%,$(wildcard examples/*.c tests/bench/*.c tests/mount/*.c))
+$(ONE_FILE): private LDLIBS += -lm
+$(ONE_FILE): $(B)/%: $(B)/obj/%.o $(B)/libfamfs.a
+	$(LINK)
+
+SCRIPT_TESTS := $(sort $(wildcard tests/cli/*_test.sh tests/mount/*_test.sh))
+TEST_PROGRAMS := $(UNIT_TESTS) $(ONE_FILE)
+TESTS := $(UNIT_TESTS) $(SCRIPT_TESTS)
+ASAN_TESTS := $(UNIT_TESTS) $(SCRIPT_TESTS)
+TSAN_TESTS := $(filter %/threads_test,$(UNIT_TESTS))
+SOAK_TESTS := $(sort $(wildcard tests/cli/*_soak.sh tests/mount/*_soak.sh))
+TEST_TARGETS := test-plain test-asan test-tsan
+SOAK_TARGETS := soak-user
+LINT_TARGETS := lint-format lint-tidy lint-shell
+BENCH_TARGETS :=
+
+include $(sort $(wildcard kmod/*.mk user/*/*.mk tests/*/*.mk packaging/*.mk))
+
+# ---- Running ----
+
+export B
+RUN_TARGETS = +@MAKE='$(MAKE)' tests/run --targets
+
+test-programs: all $(TEST_PROGRAMS)
+
+test:
+	$(RUN_TARGETS) $(sort $(TEST_TARGETS) test-vm)
+test-user:
+	$(RUN_TARGETS) $(filter-out test-vm,$(TEST_TARGETS))
+soak:
+	$(RUN_TARGETS) $(sort $(SOAK_TARGETS) soak-vm)
+lint:
+	$(RUN_TARGETS) $(sort $(LINT_TARGETS) lint-kmod)
+bench:
+	@$(MAKE) -j$(JOBS) test-programs
+	@$(foreach target,$(BENCH_TARGETS),$(MAKE) $(target) &&) true
+
+test-plain:
+	@$(MAKE) -j$(JOBS) test-programs
+	@tests/run $(TESTS)
+test-asan:
+	@$(MAKE) -j$(JOBS) B=$(B)/asan SANITIZE=address,undefined CFLAGS='-O1 -g' test-programs
+	@B=$(B)/asan tests/run --label asan $(ASAN_TESTS:$(B)/%=$(B)/asan/%)
+test-tsan:
+	@$(MAKE) -j$(JOBS) B=$(B)/tsan SANITIZE=thread CFLAGS='-O1 -g' \
+		$(TSAN_TESTS:$(B)/%=$(B)/tsan/%)
+	@B=$(B)/tsan tests/run --label tsan $(TSAN_TESTS:$(B)/%=$(B)/tsan/%)
+soak-user:
+	@$(MAKE) -j$(JOBS) test-programs
+	@TEST_TIMEOUT=14400 tests/run $(SOAK_TESTS)
+
+USER_C = $(shell find cli user examples tests -name '*.c' 2>/dev/null | sort)
+USER_H = $(shell find cli user examples tests -name '*.h' 2>/dev/null | sort)
+
+lint-format:
+	@clang-format --dry-run -Werror $(USER_C) $(USER_H) $(wildcard kmod/*.[ch] kmod/uapi/*.h)
+lint-tidy:
+	@printf '%s\n' $(USER_C) | \
+		xargs -P$(JOBS) -I{} clang-tidy --quiet {} -- $(ALL_CPPFLAGS) -std=gnu11 \
+		-fno-caret-diagnostics
+lint-shell:
+	@grep -rlE '^#!.*[/ ](ba)?sh$$|^# shellcheck shell=' .ci scripts tests kmod packaging | \
+		xargs -P$(JOBS) -n16 shellcheck -x -P SCRIPTDIR
+
+clean:
+	rm -rf $(filter-out $(B)/vm $(B)/kernels,$(wildcard $(B)/*))
+
+.PHONY: all bench clean lint lint-format lint-shell lint-tidy soak soak-user test test-asan \
+	test-plain test-programs test-tsan test-user
+
+-include $(shell find $(B)/obj -name '*.d' 2>/dev/null)
