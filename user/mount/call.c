@@ -1,0 +1,135 @@
+// SPDX-License-Identifier: LGPL-2.1-or-later
+#include "mount/call.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "mount/handlers.h"
+
+/* Replies with as many items as fit, and frees the list. */
+static int give_list(struct call *call, void *items, size_t total, size_t item_size)
+{
+	const size_t fit = CALL_PAYLOAD / item_size;
+	const size_t left = call->first < total ? total - call->first : 0;
+
+	call->total = total;
+	call->count = left < fit ? left : fit;
+	if (call->count)
+		memcpy(call->text, (char *)items + call->first * item_size,
+		       call->count * item_size);
+	free(items);
+	return 0;
+}
+
+static int give_extents(struct server *server, famfs_id id, struct call *call)
+{
+	struct famfs_extent *extents;
+	size_t count;
+	const int err = famfs_extents(server->fs, id, &extents, &count);
+
+	return err ? err : give_list(call, extents, count, sizeof(*extents));
+}
+
+static int give_hosts(struct server *server, struct call *call)
+{
+	struct famfs_host *hosts;
+	size_t count;
+	const int err = famfs_hosts(server->fs, &hosts, &count);
+
+	return err ? err : give_list(call, hosts, count, sizeof(*hosts));
+}
+
+static int give_pins(struct server *server, const struct caller *caller, struct call *call)
+{
+	struct famfs_pin *pins;
+	size_t count;
+	const int err = famfs_pins(server->fs, &pins, &count);
+
+	if (err)
+		return err;
+	/* A name may come from a directory that this user can't list. */
+	for (size_t i = 0; caller->uid != geteuid() && i < count; i++)
+		memset(pins[i].name, 0, sizeof(pins[i].name));
+	return give_list(call, pins, count, sizeof(*pins));
+}
+
+static int give_mount(struct server *server, struct call *call)
+{
+	memcpy(call->mount.host, server->options.host, strlen(server->options.host));
+	call->mount.server_pid = getpid();
+	return famfs_info(server->fs, &call->mount.info);
+}
+
+static int give_pool(struct server *server, struct call *call)
+{
+	const size_t length = strlen(server->options.pool);
+
+	if (length >= sizeof(call->text))
+		return server_fail(-ENAMETOOLONG, "the pool's path is too long");
+	memcpy(call->text, server->options.pool, length);
+	return 0;
+}
+
+static int flush(struct server *server, famfs_id id)
+{
+	struct famfs_file *file;
+	struct famfs_stat st;
+	int err = famfs_stat(server->fs, id, &st);
+
+	if (err || !S_ISREG(st.mode) || !st.size)
+		return err;
+	err = handle_open(server, id, false, &file);
+	if (err)
+		return err;
+	err = famfs_invalidate(file, 0, st.size);
+	handle_close(server, file);
+	return err;
+}
+
+static int dispatch(struct server *server, famfs_id id, const struct caller *caller,
+		    struct call *call)
+{
+	int err;
+
+	if (call->version != CALL_VERSION)
+		return server_fail(-EPROTO, "this mount's server is famfs " FAMFS_VERSION
+					    ", which differs; mount again to start a new one");
+	switch (call->op) {
+	case CALL_MOUNT:
+		return give_mount(server, call);
+	case CALL_POOL:
+		return give_pool(server, call);
+	case CALL_LOGPLAY:
+		err = famfs_sync(server->fs);
+		return err ? err : server->frontend->show(server);
+	case CALL_USAGE:
+		err = famfs_sync(server->fs);
+		return err ? err : famfs_usage(server->fs, &call->usage);
+	case CALL_STAT:
+		return famfs_stat(server->fs, id, &call->stat);
+	case CALL_FLUSH:
+		return flush(server, id);
+	case CALL_EXTENTS:
+		return give_extents(server, id, call);
+	case CALL_HOSTS:
+		return give_hosts(server, call);
+	case CALL_PINS:
+		return give_pins(server, caller, call);
+	default:
+		return server_fail(-EOPNOTSUPP, "this mount's server does not know the request");
+	}
+}
+
+void handle_call(struct server *server, famfs_id id, const struct caller *caller, void *buffer)
+{
+	struct call *call = buffer;
+
+	memset(call->text, 0, sizeof(call->text));
+	call->error = dispatch(server, id, caller, call);
+	if (call->error)
+		snprintf(call->text, sizeof(call->text), "%s", server_why(call->error));
+}

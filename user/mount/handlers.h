@@ -1,0 +1,79 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+/*
+ * The one set of handlers behind both front ends. The kernel has checked
+ * permissions, and that the mount is writable. Each returns 0 or a negative
+ * errno, and any thread may call it.
+ *
+ * What needs nothing added has no handler: a front end calls famfs_stat(),
+ * famfs_readlink(), famfs_list(), famfs_extents() and famfs_read() itself.
+ */
+#ifndef MOUNT_HANDLERS_H
+#define MOUNT_HANDLERS_H
+
+#include "mount/frontend.h"
+
+struct caller {
+	uint32_t uid, gid;
+};
+
+struct new_node {
+	famfs_id dir;
+	const char *name;
+	uint32_t mode;	    /* type and permissions, less the umask */
+	const char *target; /* of a symlink */
+	struct caller caller;
+};
+
+/* For `id` below, where the kernel does not say which node it checked. */
+#define ANY_NODE UINT64_MAX
+
+struct named_node {
+	famfs_id dir;
+	const char *name;
+	famfs_id id; /* -ESTALE unless the name holds this; 0 is nothing */
+};
+
+int handle_lookup(struct server *server, famfs_id dir, const char *name, struct famfs_stat *st);
+/*
+ * Makes a file, directory or symlink. Unless `file` is NULL, a file is left open
+ * for writing there. Such a file is a draft if its name says so: see drafts.h.
+ */
+int handle_make(struct server *server, const struct new_node *node, struct famfs_stat *st,
+		struct famfs_file **file);
+int handle_remove(struct server *server, const struct named_node *node, bool directory);
+/* `flags` are those of renameat2(). */
+int handle_rename(struct server *server, const struct named_node *from, const struct named_node *to,
+		  uint32_t flags);
+int handle_setattr(struct server *server, famfs_id id, const struct famfs_attr *attr);
+
+int handle_open(struct server *server, famfs_id id, bool write, struct famfs_file **file);
+/* As famfs_write(): returns the bytes written. */
+int64_t handle_write(struct server *server, struct famfs_file *file, const void *bytes,
+		     size_t length, uint64_t offset);
+/* As famfs_reserve(). */
+int handle_reserve(struct server *server, struct famfs_file *file, uint64_t size);
+int handle_truncate(struct server *server, struct famfs_file *file, uint64_t size);
+/* `mode` is that of fallocate(). */
+int handle_fallocate(struct server *server, struct famfs_file *file, uint32_t mode, uint64_t offset,
+		     uint64_t length);
+int handle_fsync(struct server *server, struct famfs_file *file);
+/* Use it for every file from handle_make() and handle_open(). */
+int handle_close(struct server *server, struct famfs_file *file);
+
+/* Has whoever asked for a lock stopped waiting? */
+typedef bool given_up_fn(void *context);
+
+/*
+ * `operation` is as for famfs_lock(). Without FAMFS_LOCK_TRY it waits, until
+ * `given_up` says so, which gives -EINTR.
+ */
+int handle_lock(struct server *server, struct famfs_file *file, uint32_t operation,
+		given_up_fn *given_up, void *context);
+
+/*
+ * FAMFS_IOC_CALL on the node `id`. Turns the request in `buffer`, which is aligned
+ * to 8 bytes, into the reply. The ioctl succeeds: errors are inside the reply.
+ */
+void handle_call(struct server *server, famfs_id id, const struct caller *caller, void *buffer);
+
+#endif
