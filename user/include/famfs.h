@@ -223,11 +223,12 @@ enum famfs_change_kind {
 	FAMFS_RMDIR,	  /* dir, name */
 	FAMFS_RENAME,	  /* dir, name, to_dir, to_name */
 	FAMFS_SETATTR,	  /* id, attr */
+	FAMFS_CACHE,	  /* dir, name, attr, origin: a cached file, with nothing present yet */
 };
 
 #define FAMFS_NOREPLACE 0x1U /* PUBLISH, RENAME: -EEXIST if the name is taken */
 #define FAMFS_EXCHANGE 0x2U  /* RENAME: swap two names */
-#define FAMFS_REPLACE 0x4U   /* CREATE, SYMLINK: replace anything but a directory */
+#define FAMFS_REPLACE 0x4U   /* CREATE, SYMLINK, CACHE: replace anything but a directory */
 #define FAMFS_AND_OPEN 0x8U  /* CREATE: also open it for writing, in `file` */
 #define FAMFS_NO_ZERO 0x10U  /* DRAFT: leave whatever bytes the space held */
 #define FAMFS_EXPECT 0x20U   /* UNLINK, RMDIR, RENAME: -ESTALE unless the names hold `id` and \
@@ -243,6 +244,15 @@ struct famfs_layout {
 	uint64_t chunk; /* a power of two from 2 MiB; 0 is 2 MiB */
 };
 
+/* What a cached file is a copy of. */
+struct famfs_origin {
+	char path[FAMFS_TARGET_MAX + 1]; /* absolute, and the same on every host */
+	uint64_t size;
+	int64_t mtime, ctime;
+	uint32_t uid, gid; /* whose rights it is opened with */
+	uint64_t reserved[2];
+};
+
 struct famfs_change {
 	uint32_t kind; /* enum famfs_change_kind */
 	uint32_t flags;
@@ -256,6 +266,7 @@ struct famfs_change {
 	const char *target;
 	uint64_t size;
 	struct famfs_layout layout;
+	const struct famfs_origin *origin;
 	struct famfs_file *file; /* you close it, after PUBLISH too */
 	int32_t result;		 /* on return, 0 or a negative errno */
 	uint32_t reserved[5];
@@ -371,6 +382,35 @@ int famfs_invalidate(struct famfs_file *file, uint64_t offset, uint64_t length);
  */
 int famfs_lock(struct famfs_file *file, uint32_t operation);
 
+/* ---- Cached files ----
+ *
+ * A cached file is a read-only copy of a file elsewhere, of which any 4 KiB page
+ * may be absent. famfs_read() and famfs_map() fetch what they need. A fetch fails
+ * with -ESTALE if the origin has changed, -ETIMEDOUT if it does not answer in 20 s,
+ * and -EACCES unless the caller is root or the user who added it. To refresh a
+ * file, make it again with FAMFS_REPLACE. When the pool is full, cached files that
+ * nobody has open lose their data, the longest unfilled first.
+ */
+
+/*
+ * Describes the regular file at `path` as user `uid` finds it, who must be able to
+ * read it. `attr`, unless NULL, gets its owner, mtime, and mode without write bits.
+ */
+int famfs_origin_describe(const char *path, uint32_t uid, uint32_t gid, struct famfs_origin *origin,
+			  struct famfs_attr *attr);
+/* -ENODATA if the file is not cached. `origin` may be NULL; `present` is in bytes. */
+int famfs_cache_status(struct famfs *fs, famfs_id id, struct famfs_origin *origin,
+		       uint64_t *present);
+/*
+ * Makes a range present, or waits for a host that is at it. Also reads ahead, if
+ * this handle's fetches of the file run in sequence. Free if all is present.
+ */
+int famfs_cache_fetch(struct famfs_file *file, uint64_t offset, uint64_t length);
+/* Fetches all that is absent, with threads, and records data checksums. */
+int famfs_cache_fill(struct famfs_file *file, const struct famfs_fill_options *options);
+/* Gives the file's space back, and keeps its name. */
+int famfs_cache_drop(struct famfs *fs, famfs_id id);
+
 /* ---- Waiting for changes ---- */
 
 /* A node as it is now. The pointers last until the callback returns. */
@@ -380,12 +420,15 @@ struct famfs_node {
 	const char *target;		    /* of a symlink */
 	const struct famfs_extent *extents; /* as famfs_extents() */
 	size_t extent_count;
+	/* If partial: bit n % 8 of byte n / 8 is set if page n is present. NULL if none is. */
+	const uint8_t *present;
 };
 
 enum famfs_event_kind {
 	FAMFS_LINKED = 1, /* `id` got the name (dir, name) */
 	FAMFS_UNLINKED,	  /* it lost that name; a rename or exchange goes on with LINKED */
-	FAMFS_CHANGED,	  /* its attributes, contents, extents or present ranges changed */
+	FAMFS_CHANGED,	  /* its attributes, contents or extents changed */
+	FAMFS_FILLED,	  /* pages of a cached file within (offset, length) became present */
 };
 
 struct famfs_event {
@@ -397,6 +440,7 @@ struct famfs_event {
 	const struct famfs_node *node;
 	/* LINKED and UNLINKED: the directory as it is now, or NULL if it is gone. */
 	const struct famfs_stat *dir_stat;
+	uint64_t offset, length;
 };
 
 /* A callback's result other than 0 ends the call, and is returned. */
