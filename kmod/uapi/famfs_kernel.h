@@ -30,6 +30,7 @@
 /* ---- Mounts ---- */
 
 #define FAMFS_MOUNT_COHERENT 0x1U
+#define FAMFS_NOTE_SIZE 1024
 
 struct famfs_ioc_create {
 	__u32 abi; /* FAMFS_ABI_VERSION, or the result is EPROTO */
@@ -38,13 +39,15 @@ struct famfs_ioc_create {
 	__s32 anchor_fd;  /* held until nothing on this host can reach the pool through the mount */
 	__u64 data_start; /* extents below it are refused */
 	__u64 pool_size;
-	__u64 cookie; /* kept for the next server */
+	__u64 cookie; /* kept for the next server, like the note */
+	__u8 note[FAMFS_NOTE_SIZE];
 };
 
 struct famfs_ioc_attach {
 	__u32 abi;
 	__s32 mount_fd; /* any file or directory of the mount */
-	__u64 cookie;	/* out */
+	__u64 cookie;	/* out, like the note */
+	__u8 note[FAMFS_NOTE_SIZE];
 };
 
 struct famfs_ioc_anchor {
@@ -65,7 +68,8 @@ enum famfs_sync_kind {
 	FAMFS_SYNC_FORGET,
 	/* Repeats the question that NODE or FORGET answered with EBUSY. */
 	FAMFS_SYNC_PROBE,
-	/* Forgets every node that this server has not sent. */
+	/* Begins sending the whole tree again; SWEEP then forgets each node that was not sent. */
+	FAMFS_SYNC_MARK,
 	FAMFS_SYNC_SWEEP,
 	/* The famfs_sync_extents that follow, with offsets in the file, are present. */
 	FAMFS_SYNC_PRESENT,

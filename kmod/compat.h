@@ -1,0 +1,154 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* Every difference between kernels. Kbuild finds each HAVE_* in the kernel's headers. */
+#ifndef FAMFS_COMPAT_H
+#define FAMFS_COMPAT_H
+
+#include <linux/dax.h>
+#include <linux/fs.h>
+#include <linux/huge_mm.h>
+#include <linux/mm.h>
+#ifdef HAVE_FILELOCK_H
+#include <linux/filelock.h>
+#endif
+#ifdef HAVE_PFN_T
+#include <linux/pfn_t.h>
+#endif
+
+#ifndef CONFIG_X86_64
+#error "famfs.ko maintains CPU caches on x86-64 only; elsewhere, mount through FUSE"
+#endif
+#if !defined(CONFIG_FS_DAX) || !defined(CONFIG_TRANSPARENT_HUGEPAGE)
+#error "famfs.ko needs CONFIG_FS_DAX and CONFIG_TRANSPARENT_HUGEPAGE"
+#endif
+
+#define FAMFS_HUGE_ORDER (PMD_SHIFT - PAGE_SHIFT)
+
+#ifdef HAVE_MNT_IDMAP
+#define famfs_idmap struct mnt_idmap
+#define famfs_no_idmap (&nop_mnt_idmap)
+#else
+#define famfs_idmap struct user_namespace
+#define famfs_no_idmap (&init_user_ns)
+#endif
+
+#ifdef HAVE_FILLATTR_MASK
+#define famfs_fillattr generic_fillattr
+#else
+#define famfs_fillattr(idmap, mask, inode, stat) generic_fillattr(idmap, inode, stat)
+#endif
+
+#ifdef HAVE_MTIME_ACCESSORS
+#define famfs_mtime inode_get_mtime
+#define famfs_set_mtime inode_set_mtime_to_ts
+#else
+#define famfs_mtime(inode) ((inode)->i_mtime)
+#define famfs_set_mtime(inode, time) ((inode)->i_mtime = (time))
+#endif
+
+#ifdef HAVE_CTIME_ACCESSORS
+#define famfs_set_ctime inode_set_ctime_to_ts
+#else
+#define famfs_set_ctime(inode, time) ((inode)->i_ctime = (time))
+#endif
+
+#ifdef HAVE_INODE_STATE_READ
+#define famfs_inode_is_new(inode) (inode_state_read_once(inode) & I_NEW)
+#else
+#define famfs_inode_is_new(inode) ((inode)->i_state & I_NEW)
+#endif
+
+#ifdef HAVE_FILE_LOCK_CORE
+#define famfs_lock_type(lock) ((lock)->c.flc_type)
+#define famfs_lock_flags(lock) ((lock)->c.flc_flags)
+#else
+#define famfs_lock_type(lock) ((lock)->fl_type)
+#define famfs_lock_flags(lock) ((lock)->fl_flags)
+#endif
+
+#ifdef HAVE_COPY_SPLICE_READ
+#define famfs_splice_read copy_splice_read
+#define famfs_iter_is_pipe(iter) false
+#else
+#define famfs_splice_read generic_file_splice_read
+#define famfs_iter_is_pipe iov_iter_is_pipe
+#endif
+
+#ifdef HAVE_REVALIDATE_NAME
+#define FAMFS_REVALIDATE_ARGS                                                                      \
+	struct inode *dir, const struct qstr *name, struct dentry *dentry, unsigned int flags
+#else
+#define FAMFS_REVALIDATE_ARGS struct dentry *dentry, unsigned int flags
+#endif
+
+#ifdef HAVE_MKDIR_DENTRY
+#define famfs_mkdir_type struct dentry *
+#define famfs_mkdir_result(err) ERR_PTR(err)
+#else
+#define famfs_mkdir_type int
+#define famfs_mkdir_result(err) (err)
+#endif
+
+#ifdef HAVE_CREATE_EXCL
+#define FAMFS_CREATE_TAIL umode_t mode, bool exclusive
+#else
+#define FAMFS_CREATE_TAIL umode_t mode
+#endif
+
+#ifndef HAVE_SET_DEFAULT_D_OP
+#define set_default_d_op(sb, ops) ((sb)->s_d_op = (ops))
+#endif
+
+#ifndef HAVE_VM_FLAGS_SET
+#define vm_flags_set(vma, flags) ((vma)->vm_flags |= (flags))
+#endif
+
+#ifdef HAVE_FAULT_ORDER
+#define famfs_fault_size unsigned int
+#define famfs_fault_order(size) (size)
+#else
+#define famfs_fault_size enum page_entry_size
+#define famfs_fault_order(size) ((unsigned int)(size)*FAMFS_HUGE_ORDER)
+#endif
+
+#ifdef HAVE_PFN_T
+/* Mappings take no page references, and an idle page has one. */
+#define FAMFS_VM_FLAGS VM_HUGEPAGE
+
+static inline vm_fault_t famfs_insert_pte(struct vm_fault *vmf, phys_addr_t phys, bool write)
+{
+	/* Read-only: a store faults once more, into pfn_mkwrite or the core's copy. */
+	return vmf_insert_mixed(vmf->vma, vmf->address, phys_to_pfn_t(phys, PFN_DEV | PFN_MAP));
+}
+
+static inline vm_fault_t famfs_insert_pmd(struct vm_fault *vmf, phys_addr_t phys, bool write)
+{
+	return vmf_insert_pfn_pmd(vmf, phys_to_pfn_t(phys, PFN_DEV | PFN_MAP), write);
+}
+
+static inline bool famfs_folio_pinned(struct folio *folio)
+{
+	return folio_ref_count(folio) > 1;
+}
+
+static inline long famfs_dax_start(struct dax_device *dax, pgoff_t page, phys_addr_t *phys)
+{
+	pfn_t pfn;
+	long count = dax_direct_access(dax, page, 1, DAX_RECOVERY_WRITE, NULL, &pfn);
+
+	if (count > 0)
+		*phys = pfn_t_to_phys(pfn);
+	return count;
+}
+#endif
+
+/*
+ * The kernel refuses long-term pins of any S_DAX file. Where it gives huge faults
+ * without that flag, files on /dev/dax go without, as the device itself allows such pins.
+ */
+#if defined(HAVE_PFN_T) && defined(HAVE_HUGE_FAULT_WITHOUT_DAX)
+#define FAMFS_LONG_TERM_PINS true
+#else
+#define FAMFS_LONG_TERM_PINS false
+#endif
+
+#endif

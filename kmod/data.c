@@ -1,0 +1,262 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * What must be true before a file's memory is touched: the cache rule of
+ * famfs_chunks.h and, for a partial file, presence. Callers hold map_lock,
+ * exclusively unless stated.
+ */
+#include <linux/bitmap.h>
+
+#include "famfs.h"
+
+#define CHUNK_PAGES (FAMFS_CHUNK_SIZE >> PAGE_SHIFT)
+#define WHOLLY_PRESENT xa_mk_value(1)
+/* Chunks written back for each hold of the lock. */
+#define WRITE_BACK_SLICE 16
+
+/* The `file` of famfs_chunks.h, for a run of chunks that begins at `base`. */
+struct famfs_slice {
+	struct inode *inode;
+	u64 base;
+};
+
+static void flush_range(struct inode *inode, u64 pos, u64 length, bool invalidate)
+{
+	struct famfs_mount *mount = FAMFS_M(inode);
+	const u64 end = pos + length;
+	u64 offset;
+
+	if (mount->coherent || famfs_failed(mount))
+		return;
+	/* The commit that called for this was read before any line is dropped. */
+	famfs_fence();
+	for (; pos < end; pos += length) {
+		length = min(famfs_map_find(FAMFS_I(inode)->node->map, pos, &offset), end - pos);
+		if (!length)
+			break;
+		if (offset)
+			famfs_flush(mount->client.device, offset, length, invalidate);
+	}
+	/* Before the loads that follow, or the commit that publishes the bytes. */
+	famfs_fence();
+}
+
+static int invalidate_chunk(void *file, u64 offset, u64 length)
+{
+	flush_range(file, offset, length, true);
+	return 0;
+}
+
+static int write_back_chunk(void *file, u64 offset, u64 length)
+{
+	const struct famfs_slice *slice = file;
+
+	flush_range(slice->inode, slice->base + offset, length, false);
+	return 0;
+}
+
+static struct famfs_chunks chunks_from(struct famfs_inode *fi, u64 first, u64 most)
+{
+	first = min(first, fi->chunks.count);
+	return (struct famfs_chunks){ fi->chunks.state + first,
+				      min(most, fi->chunks.count - first) };
+}
+
+static bool write_back_from(struct inode *inode, u64 first, u64 most)
+{
+	struct famfs_chunks chunks = chunks_from(FAMFS_I(inode), first, most);
+	struct famfs_slice slice = { inode, first << FAMFS_CHUNK_SHIFT };
+
+	return famfs_chunks_write_back(&chunks, mapping_writably_mapped(inode->i_mapping),
+				       write_back_chunk, &slice) > 0;
+}
+
+/* Takes map_lock itself. Returns whether anything was dirty. */
+bool famfs_data_write_back(struct inode *inode)
+{
+	struct famfs_inode *fi = FAMFS_I(inode);
+	bool dirty = false;
+	u64 first;
+
+	for (first = 0; first < READ_ONCE(fi->chunks.count); first += WRITE_BACK_SLICE) {
+		down_write(&fi->map_lock);
+		dirty |= write_back_from(inode, first, WRITE_BACK_SLICE);
+		up_write(&fi->map_lock);
+		cond_resched();
+	}
+	return dirty;
+}
+
+/* Makes room for the chunks of a map of this size. */
+int famfs_data_reserve(struct inode *inode, u64 bytes)
+{
+	struct famfs_inode *fi = FAMFS_I(inode);
+	const u64 count = famfs_chunks_for(bytes);
+	u8 *state;
+
+	if (count <= fi->chunk_room)
+		return 0;
+	state = kvzalloc(count, GFP_KERNEL);
+	if (!state)
+		return -ENOMEM;
+	memcpy(state, fi->chunks.state, fi->chunks.count);
+	if (fi->chunks.state != fi->few_chunks)
+		kvfree(fi->chunks.state);
+	fi->chunks.state = state;
+	fi->chunk_room = count;
+	return 0;
+}
+
+static void forget_presence(struct famfs_inode *fi)
+{
+	unsigned long index;
+	void *entry;
+
+	xa_for_each(&fi->present, index, entry)
+		if (entry != WHOLLY_PRESENT)
+			bitmap_free(entry);
+	xa_destroy(&fi->present);
+}
+
+/* For an inode that nothing else can reach. */
+void famfs_data_free(struct inode *inode)
+{
+	struct famfs_inode *fi = FAMFS_I(inode);
+
+	forget_presence(fi);
+	if (fi->chunks.state != fi->few_chunks)
+		kvfree(fi->chunks.state);
+}
+
+/* Gives the file a new map, for which there is room. `expire`: its contents are new too. */
+void famfs_data_replace(struct inode *inode, struct famfs_map *map, u64 lost_from, bool expire)
+{
+	struct famfs_inode *fi = FAMFS_I(inode);
+	const bool partial = fi->node->attr.flags & FAMFS_NODE_PARTIAL;
+	const u64 had = famfs_map_bytes(fi->node->map), has = famfs_map_bytes(map);
+	const u64 count = famfs_chunks_for(has);
+	const u64 zap_from = expire ? 0 : lost_from;
+	u64 stale_from = min(zap_from, has > had ? had : U64_MAX);
+	struct famfs_chunks stale;
+
+	if (zap_from != U64_MAX)
+		unmap_mapping_range(inode->i_mapping, zap_from, 0, 0);
+	/* No dirty line may land in space that has a new owner. */
+	if (lost_from != U64_MAX && write_back_from(inode, lost_from >> FAMFS_CHUNK_SHIFT, U64_MAX))
+		fi->wrote = true;
+
+	if (partial != fi->partial || lost_from != U64_MAX)
+		forget_presence(fi);
+	/* Lines of the ranges that were absent may be older than the fill. */
+	if (partial != fi->partial)
+		stale_from = 0;
+	fi->partial = partial;
+	fi->node->map = map;
+	if (count > fi->chunks.count)
+		memset(fi->chunks.state + fi->chunks.count, 0, count - fi->chunks.count);
+	WRITE_ONCE(fi->chunks.count, count);
+	stale = chunks_from(fi, stale_from >> FAMFS_CHUNK_SHIFT, U64_MAX);
+	famfs_chunks_expire(&stale);
+}
+
+static int mark_chunk(struct inode *inode, u64 chunk, unsigned int first, unsigned int end)
+{
+	struct famfs_inode *fi = FAMFS_I(inode);
+	unsigned long *bits = xa_load(&fi->present, chunk);
+	unsigned int from = first, to;
+
+	if (bits == WHOLLY_PRESENT)
+		return 0;
+	if (!bits) {
+		bits = bitmap_zalloc(CHUNK_PAGES, GFP_KERNEL);
+		if (!bits || xa_is_err(xa_store(&fi->present, chunk, bits, GFP_KERNEL))) {
+			bitmap_free(bits);
+			return -ENOMEM;
+		}
+	}
+	/* A chunk that is in use is not invalidated again, so drop what the fill made stale. */
+	if (famfs_chunks_ready(&fi->chunks, chunk << FAMFS_CHUNK_SHIFT, 1, false))
+		for (; (from = find_next_zero_bit(bits, end, from)) < end; from = to) {
+			to = find_next_bit(bits, end, from);
+			flush_range(inode, (chunk << FAMFS_CHUNK_SHIFT) + PFN_PHYS(from),
+				    PFN_PHYS(to - from), true);
+		}
+	bitmap_set(bits, first, end - first);
+	if (bitmap_full(bits, CHUNK_PAGES)) {
+		xa_store(&fi->present, chunk, WHOLLY_PRESENT, GFP_KERNEL);
+		bitmap_free(bits);
+	}
+	return 0;
+}
+
+int famfs_data_present(struct inode *inode, u64 pos, u64 length)
+{
+	struct famfs_inode *fi = FAMFS_I(inode);
+	const u64 end = min(pos + length, famfs_map_bytes(fi->node->map));
+	int err = 0;
+
+	while (fi->partial && pos < end && !err) {
+		const u64 base = round_down(pos, FAMFS_CHUNK_SIZE);
+		const u64 stop = min(end, base + FAMFS_CHUNK_SIZE);
+
+		err = mark_chunk(inode, base >> FAMFS_CHUNK_SHIFT, PHYS_PFN(pos - base),
+				 PHYS_PFN(stop - base));
+		pos = stop;
+		cond_resched();
+	}
+	return err;
+}
+
+/* How many bytes from `pos` are present, up to the end of its chunk. */
+static u64 present_run(struct famfs_inode *fi, u64 pos)
+{
+	const unsigned long *bits = xa_load(&fi->present, pos >> FAMFS_CHUNK_SHIFT);
+	const u64 skip = pos & (FAMFS_CHUNK_SIZE - 1);
+	u64 end = bits ? FAMFS_CHUNK_SIZE : 0;
+
+	if (bits && bits != WHOLLY_PRESENT)
+		end = PFN_PHYS(find_next_zero_bit(bits, CHUNK_PAGES, PHYS_PFN(skip)));
+	return max(end, skip) - skip;
+}
+
+/*
+ * Under map_lock, shared: readies the start of a range for use. Returns how many
+ * bytes lie at `*offset` in the pool, at most to the end of the chunk; -ENODATA if
+ * the first is absent; or another error.
+ */
+s64 famfs_data_use(struct inode *inode, u64 pos, u64 length, bool write, u64 *offset)
+{
+	struct famfs_inode *fi = FAMFS_I(inode);
+
+	if (famfs_failed(FAMFS_M(inode)))
+		return -ENODEV;
+	length = min3(length, famfs_map_find(fi->node->map, pos, offset),
+		      FAMFS_CHUNK_SIZE - (pos & (FAMFS_CHUNK_SIZE - 1)));
+	if (!length)
+		return -EIO;
+	if (unlikely(fi->partial)) {
+		if (write)
+			return -EPERM;
+		length = *offset ? min(length, present_run(fi, pos)) : 0;
+		if (!length)
+			return -ENODATA;
+	}
+	if (!famfs_chunks_ready(&fi->chunks, pos, length, write)) {
+		mutex_lock(&fi->chunk_lock);
+		famfs_chunks_use(&fi->chunks, pos, length, write, invalidate_chunk, inode);
+		mutex_unlock(&fi->chunk_lock);
+	}
+	return length;
+}
+
+/* With no lock held: has the server make at least the start of a range present. */
+int famfs_data_fetch(struct inode *inode, u64 pos, u64 length)
+{
+	const struct famfs_request request = {
+		.op = FAMFS_OP_FETCH,
+		.id = famfs_id(inode),
+		.offset = pos,
+		.size = min_t(u64, length, SZ_16M),
+	};
+
+	return famfs_ask(FAMFS_M(inode), &request, NULL);
+}

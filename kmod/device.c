@@ -1,0 +1,297 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Finds the memory behind a pmem or dax device, and notices when it goes bad or away. */
+#include <linux/blkdev.h>
+#include <linux/cdev.h>
+#include <linux/device.h>
+#include <linux/memremap.h>
+#include <asm/mce.h>
+
+#include "famfs.h"
+
+/* A device has one holder for failure notices, so its windows and mounts share an entry. */
+static DEFINE_MUTEX(devices_lock);
+static LIST_HEAD(devices);
+static DEFINE_MUTEX(notice_lock);
+
+static void revoke_clients(struct famfs_device *device)
+{
+	struct famfs_client *client;
+
+	mutex_lock(&device->clients_lock);
+	list_for_each_entry(client, &device->clients, link)
+		client->revoke(client);
+	mutex_unlock(&device->clients_lock);
+}
+
+static void lose_device(struct famfs_device *device)
+{
+	if (!xchg(&device->dead, true))
+		pr_notice("famfs: %s is gone; its files now fail\n", dev_name(device->dev));
+	revoke_clients(device);
+}
+
+static void lose_range(struct famfs_device *device, u64 offset, u64 length)
+{
+	u64 at;
+
+	/* More than this is no longer a bad cell, and not worth a record of each page. */
+	if (length > SZ_1G || length >= device->size) {
+		lose_device(device);
+		return;
+	}
+	for (at = round_down(offset, PAGE_SIZE); at < offset + length; at += PAGE_SIZE)
+		famfs_poison(device, at);
+	revoke_clients(device);
+}
+
+static int on_memory_failure(struct dax_device *dax, u64 offset, u64 length, int flags)
+{
+	struct famfs_device *device;
+	u64 start = 0, end = 0;
+
+	mutex_lock(&notice_lock);
+	device = dax_holder(dax);
+	if (device) {
+		start = max(offset, device->dax_offset);
+		end = offset + min(length, U64_MAX - offset);
+		end = min(end, device->dax_offset + device->size);
+	}
+	if (start < end)
+		lose_range(device, start - device->dax_offset, end - start);
+	mutex_unlock(&notice_lock);
+	return start < end ? 0 : -EOPNOTSUPP;
+}
+
+static const struct dax_holder_operations holder_ops = {
+	.notify_failure = on_memory_failure,
+};
+
+/* /dev/dax has no holder to tell, so listen to the machine checks themselves. */
+static int on_machine_check(struct notifier_block *block, unsigned long unused, void *data)
+{
+	struct famfs_device *device = container_of(block, struct famfs_device, machine_check);
+	const struct mce *mce = data;
+	unsigned int i;
+
+	if (!mce || !(mce->status & MCI_STATUS_UC) || !(mce->status & MCI_STATUS_ADDRV))
+		return NOTIFY_DONE;
+	for (i = 0; i < device->range_count; i++) {
+		const struct famfs_range *range = &device->ranges[i];
+
+		if (mce->addr - range->phys < range->length)
+			lose_range(device, range->offset + mce->addr - range->phys, 1);
+	}
+	return NOTIFY_DONE;
+}
+
+/* Runs before the driver takes the memory out of the kernel's address space. */
+static int on_bus_event(struct notifier_block *block, unsigned long event, void *dev)
+{
+	struct famfs_device *device = container_of(block, struct famfs_device, unbind);
+
+	if (event == BUS_NOTIFY_UNBIND_DRIVER && dev == device->dev)
+		lose_device(device);
+	return NOTIFY_DONE;
+}
+
+static int add_piece(struct famfs_device *device, u64 offset, phys_addr_t phys, u64 length)
+{
+	struct famfs_range *ranges;
+	struct dev_pagemap *pagemap;
+
+	if (!length || !PAGE_ALIGNED(phys | length))
+		return -EINVAL;
+	/* A raw namespace, or a dax device given to the page allocator, has no such pages. */
+	pagemap = get_dev_pagemap(PHYS_PFN(phys), NULL);
+	if (!pagemap)
+		return -EOPNOTSUPP;
+	put_dev_pagemap(pagemap);
+
+	ranges = krealloc_array(device->ranges, device->range_count + 1, sizeof(*ranges),
+				GFP_KERNEL);
+	if (!ranges)
+		return -ENOMEM;
+	ranges[device->range_count++] = (struct famfs_range){ offset, length, phys };
+	device->ranges = ranges;
+	device->size += length;
+	return 0;
+}
+
+static int find_pmem(struct famfs_device *device, struct block_device *bdev)
+{
+	phys_addr_t phys;
+	long count;
+	int id;
+
+	device->dax = fs_dax_get_by_bdev(bdev, &device->dax_offset, device, &holder_ops);
+	/* Another partition's user may be the holder. Machine checks still reach us. */
+	if (!device->dax)
+		device->dax = fs_dax_get_by_bdev(bdev, &device->dax_offset, NULL, NULL);
+	if (!device->dax)
+		return -EOPNOTSUPP;
+	id = dax_read_lock();
+	count = famfs_dax_start(device->dax, PHYS_PFN(device->dax_offset), &phys);
+	dax_read_unlock(id);
+	return count > 0 ? add_piece(device, 0, phys, bdev_nr_bytes(bdev)) : -EIO;
+}
+
+/* A dax device's layout is private to its driver, apart from these sysfs attributes. */
+static int read_attribute(struct device *dev, const char *name, u64 *value)
+{
+	const struct attribute_group *group =
+		dev->type && dev->type->groups ? dev->type->groups[0] : NULL;
+	struct device_attribute *found = NULL;
+	unsigned int i;
+	char *page;
+	int err;
+
+	for (i = 0; group && group->attrs && group->attrs[i]; i++)
+		if (!strcmp(group->attrs[i]->name, name))
+			found = container_of(group->attrs[i], struct device_attribute, attr);
+	if (!found || !found->show)
+		return -EOPNOTSUPP;
+	page = (char *)get_zeroed_page(GFP_KERNEL);
+	if (!page)
+		return -ENOMEM;
+	err = found->show(dev, found, page) > 0 ? kstrtou64(page, 0, value) : -ENXIO;
+	free_page((unsigned long)page);
+	return err;
+}
+
+static int add_dax_mapping(struct device *mapping, void *device)
+{
+	u64 start, end, page;
+	int err;
+
+	if (!str_has_prefix(dev_name(mapping), "mapping"))
+		return 0;
+	err = read_attribute(mapping, "start", &start) ?:
+		read_attribute(mapping, "end", &end) ?:
+		read_attribute(mapping, "page_offset", &page);
+	return err ?: add_piece(device, PFN_PHYS(page), start, end - start + 1);
+}
+
+/* The device that a driver is bound to, if the file is of a kind that can be a pool. */
+static struct device *bound_device(struct file *pool)
+{
+	struct inode *inode = file_inode(pool);
+	struct device *dev;
+
+	if (S_ISBLK(inode->i_mode)) {
+		dev = disk_to_dev(I_BDEV(pool->f_mapping->host)->bd_disk)->parent;
+		return dev && dev->bus && !strcmp(dev->bus->name, "nd") ? dev : NULL;
+	}
+	/* Only the dax drivers give a character device this flag, and their device as parent. */
+	if (S_ISCHR(inode->i_mode) && IS_DAX(pool->f_mapping->host) && inode->i_cdev &&
+	    inode->i_cdev->kobj.parent)
+		return kobj_to_dev(inode->i_cdev->kobj.parent);
+	return NULL;
+}
+
+static void free_device(struct famfs_device *device)
+{
+	if (device->machine_check.notifier_call)
+		mce_unregister_decode_chain(&device->machine_check);
+	bus_unregister_notifier(device->dev->bus, &device->unbind);
+	fs_put_dax(device->dax, device);
+	/* Wait for a failure notice that found us still the holder. */
+	mutex_lock(&notice_lock);
+	mutex_unlock(&notice_lock);
+	put_device(device->dev);
+	xa_destroy(&device->poison);
+	kfree(device->ranges);
+	kfree(device);
+}
+
+static struct famfs_device *new_device(struct file *pool, struct device *dev)
+{
+	struct famfs_device *device = kzalloc(sizeof(*device), GFP_KERNEL);
+	int err;
+
+	if (!device)
+		return ERR_PTR(-ENOMEM);
+	device->number = file_inode(pool)->i_rdev;
+	device->is_pmem = S_ISBLK(file_inode(pool)->i_mode);
+	device->dev = get_device(dev);
+	device->unbind.notifier_call = on_bus_event;
+	xa_init(&device->poison);
+	mutex_init(&device->clients_lock);
+	INIT_LIST_HEAD(&device->clients);
+
+	/* An unbind holds the device's lock: it is over before this check, or will notify us. */
+	err = bus_register_notifier(dev->bus, &device->unbind);
+	device_lock(dev);
+	if (!err && !dev->driver)
+		err = -ENXIO;
+	device_unlock(dev);
+
+	if (!err && device->is_pmem)
+		err = find_pmem(device, I_BDEV(pool->f_mapping->host));
+	else if (!err)
+		err = device_for_each_child(dev, device, add_dax_mapping);
+	if (!err && !device->size)
+		err = -ENXIO;
+	if (err) {
+		free_device(device);
+		return ERR_PTR(err);
+	}
+	device->machine_check.notifier_call = on_machine_check;
+	device->machine_check.priority = MCE_PRIO_CEC;
+	mce_register_decode_chain(&device->machine_check);
+	list_add(&device->link, &devices);
+	return device;
+}
+
+static struct famfs_device *get_pool_device(struct file *pool, struct device *dev)
+{
+	struct famfs_device *device;
+
+	list_for_each_entry(device, &devices, link)
+		if (device->dev == dev && device->number == file_inode(pool)->i_rdev &&
+		    !READ_ONCE(device->dead))
+			return device;
+	return new_device(pool, dev);
+}
+
+/* Keeps no reference to `pool`, whose locks must be free to die with their process. */
+int famfs_device_join(struct famfs_client *client, struct file *pool)
+{
+	struct device *dev = bound_device(pool);
+	struct famfs_device *device;
+
+	if (!(pool->f_mode & FMODE_READ))
+		return -EACCES;
+	if (!dev)
+		return -ENODEV;
+	mutex_lock(&devices_lock);
+	device = get_pool_device(pool, dev);
+	if (!IS_ERR(device))
+		device->users++;
+	mutex_unlock(&devices_lock);
+	if (IS_ERR(device))
+		return PTR_ERR(device);
+
+	client->device = device;
+	mutex_lock(&device->clients_lock);
+	list_add(&client->link, &device->clients);
+	mutex_unlock(&device->clients_lock);
+	return 0;
+}
+
+void famfs_device_leave(struct famfs_client *client)
+{
+	struct famfs_device *device = client->device;
+
+	if (!device)
+		return;
+	mutex_lock(&device->clients_lock);
+	list_del(&client->link);
+	mutex_unlock(&device->clients_lock);
+
+	mutex_lock(&devices_lock);
+	if (!--device->users) {
+		list_del(&device->link);
+		free_device(device);
+	}
+	mutex_unlock(&devices_lock);
+}

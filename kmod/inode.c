@@ -1,0 +1,221 @@
+// SPDX-License-Identifier: GPL-2.0
+/* VFS inodes: made from nodes on lookup, and their attributes. */
+#include <linux/blk_types.h>
+#include <linux/pagemap.h>
+
+#include "famfs.h"
+
+static const struct inode_operations famfs_symlink_inode_ops = {
+	.get_link = simple_get_link,
+	.getattr = famfs_getattr,
+	.setattr = famfs_setattr,
+};
+
+/* There is no page cache. With no read_folio, read-ahead leaves the file alone. */
+static const struct address_space_operations famfs_address_ops = {
+	.dirty_folio = noop_dirty_folio,
+};
+
+static void refresh_size(struct inode *inode)
+{
+	struct famfs_inode *fi = FAMFS_I(inode);
+	const u64 space = famfs_map_bytes(fi->node->map), old = i_size_read(inode);
+	const u64 size = fi->owns_size ? min(old, space) : fi->node->attr.size;
+
+	fi->room = min(fi->room, space);
+	i_size_write(inode, size);
+	if (size < old)
+		unmap_mapping_range(inode->i_mapping, PAGE_ALIGN(size), 0, 1);
+	/* Absent ranges count too, or `cp` would take the file for a sparse one. */
+	inode->i_blocks = space >> SECTOR_SHIFT;
+}
+
+/* Takes over what the server last said. Under tree_lock and, for a file, map_lock. */
+void famfs_inode_refresh(struct inode *inode)
+{
+	struct famfs_inode *fi = FAMFS_I(inode);
+	const struct famfs_sync_node *attr = &fi->node->attr;
+
+	WRITE_ONCE(inode->i_mode, attr->mode);
+	if (is_sxid(attr->mode))
+		inode_set_flags(inode, 0, S_NOSEC);
+	i_uid_write(inode, attr->uid);
+	i_gid_write(inode, attr->gid);
+	set_nlink(inode, fi->node->removed ? 0 : max(attr->nlink, 1U));
+	if (!fi->wrote && !fi->publishing)
+		famfs_set_mtime(inode, ns_to_timespec64(attr->mtime));
+	famfs_set_ctime(inode, ns_to_timespec64(attr->ctime));
+	if (S_ISREG(attr->mode))
+		refresh_size(inode);
+	else
+		i_size_write(inode, attr->size);
+}
+
+/* The server stamps with the precise clock; the coarse one would put a write before that. */
+static struct timespec64 precise_time(void)
+{
+	struct timespec64 now;
+
+	ktime_get_real_ts64(&now);
+	return now;
+}
+
+/* Under map_lock, shared at least. */
+void famfs_inode_wrote(struct inode *inode)
+{
+	struct timespec64 now, mtime = famfs_mtime(inode);
+
+	/* Once a tick is enough, and lets writers on other CPUs keep their copies of the inode. */
+	ktime_get_coarse_real_ts64(&now);
+	if (READ_ONCE(FAMFS_I(inode)->wrote) && timespec64_compare(&mtime, &now) >= 0 &&
+	    timespec64_to_ns(&mtime) - timespec64_to_ns(&now) < 2 * TICK_NSEC)
+		return;
+	now = precise_time();
+	famfs_set_mtime(inode, now);
+	famfs_set_ctime(inode, now);
+	WRITE_ONCE(FAMFS_I(inode)->wrote, true);
+}
+
+static int is_node(struct inode *inode, void *node)
+{
+	return FAMFS_I(inode)->node == node;
+}
+
+static int set_node(struct inode *inode, void *data)
+{
+	struct famfs_node *node = data;
+
+	refcount_inc(&node->refs);
+	FAMFS_I(inode)->node = node;
+	inode->i_ino = node->id;
+	return 0;
+}
+
+static int init_file(struct inode *inode)
+{
+	struct famfs_inode *fi = FAMFS_I(inode);
+	const u64 space = famfs_map_bytes(fi->node->map);
+	const int err = famfs_data_reserve(inode, space);
+
+	if (err)
+		return err;
+	fi->chunks.count = famfs_chunks_for(space);
+	fi->partial = fi->node->attr.flags & FAMFS_NODE_PARTIAL;
+	inode->i_op = &famfs_file_inode_ops;
+	inode->i_fop = &famfs_file_ops;
+	inode->i_mapping->a_ops = &famfs_address_ops;
+	if (!FAMFS_LONG_TERM_PINS || FAMFS_M(inode)->client.device->is_pmem)
+		inode->i_flags |= S_DAX;
+	return 0;
+}
+
+/* Under tree_lock. */
+struct inode *famfs_iget(struct super_block *sb, struct famfs_node *node)
+{
+	struct inode *inode = iget5_locked(sb, node->id, is_node, set_node, node);
+
+	if (!inode)
+		return ERR_PTR(-ENOMEM);
+	if (!famfs_inode_is_new(inode))
+		return inode;
+	if (S_ISDIR(node->attr.mode)) {
+		inode->i_op = &famfs_dir_inode_ops;
+		inode->i_fop = &famfs_dir_ops;
+	} else if (S_ISLNK(node->attr.mode)) {
+		inode->i_op = &famfs_symlink_inode_ops;
+		inode->i_link = node->target;
+	} else if (init_file(inode)) {
+		iget_failed(inode);
+		return ERR_PTR(-ENOMEM);
+	}
+	famfs_inode_refresh(inode);
+	unlock_new_inode(inode);
+	return inode;
+}
+
+/* Under tree_lock, until after the iput(): unmount waits for that lock. */
+struct inode *famfs_ilookup(struct famfs_mount *mount, struct famfs_node *node)
+{
+	if (!mount->sb || refcount_read(&node->refs) == 1)
+		return NULL;
+	return ilookup5(mount->sb, node->id, is_node, node);
+}
+
+int famfs_getattr(famfs_idmap *idmap, const struct path *path, struct kstat *stat, u32 mask,
+		  unsigned int flags)
+{
+	struct inode *inode = d_inode(path->dentry);
+
+	/* umount(8) looks at the root. */
+	if (famfs_failed(FAMFS_M(inode)) && famfs_id(inode) != FAMFS_KERNEL_ROOT)
+		return -ENODEV;
+	famfs_fillattr(famfs_no_idmap, mask, inode, stat);
+	stat->atime = stat->mtime;
+	stat->attributes_mask |= STATX_ATTR_DAX;
+	if (S_ISREG(inode->i_mode))
+		stat->attributes |= STATX_ATTR_DAX;
+	return 0;
+}
+
+/* While the module owns mtime, a new one goes out with the writes. Returns whether it does. */
+static bool set_own_mtime(struct inode *inode, struct timespec64 mtime)
+{
+	struct famfs_inode *fi = FAMFS_I(inode);
+	bool owned;
+
+	down_write(&fi->map_lock);
+	owned = fi->wrote || fi->publishing;
+	if (owned) {
+		fi->wrote = true;
+		famfs_set_mtime(inode, mtime);
+		famfs_set_ctime(inode, precise_time());
+	}
+	up_write(&fi->map_lock);
+	return owned;
+}
+
+static void describe(const struct iattr *attr, struct famfs_request *request)
+{
+	if (attr->ia_valid & ATTR_MODE) {
+		request->flags |= FAMFS_ATTR_MODE;
+		request->mode = attr->ia_mode & S_IALLUGO;
+	}
+	if (attr->ia_valid & ATTR_UID) {
+		request->flags |= FAMFS_ATTR_UID;
+		request->uid = from_kuid(&init_user_ns, attr->ia_uid);
+	}
+	if (attr->ia_valid & ATTR_GID) {
+		request->flags |= FAMFS_ATTR_GID;
+		request->gid = from_kgid(&init_user_ns, attr->ia_gid);
+	}
+	if (attr->ia_valid & ATTR_MTIME) {
+		request->flags |= FAMFS_ATTR_MTIME;
+		request->mtime = timespec64_to_ns(&attr->ia_mtime);
+	}
+	if (attr->ia_valid & ATTR_SIZE) {
+		request->flags |= FAMFS_ATTR_SIZE;
+		request->size = attr->ia_size;
+	}
+}
+
+int famfs_setattr(famfs_idmap *idmap, struct dentry *dentry, struct iattr *attr)
+{
+	struct inode *inode = d_inode(dentry);
+	struct famfs_request request = { .op = FAMFS_OP_SETATTR, .id = famfs_id(inode) };
+	int err = setattr_prepare(famfs_no_idmap, dentry, attr);
+
+	if (err)
+		return err;
+	if (!(attr->ia_valid & ATTR_MTIME_SET))
+		attr->ia_mtime = precise_time();
+	describe(attr, &request);
+	if (request.flags & FAMFS_ATTR_SIZE) {
+		/* i_rwsem keeps the file from growing again before the server has cut it. */
+		err = famfs_settle(inode, FAMFS_SETTLE_PUBLISH | FAMFS_SETTLE_YIELD);
+		if (err)
+			return err;
+	} else if ((request.flags & FAMFS_ATTR_MTIME) && set_own_mtime(inode, attr->ia_mtime)) {
+		request.flags &= ~FAMFS_ATTR_MTIME;
+	}
+	return request.flags ? famfs_ask(FAMFS_M(inode), &request, NULL) : 0;
+}

@@ -1,0 +1,97 @@
+// SPDX-License-Identifier: GPL-2.0
+/* A file's extent list. Whatever passes famfs_map_check() is safe to map. */
+#include "famfs.h"
+
+int famfs_map_check(const struct famfs_mount *mount, const struct famfs_sync_node *attr,
+		    const struct famfs_sync_extent *extents, u32 count)
+{
+	u64 total = 0;
+	u32 i;
+
+	for (i = 0; i < count; i++) {
+		const u64 offset = extents[i].offset, length = extents[i].length;
+
+		if (!length || !IS_ALIGNED(offset | length, FAMFS_KERNEL_BLOCK))
+			return -EINVAL;
+		if (length > FAMFS_SIZE_MAX - total)
+			return -EINVAL;
+		total += length;
+		if (!offset && (attr->flags & FAMFS_NODE_PARTIAL))
+			continue;
+		if (offset < mount->data_start || offset > mount->pool_size ||
+		    length > mount->pool_size - offset)
+			return -EINVAL;
+	}
+	return total < attr->size ? -EINVAL : 0;
+}
+
+/* Joins neighbours, so that a huge page can span them. An empty list is NULL. */
+struct famfs_map *famfs_map_new(const struct famfs_sync_extent *extents, u32 count)
+{
+	struct famfs_map *map;
+	u64 start = 0, follows = U64_MAX;
+	u32 i;
+
+	if (!count)
+		return NULL;
+	map = kvzalloc(struct_size(map, extents, count + 1), GFP_KERNEL);
+	if (!map)
+		return ERR_PTR(-ENOMEM);
+	for (i = 0; i < count; i++) {
+		if (extents[i].offset != follows) {
+			map->extents[map->count].start = start;
+			map->extents[map->count++].offset = extents[i].offset;
+		}
+		follows = extents[i].offset ? extents[i].offset + extents[i].length : 0;
+		start += extents[i].length;
+	}
+	map->extents[map->count].start = start;
+	return map;
+}
+
+/* Returns the bytes from `pos` to the end of its extent, or 0 past the last. */
+u64 famfs_map_find(const struct famfs_map *map, u64 pos, u64 *offset)
+{
+	u32 low = 0, high;
+
+	*offset = 0;
+	if (pos >= famfs_map_bytes(map))
+		return 0;
+	for (high = map->count; high - low > 1;) {
+		const u32 middle = low + (high - low) / 2;
+
+		if (map->extents[middle].start <= pos)
+			low = middle;
+		else
+			high = middle;
+	}
+	if (map->extents[low].offset)
+		*offset = map->extents[low].offset + (pos - map->extents[low].start);
+	return map->extents[low + 1].start - pos;
+}
+
+/* The first position that loses its space in going from `old` to `new`, or U64_MAX. */
+u64 famfs_map_diverges(const struct famfs_map *old, const struct famfs_map *new)
+{
+	u64 pos = 0, length, was, is;
+
+	while ((length = famfs_map_find(old, pos, &was))) {
+		if (was) {
+			length = min(length, famfs_map_find(new, pos, &is));
+			if (is != was)
+				return pos;
+		}
+		pos += length;
+	}
+	return U64_MAX;
+}
+
+bool famfs_map_referenced(struct famfs_device *device, const struct famfs_map *map, u64 from)
+{
+	u64 length, offset;
+
+	for (; (length = famfs_map_find(map, from, &offset)); from += length)
+		if (offset && famfs_referenced(device, offset, length))
+			return true;
+	return false;
+}

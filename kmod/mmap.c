@@ -1,0 +1,92 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Page tables point straight at the pool. A shared page is writable only after a
+ * fault has opened its chunk to writing; a private store gets the core's copy.
+ */
+#include "famfs.h"
+
+#define FETCHES_MAX 4
+
+/* Under map_lock: readies all that a fault covers, or gives 0 if it can't have all. */
+static s64 use_range(struct vm_fault *vmf, u64 pos, u64 length, u64 *offset)
+{
+	const bool write = (vmf->flags & FAULT_FLAG_WRITE) && (vmf->vma->vm_flags & VM_SHARED);
+	struct inode *inode = file_inode(vmf->vma->vm_file);
+	s64 usable;
+
+	if (pos + length > PAGE_ALIGN(i_size_read(inode)))
+		return 0;
+	usable = famfs_data_use(inode, pos, length, write, offset);
+	if (usable < (s64)length)
+		return min_t(s64, usable, 0);
+	if (write)
+		famfs_inode_wrote(inode);
+	return usable;
+}
+
+static vm_fault_t fault_order(struct vm_fault *vmf, unsigned int order)
+{
+	struct inode *inode = file_inode(vmf->vma->vm_file);
+	struct famfs_inode *fi = FAMFS_I(inode);
+	vm_fault_t result = order ? VM_FAULT_FALLBACK : VM_FAULT_SIGBUS;
+	unsigned int fetches = 0;
+	u64 pos, offset;
+	s64 usable;
+
+	if (!famfs_fault_range(vmf, order, &pos))
+		return VM_FAULT_FALLBACK;
+	do {
+		down_read(&fi->map_lock);
+		usable = use_range(vmf, pos, PAGE_SIZE << order, &offset);
+		if (usable > 0) {
+			WRITE_ONCE(fi->node->was_mapped, true);
+			result = famfs_insert(vmf, order, FAMFS_M(inode)->client.device, offset);
+		}
+		up_read(&fi->map_lock);
+		/*
+		 * A huge fault fetches only the page that was touched. Its chunk may
+		 * prove to be whole, which a fall back to small pages would waste.
+		 */
+	} while (usable == -ENODATA && fetches++ < (order ? 1 : FETCHES_MAX) &&
+		 !famfs_data_fetch(inode, (u64)vmf->pgoff << PAGE_SHIFT, PAGE_SIZE));
+	return result;
+}
+
+static vm_fault_t famfs_fault(struct vm_fault *vmf)
+{
+	return fault_order(vmf, 0);
+}
+
+static vm_fault_t famfs_huge_fault(struct vm_fault *vmf, famfs_fault_size size)
+{
+	return fault_order(vmf, famfs_fault_order(size));
+}
+
+/* The core makes the entry writable afterwards, unless it was zapped meanwhile. */
+static vm_fault_t famfs_pfn_mkwrite(struct vm_fault *vmf)
+{
+	struct famfs_inode *fi = FAMFS_I(file_inode(vmf->vma->vm_file));
+	u64 offset;
+	s64 usable;
+
+	down_read(&fi->map_lock);
+	usable = use_range(vmf, (u64)vmf->pgoff << PAGE_SHIFT, PAGE_SIZE, &offset);
+	up_read(&fi->map_lock);
+	return usable > 0 ? 0 : VM_FAULT_SIGBUS;
+}
+
+static const struct vm_operations_struct famfs_vm_ops = {
+	.fault = famfs_fault,
+	.huge_fault = famfs_huge_fault,
+	.pfn_mkwrite = famfs_pfn_mkwrite,
+};
+
+int famfs_mmap(struct file *file, struct vm_area_struct *vma)
+{
+	if (famfs_failed(FAMFS_M(file_inode(file))))
+		return -ENODEV;
+	/* Without S_DAX, only VM_MIXEDMAP tells the core that these are no ordinary pages. */
+	vm_flags_set(vma, FAMFS_VM_FLAGS | (IS_DAX(file_inode(file)) ? 0 : VM_MIXEDMAP));
+	vma->vm_ops = &famfs_vm_ops;
+	return 0;
+}

@@ -1,0 +1,131 @@
+// SPDX-License-Identifier: GPL-2.0
+/* What a superblock and its servers share. It is made before the one, and outlives the others. */
+#include <linux/file.h>
+#include <linux/random.h>
+
+#include "famfs.h"
+
+/* Under tree_lock. Only an open file can be mapped, or be in the middle of a copy. */
+void famfs_mount_revoke(struct famfs_mount *mount)
+{
+	struct famfs_node *node;
+
+	for (node = famfs_node_from(mount, 0); node; node = famfs_node_next(node)) {
+		struct inode *inode;
+
+		inode = atomic_read(&node->opens) > 0 ? famfs_ilookup(mount, node) : NULL;
+		if (!inode)
+			continue;
+		down_write(&FAMFS_I(inode)->map_lock);
+		unmap_mapping_range(inode->i_mapping, 0, 0, 0);
+		up_write(&FAMFS_I(inode)->map_lock);
+		iput(inode);
+	}
+}
+
+static void revoke_client(struct famfs_client *client)
+{
+	struct famfs_mount *mount = container_of(client, struct famfs_mount, client);
+
+	/* Exclusive, to wait for those who look at the device's pages under this lock. */
+	down_write(&mount->tree_lock);
+	famfs_mount_revoke(mount);
+	up_write(&mount->tree_lock);
+}
+
+int famfs_mount_anchor(struct famfs_mount *mount, int anchor_fd, u64 cookie)
+{
+	struct file *anchor = fget(anchor_fd);
+	const struct inode *inode;
+
+	if (!anchor)
+		return -EBADF;
+	/* Anything else could refer back to this mount, and keep it for ever. */
+	inode = file_inode(anchor);
+	if (inode->i_rdev != mount->client.device->number ||
+	    !(mount->client.device->is_pmem ? S_ISBLK(inode->i_mode) : S_ISCHR(inode->i_mode))) {
+		fput(anchor);
+		return -EINVAL;
+	}
+	down_write(&mount->tree_lock);
+	swap(mount->anchor, anchor);
+	mount->cookie = cookie;
+	up_write(&mount->tree_lock);
+	if (anchor)
+		fput(anchor);
+	return 0;
+}
+
+static void free_mount(struct kref *refs)
+{
+	struct famfs_mount *mount = container_of(refs, struct famfs_mount, refs);
+
+	/* The reaper of an unmounted file system drops the last reference itself. */
+	if (current_work() != &mount->reaper.work)
+		cancel_delayed_work_sync(&mount->reaper);
+	cancel_delayed_work_sync(&mount->settler);
+	famfs_device_leave(&mount->client);
+	famfs_tree_free(mount);
+	famfs_channel_free(&mount->channel);
+	if (mount->anchor)
+		fput(mount->anchor);
+	kfree(mount);
+}
+
+void famfs_mount_put(struct famfs_mount *mount)
+{
+	kref_put(&mount->refs, free_mount);
+}
+
+static int join_pool(struct famfs_mount *mount, int pool_fd)
+{
+	struct file *pool = fget(pool_fd);
+	int err;
+
+	if (!pool)
+		return -EBADF;
+	mount->read_only = !(pool->f_mode & FMODE_WRITE);
+	mount->client.revoke = revoke_client;
+	err = famfs_device_join(&mount->client, pool);
+	fput(pool);
+	if (!err && mount->pool_size > mount->client.device->size)
+		err = -EINVAL;
+	return err;
+}
+
+struct famfs_mount *famfs_mount_new(const struct famfs_ioc_create *args)
+{
+	struct famfs_mount *mount;
+	int err;
+
+	if ((args->flags & ~FAMFS_MOUNT_COHERENT) || !args->data_start ||
+	    args->data_start > args->pool_size || !IS_ALIGNED(args->data_start, FAMFS_KERNEL_BLOCK))
+		return ERR_PTR(-EINVAL);
+	mount = kzalloc(sizeof(*mount), GFP_KERNEL);
+	if (!mount)
+		return ERR_PTR(-ENOMEM);
+	kref_init(&mount->refs);
+	mount->data_start = args->data_start;
+	mount->pool_size = args->pool_size;
+	mount->coherent = args->flags & FAMFS_MOUNT_COHERENT;
+	memcpy(mount->note, args->note, sizeof(mount->note));
+	get_random_bytes(&mount->name_key, sizeof(mount->name_key));
+	init_rwsem(&mount->tree_lock);
+	INIT_LIST_HEAD(&mount->kept);
+	INIT_DELAYED_WORK(&mount->reaper, famfs_keep_reap);
+	spin_lock_init(&mount->unsettled_lock);
+	INIT_LIST_HEAD(&mount->unsettled);
+	INIT_DELAYED_WORK(&mount->settler, famfs_settle_work);
+
+	err = famfs_channel_init(&mount->channel);
+	if (!err && !famfs_node_new(mount, FAMFS_KERNEL_ROOT, S_IFDIR))
+		err = -ENOMEM;
+	err = err ?: join_pool(mount, args->pool_fd);
+	err = err ?: famfs_mount_anchor(mount, args->anchor_fd, args->cookie);
+	err = err ?: famfs_channel_connect(&mount->channel);
+	if (err) {
+		famfs_mount_put(mount);
+		return ERR_PTR(err);
+	}
+	return mount;
+}

@@ -1,0 +1,288 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Names. Lookups are answered from the tree. A change is a request that carries the
+ * ids on which the VFS checked permissions; if another host got there first, the
+ * server says ESTALE, and the VFS looks the path up again.
+ */
+#include <linux/namei.h>
+
+#include "famfs.h"
+
+/* A dentry's d_time is its node's count of moves when the two last agreed. */
+static int famfs_revalidate(FAMFS_REVALIDATE_ARGS)
+{
+	struct inode *inode = d_inode_rcu(dentry);
+	struct famfs_mount *mount;
+	struct famfs_node *node;
+	bool valid;
+
+	/* Another host may have made the name since. */
+	if (!inode)
+		return 0;
+	node = FAMFS_I(inode)->node;
+	if (READ_ONCE(dentry->d_time) == READ_ONCE(node->moves))
+		return 1;
+	if (flags & LOOKUP_RCU)
+		return -ECHILD;
+
+	mount = FAMFS_M(inode);
+	down_read(&mount->tree_lock);
+	spin_lock(&dentry->d_lock);
+	valid = node->parent == FAMFS_I(d_inode(dentry->d_parent))->node &&
+		node->name_length == dentry->d_name.len &&
+		!memcmp(node->name, dentry->d_name.name, node->name_length);
+	if (valid)
+		WRITE_ONCE(dentry->d_time, node->moves);
+	spin_unlock(&dentry->d_lock);
+	up_read(&mount->tree_lock);
+	return valid;
+}
+
+static int famfs_dentry_delete(const struct dentry *dentry)
+{
+	return d_really_is_negative(dentry);
+}
+
+const struct dentry_operations famfs_dentry_ops = {
+	.d_revalidate = famfs_revalidate,
+	.d_delete = famfs_dentry_delete,
+};
+
+static struct inode *find_inode(struct inode *dir, struct dentry *dentry)
+{
+	struct famfs_mount *mount = FAMFS_M(dir);
+	struct inode *inode = NULL;
+	struct famfs_node *node;
+
+	down_read(&mount->tree_lock);
+	node = famfs_child_find(mount, FAMFS_I(dir)->node, dentry->d_name.name, dentry->d_name.len);
+	if (node) {
+		inode = famfs_iget(dir->i_sb, node);
+		dentry->d_time = node->moves;
+	}
+	up_read(&mount->tree_lock);
+	return inode;
+}
+
+static struct dentry *look_up(struct inode *dir, struct dentry *dentry, bool catch_up)
+{
+	const struct famfs_request request = { .op = FAMFS_OP_CATCH_UP, .dir = famfs_id(dir) };
+	struct inode *inode;
+
+	if (famfs_failed(FAMFS_M(dir)))
+		return ERR_PTR(-ENODEV);
+	if (dentry->d_name.len > FAMFS_KERNEL_NAME_MAX)
+		return ERR_PTR(-ENAMETOOLONG);
+	inode = find_inode(dir, dentry);
+	if (!inode && catch_up) {
+		const int err = famfs_ask(FAMFS_M(dir), &request, NULL);
+
+		/* With no server, the tree is all that is known. */
+		if (err && err != -ENOTCONN)
+			return ERR_PTR(err);
+		inode = find_inode(dir, dentry);
+	}
+	return d_splice_alias(inode, dentry);
+}
+
+static struct dentry *famfs_lookup(struct inode *dir, struct dentry *dentry, unsigned int flags)
+{
+	/* The request that follows finds out for itself, if the VFS lets it be made. */
+	const bool creating = (flags & LOOKUP_EXCL) &&
+			      !inode_permission(famfs_no_idmap, dir, MAY_WRITE | MAY_EXEC);
+
+	return look_up(dir, dentry, !creating);
+}
+
+static struct famfs_call *name_call(u32 op, struct inode *dir, struct dentry *dentry,
+				    const char *second)
+{
+	const u32 length = dentry->d_name.len + 1, extra = second ? strlen(second) + 1 : 0;
+	const u64 id = d_really_is_positive(dentry) ? famfs_id(d_inode(dentry)) : 0;
+	struct famfs_call *call;
+
+	if (length + extra > FAMFS_REQUEST_DATA_MAX)
+		return ERR_PTR(-ENAMETOOLONG);
+	call = famfs_call_new(op, id, length + extra);
+	if (!call)
+		return ERR_PTR(-ENOMEM);
+	call->request.dir = famfs_id(dir);
+	memcpy(call->data, dentry->d_name.name, length - 1);
+	if (second)
+		memcpy(call->data + length, second, extra);
+	return call;
+}
+
+/* `hold`: what the server is to hold of the new file, for an open that follows. */
+static struct inode *make_node(struct inode *dir, struct dentry *dentry, umode_t mode,
+			       const char *target, u32 hold)
+{
+	const u32 op = S_ISDIR(mode) ? FAMFS_OP_MKDIR : target ? FAMFS_OP_SYMLINK : FAMFS_OP_CREATE;
+	struct famfs_call *call = name_call(op, dir, dentry, target);
+	struct famfs_mount *mount = FAMFS_M(dir);
+	struct famfs_node *node;
+	struct inode *inode;
+	u64 id;
+	int err;
+
+	if (IS_ERR(call))
+		return ERR_CAST(call);
+	call->request.mode = mode & S_IALLUGO;
+	call->request.uid = from_kuid(&init_user_ns, current_fsuid());
+	call->request.gid = from_kgid(&init_user_ns, current_fsgid());
+	call->request.hold = hold;
+	err = famfs_call(mount, call);
+	id = err ? 0 : call->value;
+	famfs_call_put(call);
+	if (err)
+		return ERR_PTR(err);
+
+	down_read(&mount->tree_lock);
+	node = famfs_node_find(mount, id);
+	if (node && !((node->attr.mode ^ mode) & S_IFMT))
+		inode = famfs_iget(dir->i_sb, node);
+	else
+		inode = ERR_PTR(-ESTALE);
+	up_read(&mount->tree_lock);
+	return inode;
+}
+
+/* Consumes the inode. The dentry is checked against the tree at its first use. */
+static int instantiate(struct dentry *dentry, struct inode *inode)
+{
+	struct dentry *alias;
+
+	if (IS_ERR(inode))
+		return PTR_ERR(inode);
+	d_drop(dentry);
+	dentry->d_time = 0;
+	alias = d_splice_alias(inode, dentry);
+	if (IS_ERR(alias))
+		return PTR_ERR(alias);
+	dput(alias);
+	return 0;
+}
+
+static int famfs_create(famfs_idmap *idmap, struct inode *dir, struct dentry *dentry,
+			FAMFS_CREATE_TAIL)
+{
+	return instantiate(dentry, make_node(dir, dentry, mode | S_IFREG, NULL, 0));
+}
+
+static famfs_mkdir_type famfs_mkdir(famfs_idmap *idmap, struct inode *dir, struct dentry *dentry,
+				    umode_t mode)
+{
+	struct inode *inode = make_node(dir, dentry, mode | S_IFDIR, NULL, 0);
+
+	return famfs_mkdir_result(instantiate(dentry, inode));
+}
+
+static int famfs_symlink(famfs_idmap *idmap, struct inode *dir, struct dentry *dentry,
+			 const char *target)
+{
+	return instantiate(dentry, make_node(dir, dentry, S_IFLNK | 0777, target, 0));
+}
+
+/* One request both makes the file and opens it for writing. */
+static int create_and_open(struct inode *dir, struct dentry *dentry, struct file *file,
+			   umode_t mode)
+{
+	const u32 hold = file->f_mode & FMODE_WRITE ? FAMFS_HOLD_WRITE : 0;
+	struct inode *inode = make_node(dir, dentry, mode | S_IFREG, NULL, hold);
+	int err;
+
+	if (IS_ERR(inode))
+		return PTR_ERR(inode);
+	if (hold)
+		famfs_hold_given(inode);
+	ihold(inode);
+	err = instantiate(dentry, inode);
+	if (!err) {
+		file->f_mode |= FMODE_CREATED;
+		err = finish_open(file, dentry, NULL);
+	}
+	if (hold) {
+		atomic_dec(&FAMFS_I(inode)->writers);
+		if (err)
+			famfs_settle(inode, 0);
+	}
+	iput(inode);
+	return err;
+}
+
+static int famfs_atomic_open(struct inode *dir, struct dentry *dentry, struct file *file,
+			     unsigned int flags, umode_t mode)
+{
+	struct dentry *found = NULL;
+	int err;
+
+	if (d_in_lookup(dentry))
+		found = look_up(dir, dentry, !(flags & O_CREAT));
+	if (!found && (flags & O_CREAT) && d_really_is_negative(dentry)) {
+		err = create_and_open(dir, dentry, file, mode);
+		if (err != -EEXIST || (flags & O_EXCL) || d_really_is_positive(dentry))
+			return err;
+		/* Another host made it, and the reply has brought it into the tree. */
+		d_drop(dentry);
+		found = look_up(dir, dentry, false);
+		if (!found && d_really_is_negative(dentry))
+			return -ESTALE;
+	}
+	return IS_ERR(found) ? PTR_ERR(found) : finish_no_open(file, found);
+}
+
+static int send(struct inode *dir, struct famfs_call *call)
+{
+	int err;
+
+	if (IS_ERR(call))
+		return PTR_ERR(call);
+	err = famfs_call(FAMFS_M(dir), call);
+	famfs_call_put(call);
+	return err;
+}
+
+static int famfs_unlink(struct inode *dir, struct dentry *dentry)
+{
+	return send(dir, name_call(FAMFS_OP_UNLINK, dir, dentry, NULL));
+}
+
+static int famfs_rmdir(struct inode *dir, struct dentry *dentry)
+{
+	return send(dir, name_call(FAMFS_OP_RMDIR, dir, dentry, NULL));
+}
+
+static int famfs_rename(famfs_idmap *idmap, struct inode *dir, struct dentry *from,
+			struct inode *to_dir, struct dentry *to, unsigned int flags)
+{
+	struct famfs_call *call;
+	int err = 0;
+
+	if (flags & ~(RENAME_NOREPLACE | RENAME_EXCHANGE))
+		return -EINVAL;
+	/* A draft is whole when it gets its name. */
+	if (d_is_reg(from) && str_has_prefix(from->d_name.name, FAMFS_DRAFT_PREFIX))
+		err = famfs_settle(d_inode(from), FAMFS_SETTLE_PUBLISH | FAMFS_SETTLE_YIELD);
+	if (err)
+		return err;
+	call = name_call(FAMFS_OP_RENAME, dir, from, to->d_name.name);
+	if (!IS_ERR(call)) {
+		call->request.flags = flags;
+		call->request.to_dir = famfs_id(to_dir);
+		call->request.to_id = d_really_is_positive(to) ? famfs_id(d_inode(to)) : 0;
+	}
+	return send(dir, call);
+}
+
+const struct inode_operations famfs_dir_inode_ops = {
+	.lookup = famfs_lookup,
+	.atomic_open = famfs_atomic_open,
+	.create = famfs_create,
+	.mkdir = famfs_mkdir,
+	.symlink = famfs_symlink,
+	.unlink = famfs_unlink,
+	.rmdir = famfs_rmdir,
+	.rename = famfs_rename,
+	.getattr = famfs_getattr,
+	.setattr = famfs_setattr,
+};

@@ -1,0 +1,186 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The nodes, by id and by name. Callers hold tree_lock. */
+#include "famfs.h"
+
+#define by_id_entry(link) rb_entry_safe(link, struct famfs_node, by_id)
+#define by_name_entry(link) rb_entry_safe(link, struct famfs_node, by_name)
+
+static bool id_less(struct rb_node *a, const struct rb_node *b)
+{
+	return rb_entry(a, struct famfs_node, by_id)->id <
+	       rb_entry(b, struct famfs_node, by_id)->id;
+}
+
+static bool hash_less(struct rb_node *a, const struct rb_node *b)
+{
+	return rb_entry(a, struct famfs_node, by_name)->hash <
+	       rb_entry(b, struct famfs_node, by_name)->hash;
+}
+
+struct famfs_node *famfs_node_new(struct famfs_mount *mount, u64 id, umode_t mode)
+{
+	struct famfs_node *node = kzalloc(sizeof(*node), GFP_KERNEL);
+
+	if (!node)
+		return NULL;
+	node->id = id;
+	node->attr.mode = mode;
+	node->moves = 1;
+	refcount_set(&node->refs, 1);
+	INIT_LIST_HEAD(&node->kept);
+	rb_add(&node->by_id, &mount->nodes, id_less);
+	return node;
+}
+
+/* Needs no lock, and may run as an RCU callback. */
+void famfs_node_put(struct famfs_node *node)
+{
+	if (!refcount_dec_and_test(&node->refs))
+		return;
+	if (S_ISLNK(node->attr.mode)) {
+		kfree(node->target);
+	} else if (S_ISREG(node->attr.mode)) {
+		while (node->retired) {
+			struct famfs_map *map = node->retired;
+
+			node->retired = map->next;
+			kvfree(map);
+		}
+		kvfree(node->map);
+	}
+	kfree(node->name);
+	kfree(node);
+}
+
+/* The first node whose id is at least this. */
+struct famfs_node *famfs_node_from(struct famfs_mount *mount, u64 id)
+{
+	struct rb_node *link = mount->nodes.rb_node, *best = NULL;
+
+	while (link) {
+		if (by_id_entry(link)->id < id) {
+			link = link->rb_right;
+		} else {
+			best = link;
+			link = link->rb_left;
+		}
+	}
+	return by_id_entry(best);
+}
+
+struct famfs_node *famfs_node_find(struct famfs_mount *mount, u64 id)
+{
+	struct famfs_node *node = famfs_node_from(mount, id);
+
+	return node && node->id == id ? node : NULL;
+}
+
+/* Walks over all nodes are long, so this one may sleep. */
+struct famfs_node *famfs_node_next(struct famfs_node *node)
+{
+	cond_resched();
+	return by_id_entry(rb_next(&node->by_id));
+}
+
+/* Keyed, so that no user can aim for a collision; and a valid position after "." and "..". */
+static u64 name_hash(const struct famfs_mount *mount, const char *name, u32 length)
+{
+	return (siphash(name, length, &mount->name_key) >> 2) + 2;
+}
+
+/* The first child whose hash is at least this. */
+struct famfs_node *famfs_child_from(struct famfs_node *dir, u64 hash)
+{
+	struct rb_node *link = dir->children.rb_node, *best = NULL;
+
+	while (link) {
+		if (by_name_entry(link)->hash < hash) {
+			link = link->rb_right;
+		} else {
+			best = link;
+			link = link->rb_left;
+		}
+	}
+	return by_name_entry(best);
+}
+
+struct famfs_node *famfs_child_next(struct famfs_node *node)
+{
+	return by_name_entry(rb_next(&node->by_name));
+}
+
+struct famfs_node *famfs_child_find(struct famfs_mount *mount, struct famfs_node *dir,
+				    const char *name, u32 length)
+{
+	const u64 hash = name_hash(mount, name, length);
+	struct famfs_node *node;
+
+	for (node = famfs_child_from(dir, hash); node && node->hash == hash;
+	     node = famfs_child_next(node))
+		if (node->name_length == length && !memcmp(node->name, name, length))
+			return node;
+	return NULL;
+}
+
+void famfs_node_unlink(struct famfs_node *node)
+{
+	if (!node->parent)
+		return;
+	rb_erase(&node->by_name, &node->parent->children);
+	kfree(node->name);
+	node->name = NULL;
+	node->parent = NULL;
+	/* Sends the node's dentry to famfs_revalidate()'s slow path. 0 is never a match. */
+	WRITE_ONCE(node->moves, node->moves + 1 ?: 1);
+}
+
+int famfs_node_link(struct famfs_mount *mount, struct famfs_node *node, struct famfs_node *dir,
+		    const char *name, u32 length)
+{
+	struct famfs_node *other;
+	char *copy;
+
+	if (!S_ISDIR(dir->attr.mode))
+		return -ENOTDIR;
+	if (node->removed || dir->removed)
+		return -ESTALE;
+	for (other = dir; other && S_ISDIR(node->attr.mode); other = other->parent)
+		if (other == node)
+			return -ELOOP;
+	other = famfs_child_find(mount, dir, name, length);
+	if (other == node)
+		return 0;
+	copy = kmemdup(name, length, GFP_KERNEL);
+	if (!copy)
+		return -ENOMEM;
+
+	if (other)
+		famfs_node_unlink(other);
+	famfs_node_unlink(node);
+	node->name = copy;
+	node->name_length = length;
+	node->hash = name_hash(mount, name, length);
+	node->parent = dir;
+	rb_add(&node->by_name, &dir->children, hash_less);
+	return 0;
+}
+
+/* Takes a node that has no name out of the tree. An inode may keep it alive. */
+void famfs_node_erase(struct famfs_mount *mount, struct famfs_node *node)
+{
+	while (S_ISDIR(node->attr.mode) && node->children.rb_node)
+		famfs_node_unlink(by_name_entry(node->children.rb_node));
+	list_del_init(&node->kept);
+	rb_erase(&node->by_id, &mount->nodes);
+	famfs_node_put(node);
+}
+
+void famfs_tree_free(struct famfs_mount *mount)
+{
+	struct famfs_node *node, *next;
+
+	rbtree_postorder_for_each_entry_safe(node, next, &mount->nodes, by_id) {
+		famfs_node_put(node);
+		cond_resched();
+	}
+}

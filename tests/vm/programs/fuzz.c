@@ -1,0 +1,226 @@
+// SPDX-License-Identifier: LGPL-2.1-or-later
+/*
+ * Usage: fuzz POOL DIR SEED STEPS. A server that sends the module random batches and
+ * random replies, while threads use the mount. The kernel's log is the verdict, and
+ * the metadata, which nothing may touch. Overwrites the pool.
+ */
+#include <dirent.h>
+#include <stdatomic.h>
+#include <sys/file.h>
+
+#include "bare.h"
+
+#define IDS 12
+#define USERS 2
+#define MAP_SIZE (4 * MIB)
+
+static atomic_bool finished;
+static atomic_ulong batches_taken, copies, replies;
+static __thread uint64_t state;
+
+static uint64_t below(uint64_t limit)
+{
+	state = state * UINT64_C(6364136223846793005) + UINT64_C(1442695040888963407);
+	return (state >> 24) % limit;
+}
+
+static const char *some_name(void)
+{
+	static const char *const names[] = { "a", "b", "c", "d", "e", "f" };
+
+	return names[below(COUNT(names))];
+}
+
+static uint64_t some_size(void)
+{
+	return below(3) ? below(4 * PAGE) : below(MAP_SIZE);
+}
+
+static struct famfs_sync_extent some_extent(void)
+{
+	if (below(2))
+		return (struct famfs_sync_extent){ 2 * MIB * (1 + below(28)),
+						   2 * MIB * (1 + below(2)) };
+	return (struct famfs_sync_extent){ DATA_START + PAGE * below(999), PAGE * (1 + below(9)) };
+}
+
+static void add_some_node(struct batch *batch, uint64_t id)
+{
+	struct famfs_sync_node attr = { .mode = S_IFREG | 0666, .version = below(2) };
+	struct famfs_sync_extent extents[4];
+	size_t count = below(COUNT(extents) + 1);
+
+	if (!below(8))
+		attr.flags = FAMFS_NODE_CACHED | FAMFS_NODE_PARTIAL;
+	for (size_t i = 0; i < count; i++) {
+		extents[i] = some_extent();
+		if (attr.flags && below(2))
+			extents[i].offset = 0;
+		attr.size += extents[i].length;
+	}
+	attr.size = below(2) ? attr.size : below(attr.size + 1);
+	if (id % 4 == 1) {
+		attr = (struct famfs_sync_node){ .mode = S_IFDIR | 0777, .nlink = below(4) };
+		count = 0;
+	} else if (id == IDS) {
+		attr = (struct famfs_sync_node){ .mode = S_IFLNK | 0777,
+						 .size = sizeof(extents[0]) };
+		memcpy(extents, "a/././././././/b", sizeof(extents[0]));
+		count = 1;
+	}
+	add_node(batch, id, &attr, extents, count);
+}
+
+static void send_some_batch(const struct bare *bare)
+{
+	static const uint32_t plain[] = { FAMFS_SYNC_UNLINK, FAMFS_SYNC_FORGET, FAMFS_SYNC_PROBE,
+					  FAMFS_SYNC_MARK, FAMFS_SYNC_SWEEP };
+	struct batch batch = { 0 };
+
+	for (uint64_t ops = 1 + below(4); ops; ops--) {
+		const struct famfs_sync_extent range = { PAGE * below(4), PAGE * below(999) };
+		const uint64_t id = 2 + below(IDS - 1), choice = below(10);
+
+		if (choice < 4)
+			add_some_node(&batch, id);
+		else if (choice < 8)
+			add_link(&batch, id, below(4) ? FAMFS_KERNEL_ROOT : 1 + below(IDS),
+				 some_name());
+		else if (choice < 9)
+			add_op(&batch, FAMFS_SYNC_PRESENT, id, &range, sizeof(range));
+		else
+			add_op(&batch, plain[below(COUNT(plain))], id, NULL, 0);
+	}
+	while (!below(4))
+		batch.bytes[below(batch.length)] ^= (char)(1 << below(8));
+	/* That would end the run. */
+	for (size_t at = 0; at < batch.length; at += 8)
+		if (*(uint32_t *)(batch.bytes + at) == FAMFS_SYNC_FAIL)
+			return;
+	if (send_batch(bare, &batch) >= 0)
+		batches_taken++;
+}
+
+static void answer(struct bare *bare, struct famfs_ioc_serve *serve)
+{
+	static const int errors[] = {
+		-ESTALE, -EEXIST, -EAGAIN, -ENOSPC, -ERANGE, -ENODATA, -512, 1
+	};
+
+	state += serve->unique;
+	if (below(2))
+		send_some_batch(bare);
+	serve->value = below(2) ? below(IDS + 2) : UINT64_C(1) << below(64);
+	if (!below(4))
+		serve->error = errors[below(COUNT(errors))];
+	if (!below(50))
+		serve->unique += 1000;
+	replies++;
+}
+
+/* The kernel takes the faults, so that SIGBUS is only an error. */
+static void use_mapping(int file, int other)
+{
+	const int flags = below(2) ? MAP_SHARED : MAP_PRIVATE;
+	char *address = mmap(NULL, MAP_SIZE, PROT_READ | PROT_WRITE, flags, file, 0);
+
+	if (address == MAP_FAILED)
+		return;
+	for (int i = 0; i < 4; i++) {
+		copies += pread(other, address + some_size(), 1, some_size()) > 0;
+		copies += pwrite(other, address + some_size(), 1, some_size()) > 0;
+	}
+	munmap(address, MAP_SIZE);
+}
+
+static void list(const char *path)
+{
+	DIR *dir = opendir(path);
+
+	while (dir && readdir(dir))
+		;
+	if (dir)
+		closedir(dir);
+}
+
+/* Any result will do. */
+static long step(int files[2])
+{
+	static const int modes[] = { O_RDWR, O_RDWR | O_CREAT, O_RDONLY, O_WRONLY | O_APPEND };
+	static __thread char buffer[2 * PAGE];
+	int *file = &files[below(2)];
+	char path[8];
+
+	snprintf(path, sizeof(path), below(4) ? "%s" : "%s/%s", some_name(), some_name());
+	switch (below(16)) {
+	case 0 ... 2:
+		close(*file);
+		return *file = open(path, modes[below(COUNT(modes))], 0644);
+	case 3 ... 4:
+		return copies += pread(*file, buffer, below(sizeof(buffer)), some_size()) > 0;
+	case 5 ... 6:
+		return copies += pwrite(*file, buffer, below(sizeof(buffer)), some_size()) > 0;
+	case 7 ... 8:
+		use_mapping(*file, files[below(2)]);
+		return 0;
+	case 9:
+		return below(2) ? ftruncate(*file, some_size())
+				: fallocate(*file, 0, 0, some_size());
+	case 10:
+		return flock(*file, below(2) ? LOCK_UN : (below(2) ? LOCK_SH : LOCK_EX) | LOCK_NB);
+	case 11:
+		return below(2) ? fsync(*file) : ioctl(*file, FAMFS_IOC_CALL, buffer);
+	case 12:
+		return renameat2(AT_FDCWD, path, AT_FDCWD, some_name(), below(3));
+	case 13:
+		return below(2) ? mkdir(path, 0755) : symlink("a", path);
+	case 14:
+		return remove(path);
+	default:
+		list(below(2) ? "." : path);
+		return 0;
+	}
+}
+
+static void *use_mount(void *seed)
+{
+	int files[2] = { open(".", O_RDONLY), open(".", O_RDONLY) };
+
+	state = *(uint64_t *)seed;
+	while (!finished)
+		step(files);
+	close(files[0]);
+	close(files[1]);
+	return NULL;
+}
+
+int main(int argc, char **argv)
+{
+	struct bare bare = { .answer = answer };
+	pthread_t users[USERS];
+	uint64_t seeds[USERS];
+
+	if (argc != 5)
+		errx(2, "usage: fuzz POOL DIR SEED STEPS");
+	state = strtoull(argv[3], NULL, 0);
+	bare_mount(&bare, argv[1], argv[2], 0);
+	memset(bare.memory, 'm', DATA_START);
+	for (size_t i = 0; i < USERS; i++) {
+		seeds[i] = below(UINT32_MAX);
+		CHECK(!pthread_create(&users[i], NULL, use_mount, &seeds[i]));
+	}
+	for (const uint64_t steps = strtoull(argv[4], NULL, 0); replies < steps; usleep(500))
+		send_some_batch(&bare);
+	finished = true;
+	for (size_t i = 0; i < USERS; i++)
+		CHECK(!pthread_join(users[i], NULL));
+
+	for (size_t at = 0; at < DATA_START; at++)
+		CHECK(bare.memory[at] == 'm');
+	printf("seed %s: %lu replies, %lu batches taken, %lu copies\n", argv[3], replies,
+	       batches_taken, copies);
+	CHECK(batches_taken && copies);
+	bare.answer = NULL;
+	bare_unmount(&bare, argv[2]);
+	return 0;
+}

@@ -1,0 +1,197 @@
+// SPDX-License-Identifier: LGPL-2.1-or-later
+/* Usage: refusals POOL DIR. What the module must refuse. Overwrites the pool. */
+#include <sys/wait.h>
+
+#include "bare.h"
+
+#define NOBODY 65534
+
+static const char *pool, *dir;
+
+static void bad_extent_lists(struct bare *bare)
+{
+	static const struct {
+		const char *what;
+		uint64_t size;
+		struct famfs_sync_extent extent;
+	} cases[] = {
+		{ "an unaligned offset", 1, { DATA_START + 512, PAGE } },
+		{ "an unaligned length", 1, { DATA_START, PAGE + 1 } },
+		{ "an empty extent", 0, { DATA_START, 0 } },
+		{ "an overflowing offset", 1, { -PAGE, 2 * PAGE } },
+		{ "an overflowing length", 1, { DATA_START, -PAGE } },
+		{ "an extent past the pool", 1, { POOL_SIZE, PAGE } },
+		{ "an extent across the end", 1, { POOL_SIZE - PAGE, 2 * PAGE } },
+		{ "an extent at the superblock", 1, { 0, PAGE } },
+		{ "an extent across the metadata's end", 1, { DATA_START - PAGE, 2 * PAGE } },
+		{ "a list shorter than the file", PAGE + 1, { DATA_START, PAGE } },
+	};
+	const struct famfs_sync_node good = { .mode = S_IFREG | 0644 };
+	struct batch batch = { 0 };
+
+	for (size_t i = 0; i < COUNT(cases); i++) {
+		const struct famfs_sync_node attr = { .mode = good.mode, .size = cases[i].size };
+
+		add_node(&batch, 10, &good, NULL, 0);
+		add_link(&batch, 10, FAMFS_KERNEL_ROOT, "earlier");
+		add_node(&batch, 11, &attr, &cases[i].extent, 1);
+		if (send_batch(bare, &batch) != -1 || errno != EINVAL)
+			errx(1, "the module took %s", cases[i].what);
+		FAILS(access("earlier", F_OK), ENOENT);
+	}
+	bare_file(bare, 12, "first-page", DATA_START, PAGE);
+	bare_file(bare, 13, "last-page", POOL_SIZE - PAGE, PAGE);
+}
+
+static void bad_trees(struct bare *bare)
+{
+	static const char *const names[] = { "", ".", "..", "a/b" };
+	const struct famfs_sync_node folder = { .mode = S_IFDIR | 0755 };
+	struct famfs_sync_op *loop, *under_file, *retyped;
+	char long_name[FAMFS_KERNEL_NAME_MAX + 2] = { 0 };
+	struct batch batch = { 0 };
+
+	for (size_t i = 0; i < COUNT(names); i++) {
+		add_link(&batch, 12, FAMFS_KERNEL_ROOT, names[i]);
+		FAILS(send_batch(bare, &batch), EINVAL);
+	}
+	add_link(&batch, 12, FAMFS_KERNEL_ROOT, memset(long_name, 'n', sizeof(long_name) - 1));
+	FAILS(send_batch(bare, &batch), ENAMETOOLONG);
+	add_node(&batch, 20, &(struct famfs_sync_node){ .mode = S_IFCHR | 0666 }, NULL, 0);
+	FAILS(send_batch(bare, &batch), EINVAL);
+	add_op(&batch, FAMFS_SYNC_FORGET, FAMFS_KERNEL_ROOT, NULL, 0);
+	FAILS(send_batch(bare, &batch), EINVAL);
+	add_op(&batch, FAMFS_SYNC_LINK, 12, "x", 1)->length = 4096;
+	FAILS(send_batch(bare, &batch), EINVAL);
+
+	add_node(&batch, 20, &folder, NULL, 0);
+	add_node(&batch, 21, &folder, NULL, 0);
+	add_link(&batch, 20, FAMFS_KERNEL_ROOT, "outer");
+	add_link(&batch, 21, 20, "inner");
+	loop = add_link(&batch, 20, 21, "outer");
+	under_file = add_link(&batch, 21, 12, "inner");
+	retyped = add_node(&batch, 12, &folder, NULL, 0);
+	CHECK(send_batch(bare, &batch) == 3);
+	CHECK(loop->result == -ELOOP && under_file->result == -ENOTDIR);
+	CHECK(retyped->result == -EEXIST && !access("outer/inner", F_OK));
+}
+
+static void bad_mounts(const struct bare *bare)
+{
+	const int channel = open(FAMFS_CONTROL_PATH, O_RDWR), null = open("/dev/null", O_RDWR);
+	struct famfs_ioc_attach attach = { FAMFS_ABI_VERSION, open(".", O_RDONLY), 0, { 0 } };
+	struct famfs_ioc_create create = create_arguments(bare->pool);
+	char options[32];
+
+	create.abi++;
+	FAILS(ioctl(channel, FAMFS_IOC_CREATE, &create), EPROTO);
+	create = create_arguments(bare->pool);
+	create.pool_size = UINT64_C(1) << 45;
+	FAILS(ioctl(channel, FAMFS_IOC_CREATE, &create), EINVAL);
+	create = create_arguments(null);
+	FAILS(ioctl(channel, FAMFS_IOC_CREATE, &create), ENODEV);
+	FAILS(ioctl(channel, FAMFS_IOC_ATTACH, &attach), EBUSY);
+
+	FAILS(mount(pool, "outer", "famfs", 0, NULL), EINVAL);
+	snprintf(options, sizeof(options), "fd=%d", channel);
+	FAILS(mount(pool, "outer", "famfs", 0, options), EINVAL);
+	snprintf(options, sizeof(options), "fd=%d", bare->channel);
+	FAILS(mount(pool, "outer", "famfs", 0, options), EBUSY);
+	CHECK(!close(channel) && !close(null) && !close(attach.mount_fd));
+}
+
+/* Even with root's descriptors, a user gets no control, and a window no more than they allow. */
+static void as_user(const struct bare *bare)
+{
+	static const unsigned long commands[] = { FAMFS_IOC_CREATE, FAMFS_IOC_ATTACH,
+						  FAMFS_IOC_ANCHOR, FAMFS_IOC_SYNC,
+						  FAMFS_IOC_SERVE,  FAMFS_IOC_HELD };
+	const int reader = open(pool, O_RDONLY), path = open(pool, O_PATH);
+	static struct famfs_ioc_serve zeros;
+	int control, window;
+	uint8_t *page;
+
+	CHECK(!setgid(NOBODY) && !setuid(NOBODY));
+	control = open(FAMFS_CONTROL_PATH, O_RDWR);
+	for (size_t i = 0; i < COUNT(commands); i++) {
+		FAILS(ioctl(control, commands[i], &zeros), EPERM);
+		FAILS(ioctl(bare->channel, commands[i], &zeros), EPERM);
+	}
+	FAILS(open("first-page", O_WRONLY), EACCES);
+	FAILS(ioctl(control, FAMFS_IOC_WINDOW, path), EBADF);
+	FAILS(ioctl(control, FAMFS_IOC_WINDOW, control), ENODEV);
+
+	window = ioctl(control, FAMFS_IOC_WINDOW, reader);
+	CHECK(fcntl(window, F_GETFD) == FD_CLOEXEC);
+	FAILS(mmap(NULL, PAGE, PROT_WRITE, MAP_SHARED, window, 0), EACCES);
+	FAILS(mmap(NULL, PAGE, PROT_READ, MAP_PRIVATE, window, 0), EINVAL);
+	FAILS(mmap(NULL, PAGE, PROT_READ, MAP_SHARED, window, INT64_C(1) << 45), EINVAL);
+	page = mmap(NULL, PAGE, PROT_READ, MAP_SHARED, window, 3 * PAGE);
+	bare->memory[3 * PAGE] = 77;
+	CHECK(page != MAP_FAILED && *page == 77);
+	FAILS(mprotect(page, PAGE, PROT_WRITE), EACCES);
+	_exit(0);
+}
+
+static void read_only_by_every_route(struct bare *bare)
+{
+	const int memory = open("/proc/self/mem", O_RDWR);
+	uint8_t *shared, *private;
+	char path[32];
+	int file;
+
+	bare_file(bare, 2, "file", DATA_START, 2 * MIB);
+	bare->memory[DATA_START] = 'a';
+	FAILS(open("file", O_WRONLY), EROFS);
+	FAILS(open("file", O_RDONLY | O_TRUNC), EROFS);
+	FAILS(open("new", O_RDONLY | O_CREAT, 0644), EROFS);
+	FAILS(truncate("file", 0), EROFS);
+	FAILS(chmod("file", 0), EROFS);
+	FAILS(utimensat(AT_FDCWD, "file", NULL, 0), EROFS);
+	FAILS(rename("file", "other"), EROFS);
+	FAILS(unlink("file"), EROFS);
+	FAILS(mkdir("new", 0755), EROFS);
+
+	file = open("file", O_RDONLY);
+	snprintf(path, sizeof(path), "/proc/self/fd/%d", file);
+	FAILS(open(path, O_RDWR), EROFS);
+	FAILS(write(file, "b", 1), EBADF);
+	FAILS(fallocate(file, 0, 0, 4 * MIB), EBADF);
+	FAILS(mmap(NULL, PAGE, PROT_WRITE, MAP_SHARED, file, 0), EACCES);
+	shared = mmap(NULL, 2 * MIB, PROT_READ, MAP_SHARED, file, 0);
+	private = mmap(NULL, 2 * MIB, PROT_READ, MAP_PRIVATE, file, 0);
+	CHECK(load(shared) == 'a' && load(private) == 'a');
+	FAILS(mprotect(shared, PAGE, PROT_READ | PROT_WRITE), EACCES);
+	FAILS(pread(file, shared, 1, 1), EFAULT);
+	/* A debugger's write goes through to a private copy, or not at all. */
+	CHECK(pwrite(memory, "b", 1, (intptr_t)shared) == -1);
+	CHECK(pwrite(memory, "b", 1, (intptr_t) private) == 1 && *private == 'b');
+	CHECK(!mprotect(private, 2 * MIB, PROT_READ | PROT_WRITE));
+	private[PAGE] = ~bare->memory[DATA_START + PAGE];
+	CHECK(private[PAGE] != shared[PAGE] && *shared == 'a' && bare->memory[DATA_START] == 'a');
+	CHECK(!munmap(shared, 2 * MIB) && !munmap(private, 2 * MIB) && !close(file));
+}
+
+int main(int argc, char **argv)
+{
+	struct bare bare = { 0 };
+	int status;
+
+	if (argc != 3)
+		errx(2, "usage: refusals POOL DIR");
+	pool = argv[1];
+	dir = argv[2];
+	bare_mount(&bare, pool, dir, 0);
+	bad_extent_lists(&bare);
+	bad_trees(&bare);
+	bad_mounts(&bare);
+	if (!fork())
+		as_user(&bare);
+	CHECK(wait(&status) > 0 && !status);
+	bare_unmount(&bare, dir);
+
+	bare_mount(&bare, pool, dir, MS_RDONLY);
+	read_only_by_every_route(&bare);
+	bare_unmount(&bare, dir);
+	return 0;
+}

@@ -1,0 +1,32 @@
+# SPDX-License-Identifier: LGPL-2.1-or-later
+# Tests in guests. VM_KERNELS and VM_DEVICES choose the combinations; CASES the cases.
+VM_KERNELS ?= 6.1 6.12
+VM_DEVICES ?= dax pmem
+
+VM_BARE := $(addprefix $(B)/tests/vm/programs/,refusals mapping fuzz)
+VM_PROGRAMS := $(VM_BARE) $(B)/tests/vm/programs/use
+$(VM_BARE): $(call objects,tests/vm/programs/bare.c)
+$(B)/tests/vm/programs/use: private LDLIBS += -luring
+$(VM_PROGRAMS): $(B)/%: $(B)/obj/%.o
+	$(LINK)
+
+# tests/run wants one executable for each test: a link, whose name tells `boot` what to do.
+vm-tests = $(foreach kernel,$(2),$(VM_DEVICES:%=$(B)/tests/vm/$(1)-$(kernel)-%))
+VM_TESTS := $(call vm-tests,quick,$(VM_KERNELS))
+VM_SOAK_TESTS := $(call vm-tests,soak,$(VM_KERNELS))
+$(VM_TESTS) $(VM_SOAK_TESTS):
+	$(Q)mkdir -p $(@D) && ln -sf $(abspath tests/vm/boot) $@
+
+vm-programs: test-programs $(VM_PROGRAMS) $(VM_TESTS) $(VM_SOAK_TESTS)
+
+test-vm:
+	@$(MAKE) -j$(JOBS) vm-programs
+	@TEST_TIMEOUT=1800 tests/run $(VM_TESTS)
+soak-vm:
+	@$(MAKE) -j$(JOBS) vm-programs
+	@TEST_TIMEOUT=14400 tests/run $(VM_SOAK_TESTS)
+demo:
+	@$(MAKE) -s -j$(JOBS) all >/dev/null
+	@scripts/demo
+
+.PHONY: demo soak-vm test-vm vm-programs
