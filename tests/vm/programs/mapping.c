@@ -95,8 +95,9 @@ static void space_taken_away(struct bare *bare)
 	CHECK(!munmap(shared, 4 * MIB) && !result_of(bare, FAMFS_SYNC_PROBE, 3));
 }
 
-static struct famfs_request last;
-static unsigned int requests;
+/* The worker writes these while the main thread is inside a system call. */
+static volatile struct famfs_request last;
+static volatile unsigned int requests;
 
 static void record(struct bare *bare, struct famfs_ioc_serve *serve)
 {

@@ -107,8 +107,8 @@ static void count(const struct target *target)
 }
 
 /* Returns 0, or an errno. */
-static int run_command(struct target *target, uint8_t *bytes, const char *command, uint64_t at,
-		       uint64_t value)
+static int run_command(const struct target *target, uint8_t *bytes, const char *command,
+		       uint64_t at, uint64_t value)
 {
 	static struct io_uring ring;
 	const struct iovec whole = { bytes, target->size };
@@ -138,32 +138,34 @@ static int run_command(struct target *target, uint8_t *bytes, const char *comman
 	return 0;
 }
 
-/* Keeps the file open and mapped, and answers each line of input: COMMAND [OFFSET [BYTE]]. */
-static void hold(const struct target *original)
+static void answer(const struct target *target, uint8_t *bytes, char *line)
 {
-	struct target target = *original;
-	const bool writer = (fcntl(target.file, F_GETFL) & O_ACCMODE) == O_RDWR;
-	uint8_t *bytes = map(&target, writer ? PROT_READ | PROT_WRITE : PROT_READ);
+	const char *command = strtok(line, " \n") ?: "";
+	const uint64_t at = number(strtok(NULL, " \n") ?: "0");
+	const uint64_t value = number(strtok(NULL, " \n") ?: "0");
+	int error;
+
+	if (!strcmp(command, "load"))
+		printf("%d\n", bytes[at]);
+	else if (!strcmp(command, "sum"))
+		printf("%016llx\n", (unsigned long long)add_to_sum(0, bytes, target->size));
+	else if ((error = run_command(target, bytes, command, at, value)))
+		puts(strerrorname_np(error));
+	else
+		puts("ok");
+}
+
+/* Keeps the file open and mapped, and answers each line of input: COMMAND [OFFSET [BYTE]]. */
+static void hold(const struct target *target)
+{
+	const bool writer = (fcntl(target->file, F_GETFL) & O_ACCMODE) == O_RDWR;
+	uint8_t *volatile bytes = map(target, writer ? PROT_READ | PROT_WRITE : PROT_READ);
 	char line[80];
 
 	signal(SIGBUS, on_bus_error);
-	for (puts("ok"); !fflush(stdout) && fgets(line, sizeof(line), stdin);) {
-		const char *command = strtok(line, " \n") ?: "";
-		const uint64_t at = number(strtok(NULL, " \n") ?: "0");
-		const uint64_t value = number(strtok(NULL, " \n") ?: "0");
-		int error;
-
-		if (sigsetjmp(bus_error, 1))
-			puts("SIGBUS");
-		else if (!strcmp(command, "load"))
-			printf("%d\n", bytes[at]);
-		else if (!strcmp(command, "sum"))
-			printf("%016llx\n", (unsigned long long)add_to_sum(0, bytes, target.size));
-		else if ((error = run_command(&target, bytes, command, at, value)))
-			puts(strerrorname_np(error));
-		else
-			puts("ok");
-	}
+	puts(sigsetjmp(bus_error, 1) ? "SIGBUS" : "ok");
+	while (!fflush(stdout) && fgets(line, sizeof(line), stdin))
+		answer(target, bytes, line);
 }
 
 static const struct {
