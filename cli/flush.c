@@ -1,0 +1,41 @@
+// SPDX-License-Identifier: LGPL-2.1-or-later
+#include "verbs.h"
+
+#include <unistd.h>
+
+#include "file.h"
+#include "mounts.h"
+
+static int flush(struct file *file)
+{
+	struct call call = { 0 };
+
+	if (file->fs)
+		return file->st.size ? famfs_invalidate(file->handle, 0, file->st.size) : 0;
+	return fsync(file->fd) ? system_error() : mount_call(file->fd, CALL_FLUSH, &call);
+}
+
+static int run(struct args *args)
+{
+	int status = EXIT_SUCCESS;
+
+	parse_args(args, NULL, 1, MANY);
+	for (int i = 0; i < args->count; i++) {
+		struct file file;
+		const int err = file_find(args->operands[i], &file) ?: flush(&file);
+
+		if (err)
+			status = fail(args->operands[i], err);
+		else if (args->verbose)
+			report_done("flushed", args->operands[i], NULL);
+		file_close(&file);
+	}
+	return status;
+}
+
+const struct verb verb_flush = {
+	.name = "flush",
+	.run = run,
+	.synopsis = "PATH...",
+	.summary = "Write back and invalidate files' cache lines. Close, fsync and flock do so too",
+};
