@@ -4,12 +4,8 @@
  * famfs_chunks.h and, for a partial file, presence. Callers hold map_lock,
  * exclusively unless stated.
  */
-#include <linux/bitmap.h>
-
 #include "famfs.h"
 
-#define CHUNK_PAGES (FAMFS_CHUNK_SIZE >> PAGE_SHIFT)
-#define WHOLLY_PRESENT xa_mk_value(1)
 /* Chunks written back for each hold of the lock. */
 #define WRITE_BACK_SLICE 16
 
@@ -106,23 +102,11 @@ int famfs_data_reserve(struct inode *inode, u64 bytes)
 	return 0;
 }
 
-static void forget_presence(struct famfs_inode *fi)
-{
-	unsigned long index;
-	void *entry;
-
-	xa_for_each(&fi->present, index, entry)
-		if (entry != WHOLLY_PRESENT)
-			bitmap_free(entry);
-	xa_destroy(&fi->present);
-}
-
 /* For an inode that nothing else can reach. */
 void famfs_data_free(struct inode *inode)
 {
 	struct famfs_inode *fi = FAMFS_I(inode);
 
-	forget_presence(fi);
 	if (fi->chunks.state != fi->few_chunks)
 		kvfree(fi->chunks.state);
 }
@@ -131,11 +115,10 @@ void famfs_data_free(struct inode *inode)
 void famfs_data_replace(struct inode *inode, struct famfs_map *map, u64 lost_from, bool expire)
 {
 	struct famfs_inode *fi = FAMFS_I(inode);
-	const bool partial = fi->node->attr.flags & FAMFS_NODE_PARTIAL;
 	const u64 had = famfs_map_bytes(fi->node->map), has = famfs_map_bytes(map);
 	const u64 count = famfs_chunks_for(has);
 	const u64 zap_from = expire ? 0 : lost_from;
-	u64 stale_from = min(zap_from, has > had ? had : U64_MAX);
+	const u64 stale_from = min(zap_from, has > had ? had : U64_MAX);
 	struct famfs_chunks stale;
 
 	if (zap_from != U64_MAX)
@@ -144,12 +127,6 @@ void famfs_data_replace(struct inode *inode, struct famfs_map *map, u64 lost_fro
 	if (lost_from != U64_MAX && write_back_from(inode, lost_from >> FAMFS_CHUNK_SHIFT, U64_MAX))
 		fi->wrote = true;
 
-	if (partial != fi->partial || lost_from != U64_MAX)
-		forget_presence(fi);
-	/* Lines of the ranges that were absent may be older than the fill. */
-	if (partial != fi->partial)
-		stale_from = 0;
-	fi->partial = partial;
 	fi->node->map = map;
 	if (count > fi->chunks.count)
 		memset(fi->chunks.state + fi->chunks.count, 0, count - fi->chunks.count);
@@ -158,64 +135,11 @@ void famfs_data_replace(struct inode *inode, struct famfs_map *map, u64 lost_fro
 	famfs_chunks_expire(&stale);
 }
 
-static int mark_chunk(struct inode *inode, u64 chunk, unsigned int first, unsigned int end)
+/* Part of one chunk has been filled. A chunk that is in use is not invalidated again whole. */
+void famfs_data_filled(struct inode *inode, u64 pos, u64 length)
 {
-	struct famfs_inode *fi = FAMFS_I(inode);
-	unsigned long *bits = xa_load(&fi->present, chunk);
-	unsigned int from = first, to;
-
-	if (bits == WHOLLY_PRESENT)
-		return 0;
-	if (!bits) {
-		bits = bitmap_zalloc(CHUNK_PAGES, GFP_KERNEL);
-		if (!bits || xa_is_err(xa_store(&fi->present, chunk, bits, GFP_KERNEL))) {
-			bitmap_free(bits);
-			return -ENOMEM;
-		}
-	}
-	/* A chunk that is in use is not invalidated again, so drop what the fill made stale. */
-	if (famfs_chunks_ready(&fi->chunks, chunk << FAMFS_CHUNK_SHIFT, 1, false))
-		for (; (from = find_next_zero_bit(bits, end, from)) < end; from = to) {
-			to = find_next_bit(bits, end, from);
-			flush_range(inode, (chunk << FAMFS_CHUNK_SHIFT) + PFN_PHYS(from),
-				    PFN_PHYS(to - from), true);
-		}
-	bitmap_set(bits, first, end - first);
-	if (bitmap_full(bits, CHUNK_PAGES)) {
-		xa_store(&fi->present, chunk, WHOLLY_PRESENT, GFP_KERNEL);
-		bitmap_free(bits);
-	}
-	return 0;
-}
-
-int famfs_data_present(struct inode *inode, u64 pos, u64 length)
-{
-	struct famfs_inode *fi = FAMFS_I(inode);
-	const u64 end = min(pos + length, famfs_map_bytes(fi->node->map));
-	int err = 0;
-
-	while (fi->partial && pos < end && !err) {
-		const u64 base = round_down(pos, FAMFS_CHUNK_SIZE);
-		const u64 stop = min(end, base + FAMFS_CHUNK_SIZE);
-
-		err = mark_chunk(inode, base >> FAMFS_CHUNK_SHIFT, PHYS_PFN(pos - base),
-				 PHYS_PFN(stop - base));
-		pos = stop;
-		cond_resched();
-	}
-	return err;
-}
-
-/* How many bytes from `pos` are present, up to the end of its chunk. */
-static u64 present_run(struct famfs_inode *fi, u64 pos)
-{
-	const unsigned long *bits = xa_load(&fi->present, pos >> FAMFS_CHUNK_SHIFT);
-	const u64 skip = pos & (FAMFS_CHUNK_SIZE - 1);
-	u64 end = bits ? FAMFS_CHUNK_SIZE : 0;
-
-	if (bits && bits != WHOLLY_PRESENT)
-		end = PFN_PHYS(find_next_zero_bit(bits, CHUNK_PAGES, PHYS_PFN(skip)));
-	return max(end, skip) - skip;
+	if (famfs_chunks_ready(&FAMFS_I(inode)->chunks, pos, length, false))
+		flush_range(inode, pos, length, true);
 }
 
 /*
@@ -233,10 +157,10 @@ s64 famfs_data_use(struct inode *inode, u64 pos, u64 length, bool write, u64 *of
 		      FAMFS_CHUNK_SIZE - (pos & (FAMFS_CHUNK_SIZE - 1)));
 	if (!length)
 		return -EIO;
-	if (unlikely(fi->partial)) {
+	if (unlikely(fi->node->attr.flags & FAMFS_NODE_PARTIAL)) {
 		if (write)
 			return -EPERM;
-		length = *offset ? min(length, present_run(fi, pos)) : 0;
+		length = *offset ? min(length, famfs_present_run(fi->node, pos)) : 0;
 		if (!length)
 			return -ENODATA;
 	}

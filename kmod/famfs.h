@@ -123,6 +123,7 @@ struct famfs_node {
 		struct {
 			struct famfs_map *map; /* changing it also takes the inode's map_lock */
 			struct famfs_map *retired;
+			struct xarray *present; /* like the map */
 		};
 	};
 	struct famfs_sync_node attr; /* as the server last said */
@@ -151,6 +152,12 @@ int famfs_node_link(struct famfs_mount *mount, struct famfs_node *node, struct f
 void famfs_node_unlink(struct famfs_node *node);
 void famfs_node_erase(struct famfs_mount *mount, struct famfs_node *node);
 void famfs_tree_free(struct famfs_mount *mount);
+
+/* ---- present.c ---- */
+
+void famfs_present_forget(struct famfs_node *node);
+int famfs_present_mark(struct famfs_node *node, struct inode *inode, u64 pos, u64 length);
+u64 famfs_present_run(const struct famfs_node *node, u64 pos);
 
 /* ---- channel.c: requests to the server ---- */
 
@@ -259,9 +266,7 @@ struct famfs_inode {
 	struct famfs_chunks chunks;
 	u64 chunk_room;
 	u8 few_chunks[8];
-	struct xarray present; /* of a partial file: a bitmap for each chunk */
-	u64 room;	       /* the size that writes may reach with no request */
-	bool partial;
+	u64 room;	 /* the size that writes may reach with no request */
 	bool owns_size;	 /* i_size is ahead of the server's */
 	bool wrote;	 /* since the last publication; so is mtime */
 	bool publishing; /* and so they remain until the server has replied */
@@ -303,7 +308,7 @@ int famfs_getattr(famfs_idmap *idmap, const struct path *path, struct kstat *sta
 int famfs_data_reserve(struct inode *inode, u64 bytes);
 void famfs_data_free(struct inode *inode);
 void famfs_data_replace(struct inode *inode, struct famfs_map *map, u64 lost_from, bool expire);
-int famfs_data_present(struct inode *inode, u64 pos, u64 length);
+void famfs_data_filled(struct inode *inode, u64 pos, u64 length);
 s64 famfs_data_use(struct inode *inode, u64 pos, u64 length, bool write, u64 *offset);
 int famfs_data_fetch(struct inode *inode, u64 pos, u64 length);
 bool famfs_data_write_back(struct inode *inode);

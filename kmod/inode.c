@@ -100,7 +100,6 @@ static int init_file(struct inode *inode)
 	if (err)
 		return err;
 	fi->chunks.count = famfs_chunks_for(space);
-	fi->partial = fi->node->attr.flags & FAMFS_NODE_PARTIAL;
 	inode->i_op = &famfs_file_inode_ops;
 	inode->i_fop = &famfs_file_ops;
 	inode->i_mapping->a_ops = &famfs_address_ops;

@@ -19,7 +19,6 @@ static struct inode *famfs_alloc_inode(struct super_block *sb)
 	init_rwsem(&fi->map_lock);
 	mutex_init(&fi->chunk_lock);
 	mutex_init(&fi->hold_lock);
-	xa_init(&fi->present);
 	INIT_LIST_HEAD(&fi->unsettled);
 	fi->chunks.state = fi->few_chunks;
 	fi->chunk_room = sizeof(fi->few_chunks);

@@ -102,40 +102,50 @@ static int check_batch(const struct famfs_mount *mount, struct famfs_sync_op *op
 	return 0;
 }
 
+/* Under the map_lock of `inode`, if the node has one. */
+static int replace_map(struct famfs_mount *mount, struct famfs_node *node, struct inode *inode,
+		       const struct famfs_sync_node *attr, struct famfs_map *map)
+{
+	const u64 lost_from = famfs_map_diverges(node->map, map);
+	/* What was absent may be cached from before its fill. */
+	const bool flipped = (attr->flags ^ node->attr.flags) & FAMFS_NODE_PARTIAL;
+	/* Versions from two servers can't be compared. */
+	const bool expire = attr->version != node->attr.version || node->epoch != mount->epoch;
+
+	if (inode && famfs_data_reserve(inode, famfs_map_bytes(map)))
+		return -ENOMEM;
+	if (node->map)
+		node->map->lost_from = lost_from;
+	if (flipped || lost_from != U64_MAX)
+		famfs_present_forget(node);
+	node->attr = *attr;
+	if (inode) {
+		famfs_data_replace(inode, map, lost_from, expire || flipped);
+		famfs_inode_refresh(inode);
+	} else {
+		node->map = map;
+	}
+	return 0;
+}
+
 static int update_file(struct famfs_mount *mount, struct famfs_node *node, struct inode *inode,
 		       const struct famfs_sync_op *op)
 {
 	const struct famfs_sync_node *attr = (const void *)(op + 1);
 	const u32 count = (op->length - sizeof(*attr)) / sizeof(struct famfs_sync_extent);
-	/* Versions from two servers can't be compared. */
-	const bool expire = attr->version != node->attr.version || node->epoch != mount->epoch;
 	struct famfs_map *old = node->map, *map = famfs_map_new((const void *)(attr + 1), count);
-	u64 lost_from;
-	int err = 0;
+	int err;
 
 	if (IS_ERR(map))
 		return PTR_ERR(map);
-	lost_from = famfs_map_diverges(old, map);
-	if (inode) {
+	if (inode)
 		down_write(&FAMFS_I(inode)->map_lock);
-		err = famfs_data_reserve(inode, famfs_map_bytes(map));
-		if (!err) {
-			node->attr = *attr;
-			famfs_data_replace(inode, map, lost_from, expire);
-			famfs_inode_refresh(inode);
-		}
+	err = replace_map(mount, node, inode, attr, map);
+	if (inode)
 		up_write(&FAMFS_I(inode)->map_lock);
-	} else {
-		node->attr = *attr;
-		node->map = map;
-	}
-	if (err) {
+	if (err)
 		kvfree(map);
-		return err;
-	}
-	if (old)
-		old->lost_from = lost_from;
-	return famfs_keep_retire(mount, node, old);
+	return err ?: famfs_keep_retire(mount, node, old);
 }
 
 static struct famfs_node *add_node(struct famfs_mount *mount, u64 id,
@@ -205,17 +215,19 @@ static int mark_present(struct famfs_mount *mount, struct famfs_node *node,
 			const struct famfs_sync_op *op)
 {
 	const struct famfs_sync_extent *ranges = (const void *)(op + 1);
-	/* Presence is kept with the inode, and asked for again if that was evicted. */
-	struct inode *inode = S_ISREG(node->attr.mode) ? famfs_ilookup(mount, node) : NULL;
+	struct inode *inode;
 	int err = 0;
 	u32 i;
 
-	if (!inode)
-		return 0;
-	down_write(&FAMFS_I(inode)->map_lock);
+	if (!S_ISREG(node->attr.mode))
+		return -EINVAL;
+	inode = famfs_ilookup(mount, node);
+	if (inode)
+		down_write(&FAMFS_I(inode)->map_lock);
 	for (i = 0; i < op->length / sizeof(*ranges) && !err; i++)
-		err = famfs_data_present(inode, ranges[i].offset, ranges[i].length);
-	up_write(&FAMFS_I(inode)->map_lock);
+		err = famfs_present_mark(node, inode, ranges[i].offset, ranges[i].length);
+	if (inode)
+		up_write(&FAMFS_I(inode)->map_lock);
 	iput(inode);
 	return err;
 }

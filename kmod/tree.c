@@ -47,6 +47,7 @@ void famfs_node_put(struct famfs_node *node)
 			kvfree(map);
 		}
 		kvfree(node->map);
+		famfs_present_forget(node);
 	}
 	kfree(node->name);
 	kfree(node);

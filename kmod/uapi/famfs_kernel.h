@@ -139,7 +139,7 @@ enum famfs_op {
 	FAMFS_OP_HOLD,	       /* id: publish as the flags say, then hold exactly `hold` */
 	FAMFS_OP_GROW,	       /* id, size -> the room granted, until a close, unlock or truncate */
 	FAMFS_OP_RELEASE,      /* id is worth a FAMFS_SYNC_PROBE */
-	FAMFS_OP_FETCH,	       /* id, offset, size: send FAMFS_SYNC_PRESENT */
+	FAMFS_OP_FETCH,	       /* id, offset, size: make present */
 	FAMFS_OP_CALL,	       /* id, uid, gid, FAMFS_CALLER_* flags, data -> data */
 };
 

@@ -65,6 +65,8 @@ static inline int module_by_id(const void *a, const void *b)
 void *batch_add(struct module_batch *batch, enum module_phase phase, uint32_t kind, famfs_id id,
 		size_t length);
 void batch_node(struct module_batch *batch, const struct famfs_node *node);
+void batch_present(struct module_batch *batch, const struct famfs_node *node, uint64_t offset,
+		   uint64_t length);
 void batch_link(struct module_batch *batch, famfs_id id, famfs_id dir, const char *name);
 size_t batch_length(const struct module_batch *batch);
 /* Empties the batch, adds to `busy`, and returns `error`, which stays until it is cleared. */

@@ -79,6 +79,35 @@ void batch_node(struct module_batch *batch, const struct famfs_node *node)
 		memcpy(attr + 1, rest, length);
 }
 
+/* The first page from `page` on whose bit is `value`, or else `end`. */
+static uint64_t find_page(const uint8_t *bits, uint64_t page, uint64_t end, bool value)
+{
+	while (page < end && (bits[page / 8] >> page % 8 & 1) != value)
+		page += page % 8 == 0 && bits[page / 8] == (value ? 0 : 0xff) ? 8 : 1;
+	return page < end ? page : end;
+}
+
+void batch_present(struct module_batch *batch, const struct famfs_node *node, uint64_t offset,
+		   uint64_t length)
+{
+	const uint64_t block = FAMFS_KERNEL_BLOCK, size = node->st.size;
+	const uint64_t end =
+		((offset + length < size ? offset + length : size) + block - 1) / block;
+	uint64_t page = offset / block;
+
+	if (!(node->st.flags & FAMFS_STAT_PARTIAL) || !node->present)
+		return;
+	while ((page = find_page(node->present, page, end, true)) < end) {
+		const uint64_t stop = find_page(node->present, page, end, false);
+		struct famfs_sync_extent *run = batch_add(batch, PHASE_NODES, FAMFS_SYNC_PRESENT,
+							  node->st.id, sizeof(*run));
+
+		if (run)
+			*run = (struct famfs_sync_extent){ page * block, (stop - page) * block };
+		page = stop;
+	}
+}
+
 void batch_link(struct module_batch *batch, famfs_id id, famfs_id dir, const char *name)
 {
 	const size_t length = strlen(name);

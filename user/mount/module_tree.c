@@ -52,6 +52,11 @@ static int on_event(void *context, const struct famfs_event *event)
 		batch_node(batch, node);
 		drain->last_node = event->id;
 	}
+	if (node && event->kind == FAMFS_FILLED)
+		batch_present(batch, node, event->offset, event->length);
+	else if (node && event->kind == FAMFS_LINKED)
+		batch_present(batch, node, 0, node->st.size);
+
 	if (!node || (node->st.flags & FAMFS_STAT_REMOVED))
 		add_forget(drain->module, event->id);
 	else if (event->kind == FAMFS_LINKED && event->id != FAMFS_ROOT)
