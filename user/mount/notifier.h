@@ -1,0 +1,44 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+/*
+ * Tells the kernel's FUSE caches to forget things, from a process of its own.
+ *
+ * Forgetting takes inode and page locks, and can't be killed while it waits for
+ * one. If the lock's holder awaits a reply from a server that was just killed, a
+ * server that did its own notifying could never finish dying, and both would hang
+ * for good. The notifier outlives the server, and fails requests until it is free.
+ */
+#ifndef MOUNT_NOTIFIER_H
+#define MOUNT_NOTIFIER_H
+
+#include <pthread.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+struct notifier {
+	pthread_mutex_t lock;
+	int socket;
+	pid_t pid;
+};
+
+/* A list of things to forget. Begin with zeros. */
+struct notices {
+	char *bytes;
+	size_t length, room;
+};
+
+/* All return 0 or a negative errno. This one forks: call it before opening the pool. */
+int notifier_start(struct notifier *notifier);
+int notifier_connect(struct notifier *notifier, int fuse_fd);
+void notifier_stop(struct notifier *notifier);
+
+/* A node's attributes and pages. The kernel first sends the dirty pages to the server. */
+int notice_node(struct notices *notices, uint64_t id);
+int notice_name(struct notices *notices, uint64_t dir, const char *name);
+/*
+ * Returns when the kernel has forgotten them, and frees the list. Don't call it
+ * for a request whose sender holds a lock on an inode or a page.
+ */
+int notifier_send(struct notifier *notifier, struct notices *notices);
+
+#endif
