@@ -6,6 +6,7 @@
 #include <linux/dax.h>
 #include <linux/fs.h>
 #include <linux/huge_mm.h>
+#include <linux/memremap.h>
 #include <linux/mm.h>
 #ifdef HAVE_FILELOCK_H
 #include <linux/filelock.h>
@@ -110,13 +111,80 @@
 #define famfs_fault_order(size) ((unsigned int)(size)*FAMFS_HUGE_ORDER)
 #endif
 
+#ifdef HAVE_PAGEMAP_BY_PFN
+#define famfs_get_pagemap get_dev_pagemap
+#else
+#define famfs_get_pagemap(pfn) get_dev_pagemap(pfn, NULL)
+#endif
+
 #ifdef HAVE_PFN_T
-/* Mappings take no page references, and an idle page has one. */
-#define FAMFS_VM_FLAGS VM_HUGEPAGE
+#define famfs_pfn pfn_t
+#define famfs_pfn_phys pfn_t_to_phys
+#else
+#define famfs_pfn unsigned long
+#define famfs_pfn_phys PFN_PHYS
+#endif
+
+/*
+ * How device memory gets into page tables.
+ *
+ * The kernel refuses long-term pins of an S_DAX file, and of a mapping that asks to
+ * be told of its first store. Where a device is "pinnable", its files do without both.
+ */
+#ifdef HAVE_DAX_FOLIOS
+
+/*
+ * Page tables count as references. A huge entry needs a huge folio, which /dev/dax
+ * has ready-made and only fs/dax.c can make elsewhere. There we map bare frames.
+ */
+#define famfs_pinnable(pagemap)                                                                    \
+	((pagemap)->type == MEMORY_DEVICE_GENERIC && (pagemap)->vmemmap_shift <= FAMFS_HUGE_ORDER)
+#define famfs_inode_flags(pinnable) 0
+#define famfs_vm_flags(pinnable) (VM_HUGEPAGE | ((pinnable) ? 0 : VM_MIXEDMAP))
+#ifdef HAVE_PFN_T
+#define famfs_frame(phys) phys_to_pfn_t(phys, PFN_DEV)
+#else
+#define famfs_frame PHYS_PFN
+#endif
 
 static inline vm_fault_t famfs_insert_pte(struct vm_fault *vmf, phys_addr_t phys, bool write)
 {
-	/* Read-only: a store faults once more, into pfn_mkwrite or the core's copy. */
+	if (vmf->vma->vm_flags & VM_MIXEDMAP)
+		return vmf_insert_mixed(vmf->vma, vmf->address, famfs_frame(phys));
+	return vmf_insert_page_mkwrite(vmf, pfn_to_page(PHYS_PFN(phys)), write);
+}
+
+static inline vm_fault_t famfs_insert_pmd(struct vm_fault *vmf, phys_addr_t phys, bool write)
+{
+	struct folio *folio = pfn_folio(PHYS_PFN(phys));
+
+	if (vmf->vma->vm_flags & VM_MIXEDMAP)
+		return vmf_insert_pfn_pmd(vmf, famfs_frame(phys), write);
+	if (folio_order(folio) != FAMFS_HUGE_ORDER)
+		return VM_FAULT_FALLBACK;
+	return vmf_insert_folio_pmd(vmf, folio, write);
+}
+
+static inline bool famfs_folio_pinned(struct folio *folio)
+{
+	return folio_maybe_dma_pinned(folio) || folio_ref_count(folio) - folio_mapcount(folio) > 1;
+}
+
+#else
+
+/* Page tables take no references, and an idle page has one. */
+#ifdef HAVE_HUGE_FAULT_WITHOUT_DAX
+#define famfs_pinnable(pagemap) ((pagemap)->type == MEMORY_DEVICE_GENERIC)
+#else
+#define famfs_pinnable(pagemap) false
+#endif
+#define famfs_inode_flags(pinnable) ((pinnable) ? 0 : S_DAX)
+/* Without S_DAX, only VM_MIXEDMAP tells the core that these are no ordinary pages. */
+#define famfs_vm_flags(pinnable) (VM_HUGEPAGE | ((pinnable) ? VM_MIXEDMAP : 0))
+
+static inline vm_fault_t famfs_insert_pte(struct vm_fault *vmf, phys_addr_t phys, bool write)
+{
+	/* If this is read-only, a store faults once more, into pfn_mkwrite or the core's copy. */
 	return vmf_insert_mixed(vmf->vma, vmf->address, phys_to_pfn_t(phys, PFN_DEV | PFN_MAP));
 }
 
@@ -130,25 +198,6 @@ static inline bool famfs_folio_pinned(struct folio *folio)
 	return folio_ref_count(folio) > 1;
 }
 
-static inline long famfs_dax_start(struct dax_device *dax, pgoff_t page, phys_addr_t *phys)
-{
-	pfn_t pfn;
-	long count = dax_direct_access(dax, page, 1, DAX_RECOVERY_WRITE, NULL, &pfn);
-
-	if (count > 0)
-		*phys = pfn_t_to_phys(pfn);
-	return count;
-}
-#endif
-
-/*
- * The kernel refuses long-term pins of any S_DAX file. Where it gives huge faults
- * without that flag, files on /dev/dax go without, as the device itself allows such pins.
- */
-#if defined(HAVE_PFN_T) && defined(HAVE_HUGE_FAULT_WITHOUT_DAX)
-#define FAMFS_LONG_TERM_PINS true
-#else
-#define FAMFS_LONG_TERM_PINS false
 #endif
 
 #endif

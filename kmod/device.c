@@ -102,9 +102,10 @@ static int add_piece(struct famfs_device *device, u64 offset, phys_addr_t phys, 
 	if (!length || !PAGE_ALIGNED(phys | length))
 		return -EINVAL;
 	/* A raw namespace, or a dax device given to the page allocator, has no such pages. */
-	pagemap = get_dev_pagemap(PHYS_PFN(phys), NULL);
+	pagemap = famfs_get_pagemap(PHYS_PFN(phys));
 	if (!pagemap)
 		return -EOPNOTSUPP;
+	device->pinnable = famfs_pinnable(pagemap);
 	put_dev_pagemap(pagemap);
 
 	ranges = krealloc_array(device->ranges, device->range_count + 1, sizeof(*ranges),
@@ -119,7 +120,7 @@ static int add_piece(struct famfs_device *device, u64 offset, phys_addr_t phys, 
 
 static int find_pmem(struct famfs_device *device, struct block_device *bdev)
 {
-	phys_addr_t phys;
+	famfs_pfn pfn;
 	long count;
 	int id;
 
@@ -130,9 +131,11 @@ static int find_pmem(struct famfs_device *device, struct block_device *bdev)
 	if (!device->dax)
 		return -EOPNOTSUPP;
 	id = dax_read_lock();
-	count = famfs_dax_start(device->dax, PHYS_PFN(device->dax_offset), &phys);
+	/* This mode answers even if the first page is poisoned. */
+	count = dax_direct_access(device->dax, PHYS_PFN(device->dax_offset), 1, DAX_RECOVERY_WRITE,
+				  NULL, &pfn);
 	dax_read_unlock(id);
-	return count > 0 ? add_piece(device, 0, phys, bdev_nr_bytes(bdev)) : -EIO;
+	return count > 0 ? add_piece(device, 0, famfs_pfn_phys(pfn), bdev_nr_bytes(bdev)) : -EIO;
 }
 
 /* A dax device's layout is private to its driver, apart from these sysfs attributes. */

@@ -43,7 +43,8 @@ struct famfs_device {
 	unsigned int users; /* under the list's lock */
 	dev_t number;
 	bool is_pmem;
-	bool dead; /* unbound, or failed as a whole */
+	bool pinnable; /* see compat.h */
+	bool dead;     /* unbound, or failed as a whole */
 	u64 size;
 	unsigned int range_count;
 	struct famfs_range *ranges;

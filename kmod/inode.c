@@ -103,8 +103,7 @@ static int init_file(struct inode *inode)
 	inode->i_op = &famfs_file_inode_ops;
 	inode->i_fop = &famfs_file_ops;
 	inode->i_mapping->a_ops = &famfs_address_ops;
-	if (!FAMFS_LONG_TERM_PINS || FAMFS_M(inode)->client.device->is_pmem)
-		inode->i_flags |= S_DAX;
+	inode->i_flags |= famfs_inode_flags(FAMFS_M(inode)->client.device->pinnable);
 	return 0;
 }
 

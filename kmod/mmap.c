@@ -10,7 +10,10 @@
 /* Under map_lock: readies all that a fault covers, or gives 0 if it can't have all. */
 static s64 use_range(struct vm_fault *vmf, u64 pos, u64 length, u64 *offset)
 {
-	const bool write = (vmf->flags & FAULT_FLAG_WRITE) && (vmf->vma->vm_flags & VM_SHARED);
+	const struct vm_area_struct *vma = vmf->vma;
+	/* With no pfn_mkwrite, a store can follow any fault unannounced. */
+	const bool write = (vma->vm_flags & VM_SHARED) &&
+			   ((vmf->flags & FAULT_FLAG_WRITE) || !vma->vm_ops->pfn_mkwrite);
 	struct inode *inode = file_inode(vmf->vma->vm_file);
 	s64 usable;
 
@@ -19,7 +22,7 @@ static s64 use_range(struct vm_fault *vmf, u64 pos, u64 length, u64 *offset)
 	usable = famfs_data_use(inode, pos, length, write, offset);
 	if (usable < (s64)length)
 		return min_t(s64, usable, 0);
-	if (write)
+	if (write && (vma->vm_flags & VM_WRITE))
 		famfs_inode_wrote(inode);
 	return usable;
 }
@@ -81,12 +84,19 @@ static const struct vm_operations_struct famfs_vm_ops = {
 	.pfn_mkwrite = famfs_pfn_mkwrite,
 };
 
+static const struct vm_operations_struct famfs_pinnable_vm_ops = {
+	.fault = famfs_fault,
+	.huge_fault = famfs_huge_fault,
+};
+
 int famfs_mmap(struct file *file, struct vm_area_struct *vma)
 {
-	if (famfs_failed(FAMFS_M(file_inode(file))))
+	const struct famfs_mount *mount = FAMFS_M(file_inode(file));
+	const bool pinnable = mount->client.device->pinnable;
+
+	if (famfs_failed(mount))
 		return -ENODEV;
-	/* Without S_DAX, only VM_MIXEDMAP tells the core that these are no ordinary pages. */
-	vm_flags_set(vma, FAMFS_VM_FLAGS | (IS_DAX(file_inode(file)) ? 0 : VM_MIXEDMAP));
-	vma->vm_ops = &famfs_vm_ops;
+	vm_flags_set(vma, famfs_vm_flags(pinnable));
+	vma->vm_ops = pinnable ? &famfs_pinnable_vm_ops : &famfs_vm_ops;
 	return 0;
 }

@@ -58,7 +58,7 @@ static int window_mmap(struct file *file, struct vm_area_struct *vma)
 	if (!(vma->vm_flags & VM_MAYSHARE) || vma->vm_pgoff > pages ||
 	    vma_pages(vma) > pages - vma->vm_pgoff)
 		return -EINVAL;
-	vm_flags_set(vma, FAMFS_VM_FLAGS | VM_DONTDUMP);
+	vm_flags_set(vma, famfs_vm_flags(window->client.device->pinnable) | VM_DONTDUMP);
 	vma->vm_ops = &window_vm_ops;
 	return 0;
 }
@@ -103,7 +103,6 @@ static struct file *window_file(struct file *pool)
 	inode = alloc_anon_inode(file_inode(file)->i_sb);
 	err = PTR_ERR_OR_ZERO(inode);
 	if (!err) {
-		inode->i_flags |= S_DAX;
 		window->inode = inode;
 		file->f_mapping = inode->i_mapping;
 		err = famfs_device_join(&window->client, pool);
@@ -112,6 +111,7 @@ static struct file *window_file(struct file *pool)
 		fput(file);
 		return ERR_PTR(err);
 	}
+	inode->i_flags |= famfs_inode_flags(window->client.device->pinnable);
 	return file;
 }
 

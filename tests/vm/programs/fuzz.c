@@ -7,6 +7,8 @@
 #include <dirent.h>
 #include <stdatomic.h>
 #include <sys/file.h>
+#include <sys/uio.h>
+#include <sys/wait.h>
 
 #include "bare.h"
 
@@ -118,6 +120,43 @@ static void answer(struct bare *bare, struct famfs_ioc_serve *serve)
 	replies++;
 }
 
+/* Whatever makes the core walk, split or copy the page tables. */
+static void reshape(char *address)
+{
+	static const int advice[] = { MADV_DONTNEED,	  MADV_WILLNEED, MADV_PAGEOUT,
+				      MADV_COLD,	  MADV_HUGEPAGE, MADV_POPULATE_READ,
+				      MADV_POPULATE_WRITE };
+	char *start = address + PAGE * (below(2) ? 0 : below(MAP_SIZE / PAGE / 2)), byte;
+	const size_t length = below(2) ? MAP_SIZE / 2 : PAGE;
+	const struct iovec here = { &byte, 1 }, there = { start, 1 };
+	pid_t child;
+
+	madvise(address, MAP_SIZE, MADV_POPULATE_READ);
+	switch (below(8)) {
+	case 0:
+		mprotect(start, length, PROT_READ);
+		break;
+	case 1:
+		mlock(start, length);
+		break;
+	case 2:
+		process_vm_readv(getpid(), &here, 1, &there, 1, 0);
+		break;
+	case 3:
+		msync(start, length, MS_SYNC);
+		break;
+	case 4:
+		child = below(8) ? -1 : fork();
+		if (!child)
+			_exit(0);
+		if (child > 0)
+			waitpid(child, NULL, 0);
+		break;
+	default:
+		madvise(start, length, advice[below(COUNT(advice))]);
+	}
+}
+
 /* The kernel takes the faults, so that SIGBUS is only an error. */
 static void use_mapping(int file, int other)
 {
@@ -130,6 +169,7 @@ static void use_mapping(int file, int other)
 		copies += pread(other, address + some_size(), 1, some_size()) > 0;
 		copies += pwrite(other, address + some_size(), 1, some_size()) > 0;
 	}
+	reshape(address);
 	munmap(address, MAP_SIZE);
 }
 

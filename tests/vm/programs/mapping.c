@@ -119,7 +119,7 @@ static void publishing(struct bare *bare)
 	CHECK(pwrite(file, "w", 1, 0) == 1 && !requests);
 	CHECK(!fsync(file) && requests == 1 && last.flags == FAMFS_PUBLISH_WROTE);
 	shared = map(file, PAGE, MAP_SHARED);
-	CHECK(load(shared) == 'w' && !fsync(file) && requests == 1);
+	CHECK(!fsync(file) && requests == 1 && load(shared) == 'w');
 	*shared = 'm';
 	CHECK(!close(file) && requests == 2 && last.hold == FAMFS_HOLD_WRITE);
 	*shared = 'n';
