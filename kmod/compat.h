@@ -140,7 +140,9 @@
 #define famfs_pinnable(pagemap)                                                                    \
 	((pagemap)->type == MEMORY_DEVICE_GENERIC && (pagemap)->vmemmap_shift <= FAMFS_HUGE_ORDER)
 #define famfs_inode_flags(pinnable) 0
-#define famfs_vm_flags(pinnable) (VM_HUGEPAGE | ((pinnable) ? 0 : VM_MIXEDMAP))
+/* A private mapping can't be VM_PFNMAP, and only that keeps pins off huge bare frames. */
+#define famfs_vm_flags(vma, pinnable)                                                              \
+	(VM_HUGEPAGE | ((pinnable) ? 0 : (vma)->vm_flags & VM_MAYSHARE ? VM_PFNMAP : VM_MIXEDMAP))
 #ifdef HAVE_PFN_T
 #define famfs_frame(phys) phys_to_pfn_t(phys, PFN_DEV)
 #else
@@ -149,6 +151,8 @@
 
 static inline vm_fault_t famfs_insert_pte(struct vm_fault *vmf, phys_addr_t phys, bool write)
 {
+	if (vmf->vma->vm_flags & VM_PFNMAP)
+		return vmf_insert_pfn(vmf->vma, vmf->address, PHYS_PFN(phys));
 	if (vmf->vma->vm_flags & VM_MIXEDMAP)
 		return vmf_insert_mixed(vmf->vma, vmf->address, famfs_frame(phys));
 	return vmf_insert_page_mkwrite(vmf, pfn_to_page(PHYS_PFN(phys)), write);
@@ -158,9 +162,9 @@ static inline vm_fault_t famfs_insert_pmd(struct vm_fault *vmf, phys_addr_t phys
 {
 	struct folio *folio = pfn_folio(PHYS_PFN(phys));
 
-	if (vmf->vma->vm_flags & VM_MIXEDMAP)
+	if (vmf->vma->vm_flags & VM_PFNMAP)
 		return vmf_insert_pfn_pmd(vmf, famfs_frame(phys), write);
-	if (folio_order(folio) != FAMFS_HUGE_ORDER)
+	if ((vmf->vma->vm_flags & VM_MIXEDMAP) || folio_order(folio) != FAMFS_HUGE_ORDER)
 		return VM_FAULT_FALLBACK;
 	return vmf_insert_folio_pmd(vmf, folio, write);
 }
@@ -180,7 +184,7 @@ static inline bool famfs_folio_pinned(struct folio *folio)
 #endif
 #define famfs_inode_flags(pinnable) ((pinnable) ? 0 : S_DAX)
 /* Without S_DAX, only VM_MIXEDMAP tells the core that these are no ordinary pages. */
-#define famfs_vm_flags(pinnable) (VM_HUGEPAGE | ((pinnable) ? VM_MIXEDMAP : 0))
+#define famfs_vm_flags(vma, pinnable) (VM_HUGEPAGE | ((pinnable) ? VM_MIXEDMAP : 0))
 
 static inline vm_fault_t famfs_insert_pte(struct vm_fault *vmf, phys_addr_t phys, bool write)
 {

@@ -96,7 +96,7 @@ int famfs_mmap(struct file *file, struct vm_area_struct *vma)
 
 	if (famfs_failed(mount))
 		return -ENODEV;
-	vm_flags_set(vma, famfs_vm_flags(pinnable));
+	vm_flags_set(vma, famfs_vm_flags(vma, pinnable));
 	vma->vm_ops = pinnable ? &famfs_pinnable_vm_ops : &famfs_vm_ops;
 	return 0;
 }

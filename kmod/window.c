@@ -58,7 +58,7 @@ static int window_mmap(struct file *file, struct vm_area_struct *vma)
 	if (!(vma->vm_flags & VM_MAYSHARE) || vma->vm_pgoff > pages ||
 	    vma_pages(vma) > pages - vma->vm_pgoff)
 		return -EINVAL;
-	vm_flags_set(vma, famfs_vm_flags(window->client.device->pinnable) | VM_DONTDUMP);
+	vm_flags_set(vma, famfs_vm_flags(vma, window->client.device->pinnable) | VM_DONTDUMP);
 	vma->vm_ops = &window_vm_ops;
 	return 0;
 }

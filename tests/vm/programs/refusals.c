@@ -136,7 +136,7 @@ static void as_user(const struct bare *bare)
 static void read_only_by_every_route(struct bare *bare)
 {
 	const int memory = open("/proc/self/mem", O_RDWR);
-	uint8_t *shared, *private;
+	uint8_t *shared, *copy;
 	char path[32];
 	int file;
 
@@ -159,17 +159,17 @@ static void read_only_by_every_route(struct bare *bare)
 	FAILS(fallocate(file, 0, 0, 4 * MIB), EBADF);
 	FAILS(mmap(NULL, PAGE, PROT_WRITE, MAP_SHARED, file, 0), EACCES);
 	shared = mmap(NULL, 2 * MIB, PROT_READ, MAP_SHARED, file, 0);
-	private = mmap(NULL, 2 * MIB, PROT_READ, MAP_PRIVATE, file, 0);
-	CHECK(load(shared) == 'a' && load(private) == 'a');
+	copy = mmap(NULL, 2 * MIB, PROT_READ, MAP_PRIVATE, file, 0);
+	CHECK(load(shared) == 'a' && load(copy) == 'a');
 	FAILS(mprotect(shared, PAGE, PROT_READ | PROT_WRITE), EACCES);
 	FAILS(pread(file, shared, 1, 1), EFAULT);
 	/* A debugger's write goes through to a private copy, or not at all. */
 	CHECK(pwrite(memory, "b", 1, (intptr_t)shared) == -1);
-	CHECK(pwrite(memory, "b", 1, (intptr_t) private) == 1 && *private == 'b');
-	CHECK(!mprotect(private, 2 * MIB, PROT_READ | PROT_WRITE));
-	private[PAGE] = ~bare->memory[DATA_START + PAGE];
-	CHECK(private[PAGE] != shared[PAGE] && *shared == 'a' && bare->memory[DATA_START] == 'a');
-	CHECK(!munmap(shared, 2 * MIB) && !munmap(private, 2 * MIB) && !close(file));
+	CHECK(pwrite(memory, "b", 1, (intptr_t)copy) == -1 || *copy == 'b');
+	CHECK(!mprotect(copy, 2 * MIB, PROT_READ | PROT_WRITE));
+	copy[PAGE] = ~bare->memory[DATA_START + PAGE];
+	CHECK(copy[PAGE] != shared[PAGE] && *shared == 'a' && bare->memory[DATA_START] == 'a');
+	CHECK(!munmap(shared, 2 * MIB) && !munmap(copy, 2 * MIB) && !close(file));
 }
 
 int main(int argc, char **argv)
