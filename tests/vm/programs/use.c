@@ -78,6 +78,16 @@ static void fill(const struct target *target)
 		words[i] = value += UINT64_C(0x9e3779b97f4a7c15);
 }
 
+/* Copies 4 MiB of input over the start of a device. /dev/dax has no write(). */
+static void overwrite(const struct target *device)
+{
+	const struct target start = { .file = device->file, .size = 4 * MIB };
+	uint8_t *bytes = map(&start, PROT_READ | PROT_WRITE);
+
+	CHECK(fread(bytes, start.size, 1, stdin) == 1);
+	msync(bytes, start.size, MS_SYNC);
+}
+
 /* Prints how many faults it takes to touch every page. */
 static void faults(const struct target *target)
 {
@@ -173,9 +183,10 @@ static const struct {
 	void (*run)(const struct target *target);
 	int mode, arguments;
 } verbs[] = {
-	{ "sum", sum, O_RDONLY, 0 },	   { "fill", fill, O_RDWR, 1 },
-	{ "faults", faults, O_RDONLY, 0 }, { "count", count, O_RDWR, 1 },
-	{ "hold", hold, O_RDONLY, 0 },	   { "hold-rw", hold, O_RDWR, 0 },
+	{ "overwrite", overwrite, O_RDWR, 0 }, { "sum", sum, O_RDONLY, 0 },
+	{ "fill", fill, O_RDWR, 1 },	       { "faults", faults, O_RDONLY, 0 },
+	{ "count", count, O_RDWR, 1 },	       { "hold", hold, O_RDONLY, 0 },
+	{ "hold-rw", hold, O_RDWR, 0 },
 };
 
 int main(int argc, char **argv)
@@ -193,6 +204,5 @@ int main(int argc, char **argv)
 		verbs[i].run(&target);
 		return 0;
 	}
-	errx(2,
-	     "usage: use sum|faults|hold|hold-rw FILE, use fill FILE SEED, use count FILE TIMES");
+	errx(2, "usage: use sum|faults|hold|hold-rw|overwrite FILE, use fill|count FILE NUMBER");
 }

@@ -1,0 +1,37 @@
+# SPDX-License-Identifier: LGPL-2.1-or-later
+# shellcheck shell=bash
+# A killed copy leaves nothing, and no file shows an earlier file system's bytes.
+. tests/vm/lib.sh
+
+copying() {
+	(($(figure used) > before + 64 * MIB))
+}
+
+fresh_pool
+if turn 0; then
+	famfs creat -s 128M /mnt/earlier
+	use fill /mnt/earlier 7
+fi
+leave_pool
+
+fresh_pool
+if turn 0; then
+	famfs creat -s 128M /mnt/new
+	head -c 100 /dev/zero >/mnt/short
+	truncate -s 3M /mnt/short
+	same "$(use sum /mnt/new) $(use sum /mnt/short)" '0000000000000000 0000000000000000'
+
+	before=$(figure used)
+	truncate -s 1500M /dev/shm/source
+	for target in /mnt/copy "$POOL:/copy"; do
+		famfs cp /dev/shm/source "$target" &
+		until copying; do kill -0 $!; done
+		kill -9 $!
+		wait $! 2>/dev/null && fail "the copy ended before it was killed"
+		famfs logplay /mnt
+		same "$(cd /mnt && echo *)" 'new short'
+		eventually nothing_pinned
+	done
+	rm /dev/shm/source
+fi
+leave_pool

@@ -1,0 +1,128 @@
+# SPDX-License-Identifier: LGPL-2.1-or-later
+# shellcheck shell=bash
+# For the cases. Both guests run a case from top to bottom, and meet at each `turn`.
+set -Eeuo pipefail
+trap 'echo "${BASH_SOURCE[0]}:$LINENO: failed: $BASH_COMMAND" >&2' ERR
+shopt -s inherit_errexit
+
+export MIB=$((1 << 20))
+
+fail() {
+	echo "${BASH_SOURCE[-1]}:${BASH_LINENO[-2]}: $*" >&2
+	exit 1
+}
+
+# Waits for the other guest. True on the given host: `if turn 0; then ...; fi`.
+turn() {
+	barrier turn || exit 1
+	((HOST == ${1:-HOST}))
+}
+
+# Usage: by_level QUICK SOAK
+by_level() {
+	[[ $LEVEL == quick ]] && echo "$1" || echo "$2"
+}
+
+# Usage: same GOT WANTED
+same() {
+	[[ $1 == "$2" ]] || fail "got '$1', wanted '$2'"
+}
+
+# Usage: refused PATTERN COMMAND... The command must fail, and say something that matches.
+refused() {
+	local pattern=$1 said
+	shift
+	! said=$("$@" 2>&1) || fail "'$*' succeeded"
+	[[ ${said,,} =~ $pattern ]] || fail "'$*' said '$said', wanted '$pattern'"
+}
+
+# Retries a command until it succeeds. The limit only keeps a failure from hanging.
+eventually() {
+	local deadline=$((SECONDS + 120))
+	until "$@"; do
+		((SECONDS < deadline)) || fail "'$*' never came true"
+		sleep 0.1
+	done
+}
+
+as_user() {
+	setpriv --reuid 1000 --regid 1000 --clear-groups "$@"
+}
+
+# Notes for the other guest, outside the pool.
+tell() {
+	echo "$2" >"/run/vm/note.$1"
+}
+
+told() {
+	cat "/run/vm/note.$1"
+}
+
+# Usage: figure KEY. From `famfs df`.
+figure() {
+	[[ $(famfs df --json /mnt) =~ \"$1\":\ *([0-9]+) ]] || fail "df has no $1"
+	echo "${BASH_REMATCH[1]}"
+}
+
+nothing_pinned() {
+	(($(figure pinned) == 0))
+}
+
+mount_pool() {
+	famfs mount --nofuse "$@" "$POOL" /mnt >/dev/null
+}
+
+# Host 0 formats, with these options, and both mount for writing.
+fresh_pool() {
+	if turn 0; then famfs mkfs -f "$@" "$POOL" >/dev/null; fi
+	turn
+	mount_pool -o rw
+	turn
+}
+
+# Both unmount, and the pool must be sound.
+leave_pool() {
+	turn
+	famfs umount /mnt
+	if turn 0; then famfs fsck "$POOL" >/tmp/fsck || fail "$(cat /tmp/fsck)"; fi
+}
+
+# Fills the pool with files under /mnt/NAME.
+fill_pool() {
+	local size=$((1024 * MIB)) count=0
+	mkdir "/mnt/$1"
+	while ((size >= 4096)); do
+		fallocate -l "$size" "/mnt/$1/$((count++))" 2>/dev/null || size=$((size / 4))
+	done
+}
+
+# The guest's only famfs process, when no command is running.
+server() {
+	pgrep --exact --oldest --runstates D,R,S,T famfs
+}
+
+kill_server() {
+	local pid
+	pid=$(server)
+	kill -9 "$pid"
+	eventually test ! -e "/proc/$pid"
+}
+
+# Usage: hold hold|hold-rw FILE. Keeps the file open and mapped, for `ask`, until `let_go`.
+hold() {
+	coproc HOLDER { exec use "$@"; }
+	read -r _ <&"${HOLDER[0]}"
+}
+
+ask() {
+	local answer
+	echo "$*" >&"${HOLDER[1]}"
+	read -r answer <&"${HOLDER[0]}"
+	echo "$answer"
+}
+
+let_go() {
+	local pid=$HOLDER_PID input=${HOLDER[1]}
+	exec {input}>&-
+	wait "$pid"
+}
