@@ -95,13 +95,20 @@ static inline int famfs_chunks_use(struct famfs_chunks *c, __u64 offset, __u64 l
 	return 0;
 }
 
+/* Call after seeing that a range of a cached file has become present. */
+static inline void famfs_chunks_expire_range(struct famfs_chunks *c, __u64 offset, __u64 length)
+{
+	const __u64 end = famfs_chunks_for(offset + length);
+	__u64 i;
+
+	for (i = offset >> FAMFS_CHUNK_SHIFT; i < end && i < c->count; i++)
+		famfs_chunk_set(c, i, famfs_chunk_get(c, i) & FAMFS_CHUNK_DIRTY);
+}
+
 /* Call after seeing another host's commit of a new version, or new extents. */
 static inline void famfs_chunks_expire(struct famfs_chunks *c)
 {
-	__u64 i;
-
-	for (i = 0; i < c->count; i++)
-		famfs_chunk_set(c, i, famfs_chunk_get(c, i) & FAMFS_CHUNK_DIRTY);
+	famfs_chunks_expire_range(c, 0, c->count << FAMFS_CHUNK_SHIFT);
 }
 
 /*

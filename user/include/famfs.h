@@ -108,7 +108,11 @@ int famfs_sync(struct famfs *fs);
 /* For FAMFS_MANUAL: does the thread's work once. Call it at least every 100 ms. */
 int famfs_poll(struct famfs *fs);
 
-enum famfs_pool_kind { FAMFS_POOL_FILE = 1, FAMFS_POOL_DAX, FAMFS_POOL_PMEM };
+enum famfs_pool_kind {
+	FAMFS_POOL_FILE = 1,
+	FAMFS_POOL_DAX,
+	FAMFS_POOL_PMEM
+};
 
 #define FAMFS_INFO_COHERENT 0x1U
 #define FAMFS_INFO_OBSERVER 0x2U       /* the handle has not joined */
@@ -231,8 +235,9 @@ enum famfs_change_kind {
 #define FAMFS_REPLACE 0x4U   /* CREATE, SYMLINK, CACHE: replace anything but a directory */
 #define FAMFS_AND_OPEN 0x8U  /* CREATE: also open it for writing, in `file` */
 #define FAMFS_NO_ZERO 0x10U  /* DRAFT: leave whatever bytes the space held */
-#define FAMFS_EXPECT 0x20U   /* UNLINK, RMDIR, RENAME: -ESTALE unless the names hold `id` and \
-				`to_id` (0: nothing) */
+#define FAMFS_EXPECT                                                                               \
+	0x20U /* UNLINK, RMDIR, RENAME: -ESTALE unless the names hold `id` and                     \
+		 `to_id` (0: nothing) */
 
 /* For `dir`, `to_dir` and `id`: what change number `n` of the same commit made. */
 #define FAMFS_RESULT_OF(n) ((famfs_id)1 << 63 | (famfs_id)(n))

@@ -1,0 +1,44 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+/* A range of bytes that lies in pieces in the pool: a file, or one copy of a log. */
+#ifndef FAMFS_SPANS_H
+#define FAMFS_SPANS_H
+
+#include "base/base.h"
+#include "famfs.h"
+
+/* No extent is longer, so that its pages fit the format's 32 bits. */
+#define EXTENT_MAX (UINT64_C(1) << 43)
+
+typedef ARRAY(struct famfs_extent) extent_array;
+
+/* Appends, and merges with the last extent where it can. An offset of 0 is a hole. */
+int extents_add(extent_array *list, uint64_t offset, uint64_t length);
+/* Appends the part of `from` that lies at bytes [start, start + length) of it. */
+int extents_slice(extent_array *list, const struct famfs_extent *from, size_t count, uint64_t start,
+		  uint64_t length);
+
+struct span {
+	uint64_t start;	 /* in the range */
+	uint64_t offset; /* in the pool */
+	uint64_t length;
+};
+
+/* Extents indexed for look-up by position. */
+struct spans {
+	ARRAY(struct span) list;
+	uint64_t length;
+};
+
+/* Takes the first `limit` bytes of the extents. Changes nothing if it fails. */
+int spans_set(struct spans *spans, const struct famfs_extent *extents, size_t count,
+	      uint64_t limit);
+void spans_free(struct spans *spans);
+/* The first piece of [start, end); its length is 0 if nothing of that is in the range. */
+struct span spans_find(const struct spans *spans, uint64_t start, uint64_t end);
+
+/* Loops over the pieces of [from, to), clipped to the range. */
+#define for_each_span(piece, spans, from, to)                                                      \
+	for (struct span piece = spans_find(spans, from, to); (piece).length;                      \
+	     (piece) = spans_find(spans, (piece).start + (piece).length, to))
+
+#endif

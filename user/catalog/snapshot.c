@@ -1,0 +1,228 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+/* The catalog as a whole: as records, as totals, and against another one. */
+#include "catalog/internal.h"
+
+static uint64_t list_bytes(uint64_t count, uint64_t item)
+{
+	return count * item +
+	       (count + RECORD_LIST_MAX - 1) / RECORD_LIST_MAX * sizeof(struct media_list);
+}
+
+static bool has_inline_extent(const struct node *node)
+{
+	return node->extent_count == 1 && node->id != METADATA_ID &&
+	       !(node->flags & (IS_CACHED | IS_PIECE));
+}
+
+static bool has_inline_sum(const struct node *node)
+{
+	return (node->flags & (IS_SUMMED | HAS_EXTRA)) == IS_SUMMED;
+}
+
+/* At least what snapshot_node() gives. */
+static uint64_t node_bytes(const struct node *node)
+{
+	uint64_t bytes = sizeof(struct media_node) + node->name_length;
+
+	bytes += has_inline_extent(node)
+			 ? sizeof(struct media_extent)
+			 : list_bytes(node->extent_count, sizeof(struct media_extent));
+	if (node->flags & IS_SUMMED)
+		bytes += has_inline_sum(node)
+				 ? sizeof(uint64_t)
+				 : list_bytes(chunks_for(node->size), sizeof(uint64_t));
+	if (S_ISLNK(node->mode))
+		bytes += sizeof(struct media_id) + node->size;
+	if (node->flags & IS_CACHED)
+		bytes += sizeof(struct media_origin) + strlen(node->extra->text) +
+			 (node->extra->absent ? chunks_for(node->extra->space) + 1 : 1) *
+				 (sizeof(struct media_range) + CHUNK / PAGE / 8);
+	for (const struct claim *claim = node->claims; claim; claim = claim->next)
+		bytes += sizeof(struct media_claim);
+	return bytes;
+}
+
+void node_count(struct catalog *catalog, const struct node *node, int sign)
+{
+	const uint64_t one = (uint64_t)sign;
+
+	catalog->record_bytes += one * node_bytes(node);
+	if (S_ISLNK(node->mode) ? !node->size : node->size > node_length(node))
+		catalog->unfinished += one;
+	if (!node_is_named(node)) {
+		catalog->nameless += one;
+		catalog->nameless_bytes += one * node_space(node);
+	} else if (S_ISDIR(node->mode)) {
+		catalog->directories += one;
+	} else if (S_ISLNK(node->mode)) {
+		catalog->symlinks += one;
+	} else if (node->id != METADATA_ID) {
+		catalog->files += one;
+		catalog->file_bytes += one * node->size;
+		catalog->cached_bytes += node->flags & IS_CACHED ? one * node_space(node) : 0;
+	}
+}
+
+static struct record first_record(const struct node *node)
+{
+	if (node->flags & IS_PIECE)
+		return (struct record){ .type = RECORD_PIECE,
+					.id = node->id,
+					.other = node->extra->cut_from,
+					.born = node->born,
+					.died = node->died };
+	return (struct record){
+		.type = RECORD_NODE,
+		.flags = (node_is_named(node) ? 0 : NODE_NAMELESS) |
+			 (has_inline_extent(node) ? NODE_HAS_EXTENT : 0) |
+			 (has_inline_sum(node) ? NODE_HAS_SUM : 0),
+		.id = node->id,
+		.dir = !node_is_named(node) ? node->died
+		       : node->parent	    ? node->parent->id
+					    : 0,
+		.size = S_ISREG(node->mode) ? node->size : 0,
+		.born = node->born,
+		.mtime = node->mtime,
+		.ctime = node->ctime,
+		.mode = node->mode,
+		.uid = node->uid,
+		.gid = node->gid,
+		.version = node->version,
+		.extent = node->one,
+		.sum = node->sum,
+		.tail = node_name(node),
+		.tail_length = node->name_length,
+	};
+}
+
+static struct record text_record(const struct node *node)
+{
+	const struct extra *extra = node->extra;
+
+	return (struct record){ .type = S_ISLNK(node->mode) ? RECORD_TARGET : RECORD_ORIGIN,
+				.id = node->id,
+				.mtime = extra->origin_mtime,
+				.ctime = extra->origin_ctime,
+				.born = (uint64_t)extra->filled_at,
+				.uid = extra->origin_uid,
+				.gid = extra->origin_gid,
+				.tail = extra->text,
+				.tail_length = strlen(extra->text) };
+}
+
+/* A record for each run of whole chunks, and a bitmap for each chunk that is present in part. */
+static int snapshot_presence(const struct node *node, record_fn *sink, void *context)
+{
+	const uint64_t end = node_length(node);
+	int err = 0;
+
+	for (uint64_t at = 0; at < end && !err;) {
+		struct record record = { .type = RECORD_PRESENT, .id = node->id, .offset = at };
+		bool present;
+		uint64_t run = node_presence_run(node, at, end, &present);
+
+		if (run < end)
+			run = round_down(run, CHUNK);
+		if (run == at) {
+			run = min_u64(at + CHUNK, end);
+			record.tail = node->extra->present + at / PAGE / 8;
+			record.tail_length = ((run - at) / PAGE + 7) / 8;
+		}
+		record.length = run - at;
+		if (present || record.tail)
+			err = sink(context, &record);
+		at = run;
+	}
+	return err;
+}
+
+static int snapshot_node(const struct node *node, record_fn *sink, void *context)
+{
+	struct record record = first_record(node);
+	int err = sink(context, &record);
+
+	if (!err && (S_ISLNK(node->mode) || (node->flags & IS_CACHED))) {
+		record = text_record(node);
+		err = sink(context, &record);
+	}
+	if (!err && !has_inline_extent(node) && node_space(node))
+		err = records_of_extents(node->id, 0, node_extents(node), node->extent_count, sink,
+					 context);
+	if (!err && (node->flags & IS_CACHED))
+		err = snapshot_presence(node, sink, context);
+	if (!err && (node->flags & IS_SUMMED) && !has_inline_sum(node))
+		err = records_of_sums(node->id, node_sums(node), chunks_for(node->size), sink,
+				      context);
+	for (const struct claim *claim = node->claims; claim && !err; claim = claim->next)
+		err = sink(context, &(struct record){ .type = RECORD_CLAIM,
+						      .id = node->id,
+						      .owner = claim->owner,
+						      .bits = claim->bits });
+	return err;
+}
+
+int catalog_snapshot(const struct catalog *catalog, record_fn *sink, void *context)
+{
+	const struct node *metadata = catalog->metadata, *node;
+	int err = records_of_extents(METADATA_ID, 0, node_extents(metadata), metadata->extent_count,
+				     sink, context);
+
+	for (node = catalog->root; node && !err; node = node_walk(catalog->root, node))
+		err = snapshot_node(node, sink, context);
+	for (node = catalog->removed; node && !err; node = node->next)
+		err = snapshot_node(node, sink, context);
+	for (node = catalog->drafts; node && !err; node = node->next)
+		err = snapshot_node(node, sink, context);
+	return err;
+}
+
+static bool same_place(const struct node *a, const struct node *b)
+{
+	return a && b && node_is_named(a) && node_is_named(b) && a->parent->id == b->parent->id &&
+	       !strcmp(node_name(a), node_name(b));
+}
+
+static bool same_state(const struct node *a, const struct node *b)
+{
+	return a->version == b->version && a->ctime == b->ctime && a->mtime == b->mtime &&
+	       a->mode == b->mode && a->uid == b->uid && a->gid == b->gid && a->size == b->size &&
+	       a->extent_count == b->extent_count &&
+	       !memcmp(node_extents(a), node_extents(b),
+		       a->extent_count * sizeof(struct famfs_extent));
+}
+
+static void compare_node(struct catalog *now, const struct node *old, struct node *node)
+{
+	if (!old)
+		return;
+	if (old->version == node->version)
+		node->seen = old->seen;
+	if (!same_state(old, node))
+		announce(now, FAMFS_CHANGED, node, false);
+	/* Which pages came is not known, so all count as new. */
+	if (node_is_partial(old) && (node->flags & IS_CACHED) && now->observe &&
+	    old->extra->absent != node->extra->absent)
+		now->observe(now->context, &(struct catalog_event){ .kind = FAMFS_FILLED,
+								    .node = node,
+								    .length = node_length(node) });
+}
+
+void catalog_compare(const struct catalog *before, struct catalog *now)
+{
+	const struct node *old;
+	struct node *node;
+
+	for (old = before->root; (old = node_walk(before->root, old));)
+		if (!same_place(old, catalog_find(now, old->id)))
+			announce(now, FAMFS_UNLINKED, old, false);
+	for (node = now->root; node; node = node_walk(now->root, node)) {
+		old = catalog_find(before, node->id);
+		if (node != now->root && !same_place(old, node))
+			announce(now, FAMFS_LINKED, node, false);
+		compare_node(now, old, node);
+	}
+	for (node = now->removed; node; node = node->next)
+		compare_node(now, catalog_find(before, node->id), node);
+	for (node = now->drafts; node; node = node->next)
+		compare_node(now, catalog_find(before, node->id), node);
+}

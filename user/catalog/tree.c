@@ -1,0 +1,331 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+/* Nodes, and the tables and lists that find them. */
+#include "catalog/internal.h"
+
+/* Ids made in a row are a few apart; keeping them near each other spares cache misses. */
+static uint64_t hash_id(famfs_id id)
+{
+	return (id >> 1) % 256 + mix64(id >> 9);
+}
+
+static uint64_t hash_by_id(const struct link *link)
+{
+	return hash_id(container_of(link, struct node, by_id)->id);
+}
+
+static uint64_t hash_by_name(const struct link *link)
+{
+	return container_of(link, struct node, by_name)->name_hash;
+}
+
+static uint32_t hash_name(const struct catalog *catalog, const struct node *dir, const char *name,
+			  size_t length)
+{
+	return (uint32_t)checksum(catalog->seed + dir->id, name, length);
+}
+
+struct node *node_new(famfs_id id, const char *name, size_t length)
+{
+	struct node *node =
+		calloc(1, max_u64(sizeof(*node), offsetof(struct node, name) +
+							 max_u64(length + 1, sizeof(char *))));
+
+	if (!node) {
+		refuse(ENOMEM);
+		return NULL;
+	}
+	node->id = id;
+	node->name_length = (uint8_t)length;
+	memcpy(node->name, name, length);
+	return node;
+}
+
+static void free_far_name(struct node *node)
+{
+	if (node->flags & HAS_FAR_NAME)
+		free((char *)node_name(node));
+}
+
+void node_delete(struct node *node)
+{
+	if (node->flags & HAS_EXTRA) {
+		free(node->extra->sums);
+		free(node->extra->text);
+		free(node->extra->present);
+		free(node->extra);
+	}
+	if (node->extent_count > 1)
+		free(node->many.list);
+	free_far_name(node);
+	free(node);
+}
+
+int node_rename(struct node *node, const char *name, size_t length)
+{
+	char *far;
+
+	if (!(node->flags & HAS_FAR_NAME) && length <= node->name_length) {
+		memcpy(node->name, name, length);
+		node->name[length] = '\0';
+	} else {
+		far = strndup(name, length);
+		if (!far)
+			return refuse(ENOMEM);
+		free_far_name(node);
+		memcpy(node->name, &far, sizeof(far));
+		node->flags |= HAS_FAR_NAME;
+	}
+	node->name_length = (uint8_t)length;
+	return 0;
+}
+
+void node_drop_sums(struct node *node)
+{
+	node->flags &= (uint8_t)~IS_SUMMED;
+	if (node->flags & HAS_EXTRA) {
+		free(node->extra->sums);
+		node->extra->sums = NULL;
+	}
+}
+
+/* It takes the place of a lone checksum. */
+struct extra *node_extra(struct node *node)
+{
+	if (!(node->flags & HAS_EXTRA)) {
+		struct extra *extra = calloc(1, sizeof(*extra));
+
+		if (!extra) {
+			refuse(ENOMEM);
+			return NULL;
+		}
+		node_drop_sums(node);
+		node->extra = extra;
+		node->flags |= HAS_EXTRA;
+	}
+	return node->extra;
+}
+
+static void list_append(struct node **first, struct node *node)
+{
+	node->next = NULL;
+	node->previous = *first ? (*first)->previous : node;
+	if (*first)
+		(*first)->previous = node->previous->next = node;
+	else
+		*first = node;
+}
+
+static void list_remove(struct node **first, struct node *node)
+{
+	(node->next ?: *first)->previous = node->previous;
+	if (node == *first)
+		*first = node->next;
+	else
+		node->previous->next = node->next;
+}
+
+void node_detach(struct catalog *catalog, struct node *node)
+{
+	if (!node_is_named(node)) {
+		list_remove(node->died ? &catalog->removed : &catalog->drafts, node);
+		return;
+	}
+	table_remove(&catalog->by_name, &node->by_name);
+	list_remove(&node->parent->dir.first, node);
+	node->parent->dir.subdirectories -= S_ISDIR(node->mode);
+}
+
+void node_attach(struct catalog *catalog, struct node *node, struct node *dir)
+{
+	node->flags &= (uint8_t)~IS_NAMELESS;
+	node->parent = dir;
+	node->name_hash = hash_name(catalog, dir, node_name(node), node->name_length);
+	table_insert(&catalog->by_name, &node->by_name);
+	list_append(&dir->dir.first, node);
+	dir->dir.subdirectories += S_ISDIR(node->mode);
+}
+
+void node_retire(struct catalog *catalog, struct node *node, uint64_t died)
+{
+	node->flags |= IS_NAMELESS;
+	node->died = died;
+	list_append(died ? &catalog->removed : &catalog->drafts, node);
+}
+
+void announce(struct catalog *catalog, uint32_t kind, const struct node *node, bool own)
+{
+	const bool of_name = kind == FAMFS_LINKED || kind == FAMFS_UNLINKED;
+
+	if (catalog->observe && node != catalog->metadata)
+		catalog->observe(catalog->context,
+				 &(struct catalog_event){ .kind = kind,
+							  .node = node,
+							  .dir = of_name ? node->parent->id : 0,
+							  .own = own });
+}
+
+struct node *catalog_find(const struct catalog *catalog, famfs_id id)
+{
+	for (struct link *at = table_chain(&catalog->by_id, hash_id(id)); at; at = at->next)
+		if (container_of(at, struct node, by_id)->id == id)
+			return container_of(at, struct node, by_id);
+	return NULL;
+}
+
+struct node *catalog_lookup(const struct catalog *catalog, const struct node *dir, const char *name,
+			    size_t length)
+{
+	const uint32_t hash = hash_name(catalog, dir, name, length);
+
+	for (struct link *at = table_chain(&catalog->by_name, hash); at; at = at->next) {
+		struct node *node = container_of(at, struct node, by_name);
+
+		if (node->name_hash == hash && node->parent == dir && node->name_length == length &&
+		    !memcmp(node_name(node), name, length))
+			return node;
+	}
+	return NULL;
+}
+
+struct node *node_walk(const struct node *top, const struct node *node)
+{
+	if (S_ISDIR(node->mode) && node->dir.first)
+		return node->dir.first;
+	while (node != top && !node->next)
+		node = node->parent;
+	return node == top ? NULL : node->next;
+}
+
+bool node_contains(const struct node *top, const struct node *node)
+{
+	if (top != node && (!S_ISDIR(top->mode) || !top->dir.first))
+		return false;
+	while (node && node != top)
+		node = node->parent;
+	return node;
+}
+
+char *node_path(const struct node *node)
+{
+	size_t length = 0;
+	char *path;
+
+	for (const struct node *at = node; at->parent; at = at->parent)
+		length += at->name_length + 1U;
+	path = calloc(1, length + 2);
+	if (!path) {
+		refuse(ENOMEM);
+		return NULL;
+	}
+	path[0] = '/';
+	for (const struct node *at = node; at->parent; at = at->parent) {
+		length -= at->name_length + 1U;
+		path[length] = '/';
+		memcpy(path + length + 1, node_name(at), at->name_length);
+	}
+	return path;
+}
+
+uint32_t node_claim(const struct node *node, uint64_t owner)
+{
+	for (const struct claim *claim = node->claims; claim; claim = claim->next)
+		if (claim->owner == owner)
+			return claim->bits;
+	return 0;
+}
+
+const struct claim *node_rival(const struct node *node, uint64_t owner, uint32_t bits)
+{
+	for (const struct claim *claim = node->claims; claim; claim = claim->next)
+		if (claim->owner != owner && (claim->bits & bits))
+			return claim;
+	return NULL;
+}
+
+static int count_claim(struct catalog *catalog, uint64_t owner, int sign)
+{
+	for (size_t i = 0; i < catalog->owners.count; i++) {
+		struct owner *entry = &catalog->owners.at[i];
+
+		if (entry->owner != owner)
+			continue;
+		entry->claims += (uint64_t)sign;
+		if (!entry->claims)
+			*entry = catalog->owners.at[--catalog->owners.count];
+		return 0;
+	}
+	return array_push(&catalog->owners, (struct owner){ owner, 1 });
+}
+
+int node_set_claim(struct catalog *catalog, struct node *node, uint64_t owner, uint32_t bits)
+{
+	struct claim **at = &node->claims, *claim;
+
+	while (*at && (*at)->owner != owner)
+		at = &(*at)->next;
+	claim = *at;
+	if (claim && bits) {
+		claim->bits = bits;
+	} else if (claim) {
+		*at = claim->next;
+		*(claim->newer ? &claim->newer->older : &catalog->claims) = claim->older;
+		if (claim->older)
+			claim->older->newer = claim->newer;
+		free(claim);
+		count_claim(catalog, owner, -1);
+	} else if (bits) {
+		claim = malloc(sizeof(*claim));
+		if (!claim || count_claim(catalog, owner, 1)) {
+			free(claim);
+			return refuse(ENOMEM);
+		}
+		*claim = (struct claim){
+			.older = catalog->claims, .node = node, .owner = owner, .bits = bits
+		};
+		if (claim->older)
+			claim->older->newer = claim;
+		*at = catalog->claims = claim;
+	}
+	return 0;
+}
+
+int catalog_new(const struct super *super, struct catalog **result)
+{
+	struct catalog *catalog = calloc(1, sizeof(*catalog));
+
+	if (!catalog)
+		return refuse(ENOMEM);
+	catalog->seed = super->seed;
+	catalog->metadata = node_new(METADATA_ID, "", 0);
+	if (!catalog->metadata || table_init(&catalog->by_id, hash_by_id) ||
+	    table_init(&catalog->by_name, hash_by_name) ||
+	    space_init(&catalog->space, super->data_start, super->pool_size)) {
+		catalog_free(catalog);
+		return -ENOMEM;
+	}
+	catalog->metadata->mode = S_IFREG;
+	node_count(catalog, catalog->metadata, 1);
+	*result = catalog;
+	return 0;
+}
+
+void catalog_free(struct catalog *catalog)
+{
+	if (!catalog)
+		return;
+	for (struct claim *claim = catalog->claims, *older; claim; claim = older) {
+		older = claim->older;
+		free(claim);
+	}
+	for (struct link *at = table_next(&catalog->by_id, NULL), *next; at; at = next) {
+		next = table_next(&catalog->by_id, at);
+		node_delete(container_of(at, struct node, by_id));
+	}
+	if (catalog->metadata)
+		node_delete(catalog->metadata);
+	table_free(&catalog->by_id);
+	table_free(&catalog->by_name);
+	space_free(&catalog->space);
+	array_free(&catalog->owners);
+	free(catalog);
+}

@@ -1,0 +1,62 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+/* Records: one encoder, and one decoder for replay, fsck, the dump and fuzzing. */
+#ifndef FAMFS_RECORD_H
+#define FAMFS_RECORD_H
+
+#include "format/frame.h"
+
+/* A record of any type. Fields that its type lacks are 0. */
+struct record {
+	uint8_t type; /* enum record_type */
+	uint8_t flags;
+	uint64_t id, dir, other, owner;
+	uint64_t size, offset, length, born, died;
+	int64_t mtime, ctime;
+	uint64_t mode, uid, gid, version, bits;
+	struct famfs_extent extent; /* with NODE_HAS_EXTENT */
+	uint64_t sum;		    /* with NODE_HAS_SUM */
+	/* A name or other text, or a list in its media form. */
+	const void *tail;
+	size_t tail_length;
+};
+
+/* How many items an encoder puts in one record's list. */
+#define RECORD_LIST_MAX 128U
+
+int record_encode(const struct record *record, byte_array *out);
+/*
+ * Checks all that can be checked of one record alone, and returns its length or
+ * -EUCLEAN. The tail points into `bytes`.
+ */
+int record_decode(const uint8_t *bytes, size_t available, struct record *record);
+
+const char *record_kind(const struct record *record);
+/* All fields but id, dir and a text tail, as "key=value ...". */
+void record_describe(const struct record *record, char *text, size_t size);
+bool record_has_text(const struct record *record);
+
+/* For the tails of sums and free records. */
+static inline uint64_t record_u64(const struct record *record, size_t i)
+{
+	uint64_t value;
+
+	memcpy(&value, (const uint8_t *)record->tail + i * sizeof(value), sizeof(value));
+	return value;
+}
+
+static inline struct famfs_extent record_extent(const struct record *record, size_t i)
+{
+	return extent_decode((const uint8_t *)record->tail + i * sizeof(struct media_extent));
+}
+
+typedef int record_fn(void *context, const struct record *record);
+
+/* As many records as it takes to hold the list. */
+int records_of_extents(uint64_t id, uint64_t offset, const struct famfs_extent *extents,
+		       size_t count, record_fn *sink, void *context);
+int records_of_sums(uint64_t id, const uint64_t *sums, size_t count, record_fn *sink,
+		    void *context);
+
+bool name_is_valid(const char *name, size_t length);
+
+#endif

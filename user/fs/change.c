@@ -1,0 +1,362 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+/* The changes to names and attributes: what each checks, and which records it makes. */
+#include <unistd.h>
+
+#include "fs/change.h"
+
+/* A name in a directory, and what has it now. */
+struct place {
+	struct node *dir, *node;
+	const char *name;
+	size_t length;
+};
+
+/* `if_dots` is the error for "." and "..". */
+static int find_place(const struct txn *txn, famfs_id dir, const char *name, int if_dots,
+		      struct place *place)
+{
+	int err;
+
+	*place = (struct place){ catalog_find(txn->catalog, dir), NULL, name,
+				 name ? strlen(name) : 0 };
+	if (!place->dir)
+		return refuse(ENOENT);
+	if (!S_ISDIR(place->dir->mode))
+		return refuse(ENOTDIR);
+	err = node_is_named(place->dir) ? fs_check_name(name, place->length) : refuse(ENOENT);
+	if (!err && !name_is_valid(name, place->length))
+		err = refuse(if_dots);
+	if (!err)
+		place->node = catalog_lookup(txn->catalog, place->dir, name, place->length);
+	return err;
+}
+
+static int check_expected(const struct famfs_change *c, const struct place *place, famfs_id id)
+{
+	if ((c->flags & FAMFS_EXPECT) && (place->node ? place->node->id : 0) != id)
+		return fail(ESTALE, "another host has changed the name meanwhile");
+	return 0;
+}
+
+/* May a file or directory take the place? */
+static int check_replace(const struct place *place, bool by_directory, bool allowed)
+{
+	if (!place->node)
+		return 0;
+	if (!allowed)
+		return refuse(EEXIST);
+	if (!S_ISDIR(place->node->mode))
+		return by_directory ? refuse(ENOTDIR) : 0;
+	if (!by_directory)
+		return refuse(EISDIR);
+	return place->node->dir.first ? refuse(ENOTEMPTY) : 0;
+}
+
+static int vacate(struct txn *txn, const struct place *place)
+{
+	if (!place->node)
+		return 0;
+	return txn_put(txn, &(struct record){ .type = RECORD_UNLINK, .id = place->node->id });
+}
+
+static int put_link(struct txn *txn, famfs_id id, const struct place *place)
+{
+	return vacate(txn, place)
+		       ?: txn_put(txn, &(struct record){ .type = RECORD_LINK,
+							 .id = id,
+							 .dir = place->dir->id,
+							 .tail = place->name,
+							 .tail_length = place->length });
+}
+
+static void override(struct record *record, const struct famfs_attr *attr, int64_t now)
+{
+	if (attr->set & FAMFS_SET_MODE)
+		record->mode = (record->mode & S_IFMT) | (attr->mode & ALLPERMS);
+	if (attr->set & FAMFS_SET_UID)
+		record->uid = attr->uid;
+	if (attr->set & FAMFS_SET_GID)
+		record->gid = attr->gid;
+	if (attr->set & (FAMFS_SET_MTIME | FAMFS_SET_MTIME_NOW))
+		record->mtime = attr->set & FAMFS_SET_MTIME_NOW ? now : attr->mtime;
+}
+
+static int begin_node(struct txn *txn, struct famfs_change *c, uint32_t mode, struct record *record)
+{
+	const struct catalog *catalog = txn->catalog;
+	int err = metadata_admit(txn, change_size(c), false);
+
+	if (catalog->files + catalog->directories + catalog->symlinks >= FAMFS_FILES_MAX)
+		err = fail(ENOSPC, "the pool has its limit of %d files", FAMFS_FILES_MAX);
+	*record = (struct record){
+		.type = RECORD_NODE,
+		.mode = mode,
+		.uid = c->attr.set & FAMFS_SET_UID ? 0 : geteuid(),
+		.gid = c->attr.set & FAMFS_SET_GID ? 0 : getegid(),
+		.mtime = txn->stamp.time,
+		.ctime = txn->stamp.time,
+		.born = txn->stamp.position,
+		.tail = "",
+	};
+	override(record, &c->attr, txn->stamp.time);
+	return err;
+}
+
+static int open_new(struct txn *txn, struct famfs_change *c)
+{
+	const struct node *node = catalog_find(txn->catalog, c->id);
+	const int err = file_new(txn->fs, node, true, &c->file);
+
+	if (err)
+		return err;
+	c->file->is_writer = true;
+	c->file->node->writers = 1;
+	c->file->node->raw = node->size && !(c->flags & FAMFS_NO_ZERO);
+	return txn_put_claim(txn, c->id, txn->fs->hosts.owner, opened_claim(c->file->node, node));
+}
+
+static int put_text(struct txn *txn, const struct famfs_change *c)
+{
+	const struct famfs_origin *origin = c->origin;
+
+	if (c->kind == FAMFS_SYMLINK)
+		return txn_put(txn, &(struct record){ .type = RECORD_TARGET,
+						      .id = c->id,
+						      .tail = c->target,
+						      .tail_length = strlen(c->target) });
+	return txn_put(txn, &(struct record){ .type = RECORD_ORIGIN,
+					      .id = c->id,
+					      .mtime = origin->mtime,
+					      .ctime = origin->ctime,
+					      .born = (uint64_t)txn->stamp.time,
+					      .uid = origin->uid,
+					      .gid = origin->gid,
+					      .tail = origin->path,
+					      .tail_length = strlen(origin->path) });
+}
+
+static int check_text(const struct famfs_change *c)
+{
+	if (c->kind == FAMFS_SYMLINK && (!c->target || !c->target[0]))
+		return refuse(ENOENT);
+	if (c->kind == FAMFS_SYMLINK && strlen(c->target) > FAMFS_TARGET_MAX)
+		return fail(ENAMETOOLONG, "a symlink's target has at most %d bytes",
+			    FAMFS_TARGET_MAX);
+	if (c->kind == FAMFS_CACHE && (!c->origin || c->origin->path[0] != '/' ||
+				       !memchr(c->origin->path, '\0', sizeof(c->origin->path))))
+		return fail(EINVAL, "a cached file needs the absolute path of its origin");
+	return c->kind == FAMFS_CACHE && c->origin->size > FAMFS_POOL_MAX ? refuse(EFBIG) : 0;
+}
+
+static int create(struct txn *txn, struct famfs_change *c, uint32_t mode)
+{
+	struct record record;
+	struct place place;
+	int err = check_text(c) ?: find_place(txn, c->dir, c->name, EEXIST, &place);
+
+	err = err ?: check_replace(&place, false, (c->flags & FAMFS_REPLACE) && !S_ISDIR(mode));
+	err = err ?: begin_node(txn, c, mode, &record);
+	if (err)
+		return err;
+	record.id = c->id = txn_new_id(txn);
+	record.dir = place.dir->id;
+	record.size = c->kind == FAMFS_CACHE ? c->origin->size : 0;
+	record.tail = place.name;
+	record.tail_length = place.length;
+	err = vacate(txn, &place) ?: txn_put(txn, &record);
+	if (!err && (c->kind == FAMFS_SYMLINK || c->kind == FAMFS_CACHE))
+		err = put_text(txn, c);
+	if (!err && c->kind == FAMFS_CREATE && (c->flags & FAMFS_AND_OPEN))
+		err = open_new(txn, c);
+	return err;
+}
+
+static int draft(struct txn *txn, struct famfs_change *c)
+{
+	const struct request_for_space request = { .length = round_up(c->size, PAGE),
+						   .layout = c->layout };
+	extent_array plan = { 0 };
+	struct record record;
+	int err = c->size > FAMFS_POOL_MAX ? refuse(EFBIG) : layout_check(&c->layout);
+
+	if (!err && c->size)
+		err = space_plan(&txn->catalog->space, &request, &plan);
+	err = err ?: begin_node(txn, c, S_IFREG | 0644, &record);
+	if (!err && plan.count > 1)
+		err = metadata_admit(
+			txn, change_size(c) + plan.count * 2 * sizeof(struct media_extent), true);
+	if (!err) {
+		record.id = c->id = txn_new_id(txn);
+		record.size = c->size;
+		record.flags = NODE_NAMELESS | (plan.count == 1 ? NODE_HAS_EXTENT : 0);
+		if (plan.count == 1)
+			record.extent = plan.at[0];
+		err = txn_put(txn, &record);
+	}
+	if (!err && plan.count > 1)
+		err = records_of_extents(c->id, 0, plan.at, plan.count, txn_put, txn);
+	array_free(&plan);
+	return err ?: open_new(txn, c);
+}
+
+static int put_attr(struct txn *txn, const struct node *node, const struct famfs_attr *attr)
+{
+	struct record record = { .type = RECORD_ATTR,
+				 .id = node->id,
+				 .mode = node->mode & ALLPERMS,
+				 .uid = node->uid,
+				 .gid = node->gid,
+				 .mtime = node->mtime };
+
+	override(&record, attr, txn->stamp.time);
+	return txn_put(txn, &record);
+}
+
+/* A draft that was filled and that nothing else has open is finished, and needs no claim. */
+static bool is_finished(const struct open_node *n)
+{
+	return LOAD(n->sums) && n->users == 1 && n->writers == 1;
+}
+
+static int publish(struct txn *txn, struct famfs_change *c)
+{
+	const struct open_node *n = c->file->node;
+	const struct node *node = catalog_find(txn->catalog, n->id);
+	struct place place;
+	int err;
+
+	if (!node || !node_is_draft(node))
+		return fail(EINVAL, "the file is not a draft");
+	err = find_place(txn, c->dir, c->name, EISDIR, &place);
+	err = err ?: check_replace(&place, false, !(c->flags & FAMFS_NOREPLACE));
+	/* It has its space already, so a pool that it filled must not refuse it a name. */
+	err = err ?: metadata_admit(txn, change_size(c), true);
+	if (err)
+		return err;
+	c->id = n->id;
+	err = c->attr.set ? put_attr(txn, node, &c->attr) : 0;
+	err = err ?: put_link(txn, n->id, &place);
+	if (err || !is_finished(n))
+		return err;
+	return txn_put_claim(txn, n->id, txn->fs->hosts.owner, opened_claim(n, node) & ~CLAIM_WRITE)
+		       ?: records_of_sums(n->id, n->sums, chunks_for(node->size), txn_put, txn);
+}
+
+static int remove_name(struct txn *txn, struct famfs_change *c)
+{
+	const bool directory = c->kind == FAMFS_RMDIR;
+	struct place place;
+	int err = find_place(txn, c->dir, c->name, directory ? EINVAL : EISDIR, &place);
+
+	if (!err && !place.node)
+		err = refuse(ENOENT);
+	err = err ?: check_expected(c, &place, c->id) ?: check_replace(&place, directory, true);
+	if (err)
+		return err;
+	c->id = place.node->id;
+	return vacate(txn, &place);
+}
+
+static int rename_node(struct txn *txn, struct famfs_change *c)
+{
+	const bool exchange = c->flags & FAMFS_EXCHANGE;
+	struct place from, to;
+	int err = find_place(txn, c->dir, c->name, EBUSY, &from)
+			  ?: find_place(txn, c->to_dir, c->to_name, EBUSY, &to);
+
+	if (err)
+		return err;
+	if (exchange && (c->flags & FAMFS_NOREPLACE))
+		return refuse(EINVAL);
+	if (!from.node || (exchange && !to.node))
+		return refuse(ENOENT);
+	if (to.node && (c->flags & FAMFS_NOREPLACE))
+		return refuse(EEXIST);
+	err = check_expected(c, &from, c->id) ?: check_expected(c, &to, c->to_id);
+	c->id = from.node->id;
+	if (err || from.node == to.node)
+		return err;
+	if (node_contains(from.node, to.dir) || (exchange && node_contains(to.node, from.dir)))
+		return fail(EINVAL, "a directory can't be moved into itself");
+	if (exchange)
+		return txn_put(txn, &(struct record){ .type = RECORD_EXCHANGE,
+						      .id = c->id,
+						      .other = to.node->id });
+	if (to.node && node_contains(to.node, from.dir))
+		return refuse(ENOTEMPTY);
+	err = check_replace(&to, S_ISDIR(from.node->mode), true);
+	if (!err && to.length > from.length)
+		err = metadata_admit(txn, to.length - from.length, true);
+	return err ?: put_link(txn, c->id, &to);
+}
+
+int change_put(struct txn *txn, struct famfs_change *c)
+{
+	struct node *node;
+
+	switch (c->kind) {
+	case FAMFS_CREATE:
+		return create(txn, c, S_IFREG | 0644);
+	case FAMFS_CACHE:
+		return create(txn, c, S_IFREG | 0444);
+	case FAMFS_MKDIR:
+		return create(txn, c, S_IFDIR | 0755);
+	case FAMFS_SYMLINK:
+		return create(txn, c, S_IFLNK | 0777);
+	case FAMFS_DRAFT:
+		return draft(txn, c);
+	case FAMFS_PUBLISH:
+		return publish(txn, c);
+	case FAMFS_UNLINK:
+	case FAMFS_RMDIR:
+		return remove_name(txn, c);
+	case FAMFS_RENAME:
+		return rename_node(txn, c);
+	case FAMFS_SETATTR:
+		return fs_find(txn->fs, c->id, &node) ?: put_attr(txn, node, &c->attr);
+	default:
+		return fail(EINVAL, "unknown kind of change");
+	}
+}
+
+void change_done(struct famfs *fs, const struct famfs_change *c)
+{
+	const bool sets_time = c->attr.set & (FAMFS_SET_MTIME | FAMFS_SET_MTIME_NOW);
+	struct open_node *n = c->kind == FAMFS_SETATTR || c->kind == FAMFS_PUBLISH
+				      ? opened_find(fs, c->id)
+				      : NULL;
+
+	/* Or publishing the writes before it would bring their time back. */
+	if (n && sets_time)
+		STORE(n->mtime, n->flushed_mtime = catalog_find(fs->catalog, c->id)->mtime);
+	if (n && c->kind == FAMFS_PUBLISH && is_finished(n)) {
+		n->writers = 0;
+		STORE(c->file->is_writer, false);
+	}
+}
+
+uint64_t change_size(const struct famfs_change *c)
+{
+	const uint64_t name = c->name ? strnlen(c->name, FAMFS_NAME_MAX) : 0;
+	const uint64_t node = sizeof(struct media_node) + sizeof(struct media_claim) + name;
+	const uint64_t size = min_u64(c->size, FAMFS_POOL_MAX);
+
+	switch (c->kind) {
+	case FAMFS_CREATE:
+	case FAMFS_MKDIR:
+		return node;
+	case FAMFS_SYMLINK:
+		return node + (c->target ? strnlen(c->target, FAMFS_TARGET_MAX) : 0);
+	case FAMFS_CACHE:
+		return node + 3 * LINE +
+		       (c->origin ? strnlen(c->origin->path, FAMFS_TARGET_MAX) : 0);
+	case FAMFS_DRAFT: /* with room for the name and the checksums to come */
+		return node + LINE + chunks_for(size) * (c->layout.strips ? 26 : 9);
+	case FAMFS_PUBLISH:
+		return LINE + name + (c->file ? chunks_for(LOAD(c->file->node->size)) * 9 : 0);
+	case FAMFS_RENAME:
+		return c->to_name ? strnlen(c->to_name, FAMFS_NAME_MAX) : 0;
+	default:
+		return 0;
+	}
+}

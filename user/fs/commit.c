@@ -1,0 +1,195 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+/* famfs_commit(): many changes as one transaction, and its one-change forms. */
+#include "fs/change.h"
+
+#define RESULT_BIT FAMFS_RESULT_OF(0)
+#define KNOWN_FLAGS                                                                                \
+	(FAMFS_NOREPLACE | FAMFS_EXCHANGE | FAMFS_REPLACE | FAMFS_AND_OPEN | FAMFS_NO_ZERO |       \
+	 FAMFS_EXPECT)
+
+static bool opens_file(const struct famfs_change *c)
+{
+	return c->kind == FAMFS_DRAFT || (c->kind == FAMFS_CREATE && (c->flags & FAMFS_AND_OPEN));
+}
+
+/* Outside the lock: a draft is whole in memory before it has a name (guarantee 2). */
+static int write_draft_back(struct famfs *fs, const struct famfs_file *file)
+{
+	struct open_node *n;
+	int err;
+
+	if (!file || file->node->fs != fs)
+		return fail(EINVAL, "the file is not a draft of this pool");
+	n = file->node;
+	pthread_mutex_lock(&n->change);
+	err = data_cook(n);
+	if (!err && !n->sums)
+		data_flush(n, false);
+	pthread_mutex_unlock(&n->change);
+	return err;
+}
+
+static int prepare(struct famfs *fs, struct famfs_change *c, struct txn *txn)
+{
+	const uint64_t capacity = fs->volume.super.pool_size;
+
+	if (opens_file(c))
+		c->file = NULL;
+	if (c->flags & ~KNOWN_FLAGS)
+		return fail(EINVAL, "unknown flags in a change");
+	if (c->kind == FAMFS_DRAFT && c->size > capacity)
+		return fail(ENOSPC, "No space left on device (the file is larger than the pool)");
+	txn->records += change_size(c);
+	if (c->kind == FAMFS_DRAFT)
+		txn->space = min_u64(txn->space + round_up(c->size, PAGE), capacity);
+	return c->kind == FAMFS_PUBLISH ? write_draft_back(fs, c->file) : 0;
+}
+
+static int make_real(const struct famfs_change *changes, size_t index, famfs_id *id)
+{
+	const famfs_id earlier = *id & ~RESULT_BIT;
+
+	if (!(*id & RESULT_BIT))
+		return 0;
+	if (earlier >= index)
+		return fail(EINVAL, "a change can use only the result of one before it");
+	*id = changes[earlier].id;
+	return changes[earlier].result ? refuse(ENOENT) : 0;
+}
+
+static int put_one(struct txn *txn, struct famfs_change *changes, size_t index)
+{
+	struct famfs_change real = changes[index];
+	int err = make_real(changes, index, &real.dir) ?: make_real(changes, index, &real.to_dir);
+
+	if (!err && (real.kind == FAMFS_SETATTR || (real.flags & FAMFS_EXPECT)))
+		err = make_real(changes, index, &real.id);
+	err = err ?: change_put(txn, &real);
+	changes[index].file = real.file;
+	if (!err)
+		changes[index].id = real.id;
+	return err;
+}
+
+static int put_all(struct txn *txn, struct famfs_change *changes, size_t count, bool each)
+{
+	for (size_t i = 0; i < count; i++) {
+		const size_t before = txn->fs->frame.count;
+
+		if (changes[i].result)
+			continue;
+		changes[i].result = put_one(txn, changes, i);
+		if (changes[i].result && (!each || txn->fs->frame.count != before))
+			return changes[i].result;
+	}
+	return 0;
+}
+
+int famfs_commit(struct famfs *fs, struct famfs_change *changes, size_t count, uint32_t flags)
+{
+	const bool each = flags & FAMFS_EACH;
+	struct txn txn = { .any_space_helps = each && count > 1 };
+	int err = flags & ~FAMFS_EACH ? refuse(EINVAL) : fs_check_joined(fs);
+
+	for (size_t i = 0; i < count; i++) {
+		changes[i].result = err ?: prepare(fs, &changes[i], &txn);
+		err = each ? err : changes[i].result;
+	}
+	if (!err && count && !(err = txn_begin(fs, &txn))) {
+		err = txn_commit(&txn, put_all(&txn, changes, count, each));
+		for (size_t i = 0; i < count; i++) {
+			if (!err && !changes[i].result) {
+				change_done(fs, &changes[i]);
+			} else if (opens_file(&changes[i]) && changes[i].file) {
+				file_delete(changes[i].file);
+				changes[i].file = NULL;
+			}
+		}
+		txn_end(&txn);
+	}
+	for (size_t i = 0; i < count && err; i++)
+		changes[i].result = changes[i].result ?: err;
+	return err;
+}
+
+static int commit_one(struct famfs *fs, struct famfs_change *change, const struct famfs_attr *attr,
+		      famfs_id *id)
+{
+	int err;
+
+	if (attr)
+		change->attr = *attr;
+	err = famfs_commit(fs, change, 1, 0);
+	if (!err && id)
+		*id = change->id;
+	return err;
+}
+
+int famfs_create(struct famfs *fs, famfs_id dir, const char *name, const struct famfs_attr *attr,
+		 famfs_id *id)
+{
+	struct famfs_change change = { .kind = FAMFS_CREATE, .dir = dir, .name = name };
+
+	return commit_one(fs, &change, attr, id);
+}
+
+int famfs_mkdir(struct famfs *fs, famfs_id dir, const char *name, const struct famfs_attr *attr,
+		famfs_id *id)
+{
+	struct famfs_change change = { .kind = FAMFS_MKDIR, .dir = dir, .name = name };
+
+	return commit_one(fs, &change, attr, id);
+}
+
+int famfs_draft(struct famfs *fs, uint64_t size, const struct famfs_attr *attr,
+		struct famfs_file **file)
+{
+	struct famfs_change change = { .kind = FAMFS_DRAFT, .size = size };
+	const int err = commit_one(fs, &change, attr, NULL);
+
+	*file = change.file;
+	return err;
+}
+
+int famfs_publish(struct famfs_file *file, famfs_id dir, const char *name, uint32_t flags)
+{
+	struct famfs_change change = {
+		.kind = FAMFS_PUBLISH, .flags = flags, .dir = dir, .name = name, .file = file
+	};
+
+	return commit_one(file->node->fs, &change, NULL, NULL);
+}
+
+int famfs_unlink(struct famfs *fs, famfs_id dir, const char *name)
+{
+	struct famfs_change change = { .kind = FAMFS_UNLINK, .dir = dir, .name = name };
+
+	return commit_one(fs, &change, NULL, NULL);
+}
+
+int famfs_rmdir(struct famfs *fs, famfs_id dir, const char *name)
+{
+	struct famfs_change change = { .kind = FAMFS_RMDIR, .dir = dir, .name = name };
+
+	return commit_one(fs, &change, NULL, NULL);
+}
+
+int famfs_rename(struct famfs *fs, famfs_id dir, const char *name, famfs_id to_dir,
+		 const char *to_name, uint32_t flags)
+{
+	struct famfs_change change = { .kind = FAMFS_RENAME,
+				       .flags = flags,
+				       .dir = dir,
+				       .name = name,
+				       .to_dir = to_dir,
+				       .to_name = to_name };
+
+	return commit_one(fs, &change, NULL, NULL);
+}
+
+int famfs_setattr(struct famfs *fs, famfs_id id, const struct famfs_attr *attr)
+{
+	struct famfs_change change = { .kind = FAMFS_SETATTR, .id = id };
+
+	return commit_one(fs, &change, attr, NULL);
+}

@@ -1,0 +1,195 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+/*
+ * The inside of a handle. Locks are taken in this order:
+ *
+ *   open_node.change, famfs.reaping, famfs.committing, the append lock,
+ *   famfs.mutex, open_node.io, open_node.use
+ *
+ * Nothing waits for another host with famfs.mutex held, so reading never does.
+ */
+#ifndef FAMFS_FS_H
+#define FAMFS_FS_H
+
+#include <pthread.h>
+
+#include "catalog/catalog.h"
+#include "famfs.h"
+#include "hosts/hosts.h"
+#include "log/log.h"
+
+/* For work that a later poll will finish if this try does not. */
+#define BRIEF (10 * MILLISECOND)
+
+#define LOAD(x) __atomic_load_n(&(x), __ATOMIC_ACQUIRE)
+#define STORE(x, value) __atomic_store_n(&(x), (value), __ATOMIC_RELEASE)
+
+struct open_node;
+struct mapping;
+
+/* A host whose acknowledgement we have waited for, and since when its heartbeat has stood. */
+struct lagger {
+	uint64_t beat;
+	int64_t since;
+	bool given_up;
+};
+
+struct famfs {
+	struct volume volume;
+	struct hosts hosts;
+	pthread_mutex_t reaping, committing, mutex;
+
+	/* Under `mutex`. */
+	struct log log;
+	struct catalog *catalog;
+	uint64_t whole_at; /* the position at which the catalog was last whole */
+	int broken;	   /* why it can't be used until it is loaded again */
+	int64_t broken_at;
+	int failed; /* final; also read without the lock */
+	char trouble[256];
+	bool appending; /* the append lock is ours */
+	bool adopting;
+	struct table opened;
+	struct open_node *stale, *pending;
+	struct famfs_watch *watches;
+	struct famfs_file *files;
+	struct mapping *mappings;
+	byte_array frame;
+	seat_array seats;
+	uint64_t reclaim_at; /* this many nameless nodes are worth a look at the seats */
+	bool has_committed;
+	struct lagger lagging[SLOTS_MAX];
+
+	int64_t reaped_at; /* under `reaping` */
+	bool sweep_owed;
+	bool anchor_lent;
+
+	pthread_t follower;
+	pthread_mutex_t follower_mutex;
+	pthread_cond_t follower_wake;
+	bool has_follower, stopping;
+};
+
+static inline bool fs_has_joined(const struct famfs *fs)
+{
+	return fs->hosts.owner;
+}
+
+/* ---- open.c ---- */
+
+/* A handle on the pool that has neither joined nor read the log. */
+int fs_new(const char *path, const struct famfs_options *options, struct famfs **fs);
+int fs_join(struct famfs *fs, const struct famfs_options *options);
+
+/* ---- mkfs.c ---- */
+
+/* `super` has its sizes, label and UUID. */
+int fs_write_empty(struct pool *pool, struct super *super);
+
+/* ---- follow.c ---- */
+
+/* -ECHILD after a fork, or the error that ended the handle. Takes no lock. */
+int fs_check(const struct famfs *fs);
+int fs_check_joined(const struct famfs *fs);
+/* Takes the mutex, with a catalog that can be used; on an error it is not held. */
+int fs_enter(struct famfs *fs);
+int fs_enter_current(struct famfs *fs);
+void fs_leave(struct famfs *fs);
+/* The rest need the mutex. Records -ENODEV as final, and returns `err`. */
+int fs_note(struct famfs *fs, int err);
+int fs_follow(struct famfs *fs);
+/* Loads the catalog again, as it is at the log's position, and tells nobody. */
+int fs_roll_back(struct famfs *fs);
+/* After the catalog has changed: brings open files up to date, and moves the window. */
+void fs_settle(struct famfs *fs);
+void fs_observe(void *context, const struct catalog_event *event);
+
+/* ---- txn.c ---- */
+
+struct txn {
+	/* What the caller expects to need; txn_begin() tries to make room for it. */
+	uint64_t space, records;
+	bool any_space_helps; /* some of the changes can do with less */
+	bool sweep;	      /* first drop the claims of dead owners, and free what can be */
+	int64_t patience;     /* as in struct lock_wait */
+
+	struct famfs *fs;
+	struct catalog *catalog;
+	struct stamp stamp;
+	uint64_t ids;		/* made by this frame */
+	uint64_t metadata_size; /* as committed */
+	sigset_t signals;
+};
+
+/* Takes the append lock and the mutex, catches up, and starts a frame. */
+int txn_begin(struct famfs *fs, struct txn *txn);
+/* Adds a record to the frame, and applies it. `context` is the txn. */
+int txn_put(void *context, const struct record *record);
+int txn_put_claim(struct txn *txn, famfs_id id, uint64_t owner, uint32_t bits);
+/* Moves the node's space from `offset` on to a new piece. */
+int txn_put_cut(struct txn *txn, famfs_id id, uint64_t offset, uint64_t born);
+famfs_id txn_new_id(struct txn *txn);
+/* Starts a frame, after a checkpoint if the log lacks room for about `bytes`. */
+int txn_start(struct txn *txn, uint64_t bytes);
+/* Commits the frame, or undoes it if `err`. Returns `err`, or its own error. */
+int txn_commit(struct txn *txn, int err);
+void txn_end(struct txn *txn);
+/* For a repair: the append lock alone, with no catalog. The caller gives `wait`. */
+int txn_lock(struct famfs *fs, struct txn *txn, struct lock_wait *wait);
+/* Lowers a lock word that a killed process of this host left up. */
+void fs_mend_lock(struct famfs *fs);
+
+/* ---- metadata.c: the space of checkpoints and logs ---- */
+
+uint64_t metadata_size(const struct famfs *fs);
+/* All of that space, the first part included. */
+int metadata_extents(const struct famfs *fs, extent_array *list);
+/* How much more it needs before the catalog may grow by `records` bytes. */
+uint64_t metadata_shortfall(const struct famfs *fs, uint64_t records);
+/* Grows or shrinks it to suit the catalog. */
+int metadata_fit(struct txn *txn);
+/* -ENOSPC unless the catalog may grow. What frees space, or keeps it safe, may use the reserve. */
+int metadata_admit(const struct txn *txn, uint64_t bytes, bool use_reserve);
+/* See checkpoint_begin() for `skipped`. The generation gets a quarter of the first `size` bytes. */
+int metadata_checkpoint(struct txn *txn, uint64_t size, uint64_t skipped);
+int metadata_write_catalog(struct log *log, const struct catalog *catalog,
+			   const extent_array *space, uint64_t skipped,
+			   const struct media_frame *stamp);
+
+/* ---- reclaim.c ---- */
+
+#define RECLAIM_BATCH 64 /* removals that may gather before a commit looks at the seats */
+#define NEVER UINT64_MAX /* as `born`: no other process has seen this space */
+
+bool seat_reaches(const struct seat *seat, const struct node *nameless);
+bool claim_is_live(const seat_array *seats, const struct claim *claim);
+/* Drops dead owners' claims and frees all that nobody reaches. Leaves fs->seats current. */
+int reclaim(struct txn *txn);
+/* Drops cached data if that makes `wanted` bytes free, now or once hosts acknowledge. */
+int reclaim_cached(struct txn *txn, uint64_t wanted);
+/* Is more space about to be free? `waited` is for how long we have been asking. */
+bool reclaim_is_worth_waiting(struct famfs *fs, int64_t waited);
+/* Without the mutex: cleans up after this host's dead processes. */
+void fs_reap(struct famfs *fs, bool now);
+
+/* ---- lookup.c: with the mutex ---- */
+
+void fs_stat(struct famfs *fs, const struct node *node, struct famfs_stat *st);
+int fs_extents(struct famfs *fs, const struct node *node, extent_array *list);
+/* Catches up before it gives -ESTALE. */
+int fs_find(struct famfs *fs, famfs_id id, struct node **node);
+/* Without the mutex, which it takes unless it fails. */
+int fs_enter_node(struct famfs *fs, famfs_id id, struct node **node);
+int fs_check_name(const char *name, size_t length);
+
+/* ---- watch.c: with the mutex ---- */
+
+void watches_add(struct famfs *fs, const struct catalog_event *event);
+/* Marks where the queues stand, and goes back there. */
+void watches_mark(struct famfs *fs);
+void watches_undo(struct famfs *fs);
+/* Wakes those with others' events queued, or with any. */
+void watches_wake(struct famfs *fs, bool for_own);
+/* The position that pinning watches keep the window's low end at or below. */
+uint64_t watches_gate(const struct famfs *fs);
+
+#endif

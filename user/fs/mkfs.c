@@ -1,0 +1,215 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+/* Making a file system. */
+#include <stdio.h>
+#include <unistd.h>
+#include <uuid/uuid.h>
+
+#include "fs/fs.h"
+#include "pool/device.h"
+
+#define LOG_SIZE_MIN (16 * KIB)
+/* What the catalog may grow to before the log needs more than its first space. */
+#define FIRST_CATALOG (64 * KIB)
+
+static int write_first_generation(const struct volume *volume)
+{
+	const struct super *super = &volume->super;
+	const struct record root = { .type = RECORD_NODE,
+				     .id = FAMFS_ROOT,
+				     .mode = S_IFDIR | 0755,
+				     .uid = geteuid(),
+				     .gid = getegid(),
+				     .mtime = super->time,
+				     .ctime = super->time,
+				     .tail = "" };
+	const uint64_t quarter = round_down((super->data_start - log_space_at(super)) / 4, PAGE);
+	struct famfs_extent half = { log_space_at(super), COPIES * quarter };
+	struct log log = { .volume = volume };
+	struct checkpoint checkpoint;
+	int err = checkpoint_begin(&checkpoint, &log, &(extent_array){ &half, 1, 1 }, 0,
+				   &(struct media_frame){ .time = super->time });
+
+	err = checkpoint_end(&checkpoint, err ?: record_encode(&root, &checkpoint.frame));
+	log_free(&log);
+	return err;
+}
+
+static int erase_supers(struct pool *pool)
+{
+	int err = 0;
+
+	for (uint32_t copy = 0; copy < COPIES && !err; copy++)
+		err = pool_zero(pool, SUPER_AT(copy), PAGE);
+	/* A crash from here on leaves no file system, never a mix of two. */
+	pool_fence(pool);
+	return err;
+}
+
+int fs_write_empty(struct pool *pool, struct super *super)
+{
+	struct volume volume = { .pool = pool };
+	struct media_super media;
+	int err = erase_supers(pool);
+
+	super_encode(super, &media);
+	volume.super = *super;
+	/* The generation's commit fences the table too. */
+	err = err ?: hosts_format(&volume) ?: write_first_generation(&volume);
+	for (uint32_t copy = 0; copy < COPIES && !err; copy++)
+		err = pool_stream(pool, SUPER_AT(copy), &media, sizeof(media));
+	pool_fence(pool);
+	return err;
+}
+
+static int plan_layout(uint64_t size, const struct famfs_format_options *options,
+		       struct super *super)
+{
+	const char *label = options->label ?: "";
+	struct identity identity;
+	int err;
+
+	if (size < FAMFS_POOL_MIN)
+		return fail(EINVAL,
+			    "too small: a pool needs 32 MiB, and this has %" PRIu64 " bytes", size);
+	if (size > FAMFS_POOL_MAX)
+		return fail(EFBIG, "too large: the limit is 64 TiB");
+	if (strlen(label) > FAMFS_LABEL_MAX)
+		return fail(EINVAL, "a label has at most %d bytes", FAMFS_LABEL_MAX);
+	if (options->log_size > size / 8)
+		return fail(EINVAL,
+			    "the log is too long for this pool, which keeps it four times; "
+			    "the limit is %" PRIu64 " bytes",
+			    size / 8);
+	err = machine_identity(options->host, &identity);
+	if (err)
+		return err;
+	*super = (struct super){
+		.pool_size = round_down(size, PAGE),
+		.slot_size = size < 1024 * MIB ? 4 * KIB : 16 * KIB,
+		.log_size = round_up(options->log_size ? max_u64(options->log_size, LOG_SIZE_MIN)
+						       : min_u64(size / 512, 16 * MIB),
+				     PAGE),
+		.formatter = identity.key & WORD_MAX,
+		.time = machine_time(),
+		.slot_count = SLOTS_MAX,
+		.coherent = options->flags & FAMFS_FORMAT_COHERENT,
+	};
+	super->data_start =
+		round_up(log_space_at(super) + 4 * (super->log_size + FIRST_CATALOG), CHUNK);
+	snprintf(super->label, sizeof(super->label), "%s", label);
+	uuid_generate_random(super->uuid);
+	return 0;
+}
+
+/* All heartbeats are watched at once, so that the wait does not grow with the hosts. */
+static int check_no_live_host(const struct volume *volume)
+{
+	struct hosts hosts = { .volume = volume };
+	const uint32_t count = hosts_slot_count(&hosts);
+	const int64_t end = machine_clock() + BEAT_WATCH;
+	uint64_t beats[SLOTS_MAX] = { 0 };
+
+	for (bool first = true, any = true; any && machine_clock() < end; first = false) {
+		any = false;
+		for (uint32_t i = 0; i < count; i++) {
+			struct slot slot;
+
+			hosts_read_slot(&hosts, i, &slot);
+			if (!slot.evicted && slot.seats_used &&
+			    ((!first && slot.beat != beats[i]) ||
+			     pool_is_locked(volume->pool, lock_key_reach(place_of(i, 0)),
+					    SEATS_MAX)))
+				return fail(EBUSY,
+					    "host %s is using the pool; unmount it there first",
+					    slot.name);
+			any |= !slot.evicted && slot.seats_used;
+			beats[i] = slot.beat;
+		}
+		if (any)
+			machine_sleep(BEAT_PERIOD / 4);
+	}
+	return 0;
+}
+
+/* `foreign` is set if another file system's signatures need erasing. */
+static int check_contents(struct pool *pool, bool force, bool *foreign)
+{
+	struct volume volume;
+	uint64_t magic = 0;
+	char type[32] = "famfs";
+	int err = volume_init(&volume, pool);
+
+	*foreign = err == -EMEDIUMTYPE;
+	if (!err && (err = check_no_live_host(&volume)))
+		return err;
+	pool_set_coherent(pool, false);
+	if (*foreign) {
+		if (pool_facts(pool)->size >= sizeof(magic))
+			magic = pool_load(pool, 0);
+		if (magic == UPSTREAM_MAGIC)
+			snprintf(type, sizeof(type), "Micron's famfs");
+		else if ((err = device_signature(pool, type, sizeof(type))))
+			return err;
+		*foreign = type[0];
+	}
+	if (type[0] && !force)
+		return fail(EEXIST, "already holds a file system (%s); -f overwrites it", type);
+	return 0;
+}
+
+static int erase_signatures(struct pool *pool)
+{
+	const uint64_t size = round_down(pool_facts(pool)->size, LINE);
+	const uint64_t reach = min_u64(size, SIGNATURE_REACH);
+
+	return pool_zero(pool, 0, reach) ?: pool_zero(pool, size - reach, reach);
+}
+
+static int check_existing(const char *path, const struct famfs_format_options *options,
+			  uint64_t *size, bool *foreign)
+{
+	struct pool *pool;
+	int err = device_check_unclaimed(path) ?: pool_open(path, POOL_WRITE, &pool);
+
+	*size = options->size;
+	if (err == -ENOENT && !options->size)
+		return fail(ENOENT, "No such file or directory; -s SIZE creates a pool file");
+	if (err)
+		return err == -ENOENT ? 0 : err;
+	if (pool_facts(pool)->kind != FAMFS_POOL_FILE && options->size > pool_facts(pool)->size)
+		err = fail(EINVAL, "the device has only %" PRIu64 " bytes", pool_facts(pool)->size);
+	*size = options->size ?: pool_facts(pool)->size;
+	err = err ?: check_contents(pool, options->flags & FAMFS_FORMAT_FORCE, foreign);
+	pool_close(pool);
+	return err;
+}
+
+int famfs_format(const char *path, const struct famfs_format_options *options)
+{
+	static const struct famfs_format_options defaults;
+	bool foreign = false, created = false, erase;
+	struct super super;
+	struct pool *pool;
+	struct stat st;
+	uint64_t size;
+	int err;
+
+	options = options ?: &defaults;
+	erase = options->flags & FAMFS_FORMAT_ERASE;
+	if (options->flags & ~(FAMFS_FORMAT_FORCE | FAMFS_FORMAT_COHERENT | FAMFS_FORMAT_ERASE))
+		return refuse(EINVAL);
+	if (erase && !(options->flags & FAMFS_FORMAT_FORCE))
+		return fail(EINVAL, "erasing a file system needs -f");
+	err = check_existing(path, options, &size, &foreign) ?: plan_layout(size, options, &super);
+	if (!err && options->size && !erase && (stat(path, &st) || S_ISREG(st.st_mode)))
+		err = device_size_file(path, size, &created);
+	err = err ?: pool_open(path, POOL_WRITE, &pool);
+	if (!err) {
+		err = foreign ? erase_signatures(pool) : 0;
+		err = err ?: erase ? erase_supers(pool) : fs_write_empty(pool, &super);
+		pool_close(pool);
+	}
+	if (err && created)
+		unlink(path);
+	return err;
+}

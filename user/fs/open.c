@@ -1,0 +1,283 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+/* A handle's life: joining, the follower thread, adoption and leaving. */
+#include "fs/file.h"
+
+#define POLL_WATCHED (4 * MILLISECOND)
+#define POLL_UNWATCHED (10 * MILLISECOND)
+/* The kernel drops its reference to a lent anchor a moment after the unmount. */
+#define ANCHOR_WAIT (500 * MILLISECOND)
+
+static void pulse(void *owner)
+{
+	struct famfs *fs = owner;
+
+	hosts_beat(&fs->hosts);
+}
+
+static void delete_handle(struct famfs *fs)
+{
+	if (fs->opened.buckets)
+		opened_free(fs);
+	catalog_free(fs->catalog);
+	log_free(&fs->log);
+	array_free(&fs->frame);
+	array_free(&fs->seats);
+	pool_close(fs->volume.pool);
+	free(fs);
+}
+
+int fs_new(const char *path, const struct famfs_options *options, struct famfs **result)
+{
+	struct famfs *fs;
+	struct pool *pool;
+	int err = options->flags & ~(FAMFS_OBSERVE | FAMFS_MANUAL) ? refuse(EINVAL) : 0;
+
+	err = err
+		      ?: pool_open(path,
+				   options->flags & FAMFS_OBSERVE ? POOL_READ
+								  : POOL_WRITE_IF_ALLOWED,
+				   &pool);
+	if (err)
+		return err;
+	fs = calloc(1, sizeof(*fs));
+	if (!fs) {
+		pool_close(pool);
+		return refuse(ENOMEM);
+	}
+	fs->volume.pool = pool;
+	fs->reaping = fs->committing = fs->mutex = fs->follower_mutex =
+		(pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+	fs->follower_wake = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
+	fs->log = (struct log){ .volume = &fs->volume, .pulse = pulse, .owner = fs };
+	fs->reclaim_at = RECLAIM_BATCH;
+	err = volume_init(&fs->volume, pool) ?: opened_init(fs);
+	if (!err) {
+		err = hosts_init(&fs->hosts, &fs->volume, options->host);
+		/* An observer can do without an identity. */
+		err = pool_facts(pool)->writable ? err : 0;
+	}
+	if (err)
+		delete_handle(fs);
+	else
+		*result = fs;
+	return err;
+}
+
+int fs_join(struct famfs *fs, const struct famfs_options *options)
+{
+	fs->adopting = options->adopt;
+	return (fs->adopting ? hosts_adopt(&fs->hosts, options->adopt) : hosts_join(&fs->hosts))
+		       ?: hosts_beat(&fs->hosts);
+}
+
+/* What an earlier boot of this host held, or a process that a neighbour reaped. */
+static bool has_dead_neighbour(const struct famfs *fs)
+{
+	for (size_t i = 0; i < fs->catalog->owners.count; i++) {
+		const uint64_t owner = fs->catalog->owners.at[i].owner;
+		const uint64_t used = word_get(
+			&fs->volume, slot_word(&fs->hosts, fs->hosts.slot, SLOT_SEATS_USED));
+
+		if (owner_slot(owner) == fs->hosts.slot &&
+		    (owner_seat(owner) >= min_u64(used, seat_count(&fs->volume.super)) ||
+		     word_get(&fs->volume, seat_word(&fs->hosts, owner, SEAT_OWNER)) != owner))
+			return true;
+	}
+	return false;
+}
+
+static int sweep(struct famfs *fs, int64_t patience)
+{
+	struct txn txn = { .sweep = true, .patience = patience };
+	const int err = txn_begin(fs, &txn);
+
+	if (!err)
+		txn_end(&txn);
+	return err;
+}
+
+static int poll_once(struct famfs *fs, bool *watched)
+{
+	const uint64_t beat = (uint64_t)LOAD(fs->hosts.last_beat);
+	int err = fs_check(fs) ?: hosts_beat(&fs->hosts);
+	bool pending;
+
+	if (err == -ECHILD)
+		return err;
+	if (!err && fs_has_joined(fs))
+		fs_mend_lock(fs);
+	pthread_mutex_lock(&fs->mutex);
+	err = fs_note(fs, err) ?: fs_follow(fs);
+	if (!err)
+		fs_settle(fs);
+	/* Writing the window again mends it, if it was damaged. */
+	if (!fs->failed && fs_has_joined(fs) && beat != (uint64_t)LOAD(fs->hosts.last_beat))
+		hosts_set_window(&fs->hosts, fs->hosts.low, fs->hosts.high);
+	watches_wake(fs, true);
+	pending = fs->pending;
+	*watched = fs->watches;
+	fs_leave(fs);
+	if (err || !fs_has_joined(fs))
+		return err;
+	if (pending)
+		opened_publish(fs, NULL, BRIEF);
+	fs_reap(fs, false);
+	if (LOAD(fs->sweep_owed) && !sweep(fs, BRIEF))
+		STORE(fs->sweep_owed, false);
+	return 0;
+}
+
+int famfs_poll(struct famfs *fs)
+{
+	bool watched;
+
+	return poll_once(fs, &watched);
+}
+
+static void *follow_in_background(void *argument)
+{
+	struct famfs *fs = argument;
+	bool watched = true, stopping = false;
+
+	pthread_setname_np(pthread_self(), "famfs-follow");
+	while (!stopping) {
+		struct timespec until;
+
+		clock_gettime(CLOCK_MONOTONIC, &until);
+		until.tv_nsec += watched ? POLL_WATCHED : POLL_UNWATCHED;
+		until.tv_sec += until.tv_nsec / SECOND;
+		until.tv_nsec %= SECOND;
+		pthread_mutex_lock(&fs->follower_mutex);
+		if (!fs->stopping)
+			pthread_cond_clockwait(&fs->follower_wake, &fs->follower_mutex,
+					       CLOCK_MONOTONIC, &until);
+		stopping = fs->stopping;
+		pthread_mutex_unlock(&fs->follower_mutex);
+		stopping = stopping || poll_once(fs, &watched) == -ENODEV;
+	}
+	return NULL;
+}
+
+static int start_follower(struct famfs *fs)
+{
+	sigset_t signals;
+	int err;
+
+	machine_block_signals(&signals);
+	err = pthread_create(&fs->follower, NULL, follow_in_background, fs);
+	machine_restore_signals(&signals);
+	fs->has_follower = !err;
+	return err ? fail(err, "can't start a thread: %s", strerror(err)) : 0;
+}
+
+int famfs_open(const char *path, const struct famfs_options *options, struct famfs **result)
+{
+	static const struct famfs_options defaults;
+	struct famfs *fs;
+	int err;
+
+	options = options ?: &defaults;
+	err = fs_new(path, options, &fs);
+	if (err)
+		return err;
+	if (pool_facts(fs->volume.pool)->writable)
+		err = fs_join(fs, options);
+	else if (options->adopt)
+		err = fs_check_joined(fs);
+	err = err ?: famfs_sync(fs);
+	if (!err && fs_has_joined(fs)) {
+		fs->sweep_owed = has_dead_neighbour(fs);
+		err = famfs_poll(fs);
+	}
+	if (!err && !(options->flags & FAMFS_MANUAL))
+		err = start_follower(fs);
+	if (err) {
+		const struct last_error saved = error_save(err);
+
+		famfs_close(fs);
+		return error_restore(&saved);
+	}
+	*result = fs;
+	return 0;
+}
+
+void famfs_close(struct famfs *fs)
+{
+	if (!fs || pool_is_inherited(fs->volume.pool))
+		return;
+	if (fs->has_follower) {
+		pthread_mutex_lock(&fs->follower_mutex);
+		fs->stopping = true;
+		pthread_cond_signal(&fs->follower_wake);
+		pthread_mutex_unlock(&fs->follower_mutex);
+		pthread_join(fs->follower, NULL);
+	}
+	while (fs->mappings)
+		famfs_unmap(fs, fs->mappings->view.address);
+	while (fs->files)
+		famfs_file_close(fs->files);
+	/* Whatever has the anchor may still be where the watch says, so the window stays there. */
+	fs->adopting |= fs->anchor_lent;
+	while (fs->watches)
+		famfs_watch_close(fs->watches);
+	if (fs_has_joined(fs) && !fs->failed && !hosts_beat(&fs->hosts)) {
+		if (fs->has_committed && (fs->catalog->nameless || fs->pending))
+			sweep(fs, BRIEF);
+		if (!hosts_check_standing(&fs->hosts))
+			hosts_leave(&fs->hosts, fs->anchor_lent ? ANCHOR_WAIT : 0);
+	}
+	delete_handle(fs);
+}
+
+int famfs_anchor(struct famfs *fs)
+{
+	const int err = fs_check_joined(fs);
+
+	STORE(fs->anchor_lent, true);
+	return err ?: pool_anchor(fs->volume.pool);
+}
+
+uint64_t famfs_owner(const struct famfs *fs)
+{
+	return fs->hosts.owner;
+}
+
+/* Gives an inherited claim an open node, whose state then decides what becomes of it. */
+static int take_over(struct famfs *fs, const struct claim *claim)
+{
+	const struct node *node = claim->node;
+	const bool is_piece = node->flags & IS_PIECE;
+	const struct node *file =
+		is_piece ? catalog_find(fs->catalog, node->extra->cut_from) : node;
+	struct open_node *n;
+	int err = opened_get(fs, file ?: node, &n);
+
+	if (err)
+		return err;
+	if (is_piece && file)
+		err = array_push(&n->pieces, node->id);
+	/* The predecessor may have died between the last write-back and its commit. */
+	if (!is_piece && (claim->bits & CLAIM_WRITE) && !n->unpublished) {
+		n->unpublished = true;
+		n->flushed_mtime = node->mtime;
+	}
+	opened_put(n);
+	return err;
+}
+
+int famfs_adopted(struct famfs *fs)
+{
+	int err = fs_enter_current(fs);
+
+	if (err)
+		return err;
+	fs->adopting = false;
+	for (const struct claim *claim = fs->catalog->claims; claim && !err; claim = claim->older)
+		if (claim->owner == fs->hosts.owner)
+			err = take_over(fs, claim);
+	fs_settle(fs);
+	fs_leave(fs);
+	if (!err)
+		opened_publish(fs, NULL, BRIEF);
+	return err;
+}

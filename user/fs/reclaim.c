@@ -1,0 +1,253 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+/* Getting space back: from dead processes, from removed files, and from the cache. */
+#include "fs/file.h"
+
+/* A close or unmap that is under way has this long to give its space back. */
+#define RELEASE_WAIT (20 * MILLISECOND)
+#define STILL_WAIT (8 * BEAT_PERIOD)
+#define LAG_WAIT (3 * SECOND)
+
+bool seat_reaches(const struct seat *seat, const struct node *node)
+{
+	const uint64_t born = node->flags & IS_PIECE ? node->born : node->id;
+
+	return !node_is_draft(node) && born < seat->high && node->died >= seat->low;
+}
+
+static bool is_reached(const seat_array *seats, const struct node *node)
+{
+	for (size_t i = 0; i < seats->count; i++)
+		if (seat_reaches(&seats->at[i], node))
+			return true;
+	return false;
+}
+
+bool claim_is_live(const seat_array *seats, const struct claim *claim)
+{
+	return seats_include(seats, claim->owner);
+}
+
+static int drop_claim(struct txn *txn, const struct claim *claim)
+{
+	const struct node *node = claim->node;
+	const uint64_t end = round_up(node->size, PAGE);
+	int err = 0;
+
+	/* What it wrote has landed or vanished; either way other hosts' lines are stale. */
+	if ((claim->bits & CLAIM_WRITE) && !node_is_draft(node) && !(node->flags & IS_PIECE))
+		err = txn_put(txn, &(struct record){ .type = RECORD_CONTENT,
+						     .id = node->id,
+						     .size = node->size,
+						     .mtime = node->mtime });
+	if (!err && (claim->bits & CLAIM_GROW) && node_length(node) > end &&
+	    !metadata_admit(txn, 2 * LINE, true))
+		err = txn_put_cut(txn, node->id, end, NEVER);
+	return err ?: txn_put_claim(txn, node->id, claim->owner, 0);
+}
+
+static int drop_dead_owners(struct txn *txn)
+{
+	const struct famfs *fs = txn->fs;
+	uint64_t dead = 0;
+	int err;
+
+	for (size_t i = 0; i < fs->catalog->owners.count; i++)
+		if (!seats_include(&fs->seats, fs->catalog->owners.at[i].owner))
+			dead += fs->catalog->owners.at[i].claims;
+	if (!dead)
+		return 0;
+	err = txn_start(txn, dead * LINE);
+	txn->stamp.own = false;
+	for (const struct claim *claim = fs->catalog->claims, *older; claim && !err;
+	     claim = older) {
+		older = claim->older;
+		if (!claim_is_live(&fs->seats, claim))
+			err = drop_claim(txn, claim);
+	}
+	return txn_commit(txn, err);
+}
+
+static int list_unreached(const struct famfs *fs, const struct node *first, u64_array *ids)
+{
+	for (const struct node *node = first; node; node = node->next)
+		if (!node->claims && !is_reached(&fs->seats, node) && array_push(ids, node->id))
+			return -ENOMEM;
+	return 0;
+}
+
+static int free_unreached(struct txn *txn)
+{
+	struct famfs *fs = txn->fs;
+	u64_array ids = { 0 };
+	int err = list_unreached(fs, fs->catalog->removed, &ids)
+			  ?: list_unreached(fs, fs->catalog->drafts, &ids);
+
+	/* A frame at a time, as one that outgrew the log would make every reader reload. */
+	for (size_t i = 0; i < ids.count && !err; i += RECORD_LIST_MAX) {
+		const size_t bytes = min_u64(ids.count - i, RECORD_LIST_MAX) * sizeof(uint64_t);
+
+		err = txn_start(txn, bytes);
+		err = txn_commit(txn,
+				 err
+					 ?: txn_put(txn, &(struct record){ .type = RECORD_FREE,
+									   .tail = ids.at + i,
+									   .tail_length = bytes }));
+	}
+	array_free(&ids);
+	return err;
+}
+
+/*
+ * A host commits its holds before it moves its window, and we are caught up under
+ * the append lock: whatever the seats have let go of, the catalog has the claims.
+ */
+int reclaim(struct txn *txn)
+{
+	struct famfs *fs = txn->fs;
+	int err;
+
+	fs_settle(fs);
+	err = hosts_read_seats(&fs->hosts, &fs->seats) ?: drop_dead_owners(txn);
+	err = err ?: free_unreached(txn);
+	fs->reclaim_at = max_u64(RECLAIM_BATCH, 2 * fs->catalog->nameless);
+	return err;
+}
+
+static bool is_lagging(const struct famfs *fs, const struct seat *seat)
+{
+	for (const struct node *node = fs->catalog->removed; node; node = node->next)
+		if (!node->claims && seat_reaches(seat, node))
+			return true;
+	return false;
+}
+
+bool reclaim_is_worth_waiting(struct famfs *fs, int64_t waited)
+{
+	bool worth = waited < RELEASE_WAIT && fs->catalog->nameless_bytes;
+
+	for (size_t i = 0; i < fs->seats.count && waited < LAG_WAIT; i++) {
+		const struct seat *seat = &fs->seats.at[i];
+		struct lagger *host = &fs->lagging[seat->slot];
+		struct slot slot;
+
+		if (!is_lagging(fs, seat))
+			continue;
+		hosts_read_slot(&fs->hosts, seat->slot, &slot);
+		if (slot.beat != host->beat || !host->since)
+			*host = (struct lagger){ slot.beat, machine_clock(), false };
+		host->given_up = machine_clock() - host->since > STILL_WAIT;
+		worth |= !host->given_up;
+	}
+	return worth;
+}
+
+static int by_age(const void *a, const void *b)
+{
+	const int64_t x = (*(const struct node *const *)a)->extra->filled_at;
+	const int64_t y = (*(const struct node *const *)b)->extra->filled_at;
+
+	return (x > y) - (x < y);
+}
+
+/* Free space, with what only live hosts' acknowledgements keep from being so. */
+static uint64_t space_in_sight(const struct famfs *fs)
+{
+	uint64_t bytes = fs->catalog->space.free;
+
+	for (const struct node *node = fs->catalog->removed; node; node = node->next) {
+		bool coming = !node->claims;
+
+		for (size_t i = 0; i < fs->seats.count && coming; i++)
+			coming = !seat_reaches(&fs->seats.at[i], node) ||
+				 !fs->lagging[fs->seats.at[i].slot].given_up;
+		bytes += coming ? node_space(node) : 0;
+	}
+	return bytes;
+}
+
+int reclaim_cached(struct txn *txn, uint64_t wanted)
+{
+	struct famfs *fs = txn->fs;
+	const struct node *root = fs->catalog->root;
+	uint64_t in_sight = space_in_sight(fs), droppable = 0;
+	ARRAY(const struct node *) found = { 0 };
+	int err = 0;
+
+	if (in_sight >= wanted)
+		return 0;
+	for (const struct node *node = root; node && !err; node = node_walk(root, node))
+		if ((node->flags & IS_CACHED) && node_space(node) && !node->claims &&
+		    !opened_find(fs, node->id)) {
+			droppable += node_space(node);
+			err = array_push(&found, node);
+		}
+	if (!err && found.count && (txn->any_space_helps || in_sight + droppable >= wanted)) {
+		qsort(found.at, found.count, sizeof(const struct node *), by_age);
+		for (size_t i = 0; i < found.count && in_sight < wanted && !err; i++) {
+			in_sight += node_space(found.at[i]);
+			err = txn_start(txn, LINE) ?: metadata_admit(txn, 2 * LINE, true);
+			txn->stamp.own = false;
+			err = txn_commit(
+				txn,
+				err ?: txn_put_cut(txn, found.at[i]->id, 0, found.at[i]->born));
+		}
+		err = err ?: reclaim(txn);
+	}
+	array_free(&found);
+	return err;
+}
+
+static bool wrote(const struct node *node, uint64_t place)
+{
+	for (const struct claim *claim = node ? node->claims : NULL; claim; claim = claim->next)
+		if (OWNER_PLACE(claim->owner) == place &&
+		    (claim->bits & (CLAIM_WRITE | CLAIM_FILL)))
+			return true;
+	return false;
+}
+
+static int add_extents(extent_array *list, const struct node *node)
+{
+	return extents_slice(list, node_extents(node), node->extent_count, 0, node_length(node));
+}
+
+/* A killed process's dirty lines land later, on whatever has the space by then (guarantee 4). */
+static int write_back_for(void *context, uint64_t place)
+{
+	struct famfs *fs = context;
+	extent_array dirty = { 0 };
+	int err = fs_enter_current(fs);
+
+	if (err)
+		return err;
+	for (const struct claim *claim = fs->catalog->claims; claim && !err; claim = claim->older)
+		if (OWNER_PLACE(claim->owner) == place && wrote(claim->node, place))
+			err = add_extents(&dirty, claim->node);
+	for (const struct node *node = fs->catalog->removed; node && !err; node = node->next)
+		if ((node->flags & IS_PIECE) &&
+		    wrote(catalog_find(fs->catalog, node->extra->cut_from), place))
+			err = add_extents(&dirty, node);
+	fs_leave(fs);
+	for (size_t i = 0; i < dirty.count; i++)
+		for (uint64_t done = 0; dirty.at[i].offset && done < dirty.at[i].length;
+		     done += CHUNK) {
+			pool_write_back(fs->volume.pool, dirty.at[i].offset + done,
+					min_u64(CHUNK, dirty.at[i].length - done));
+			hosts_beat(&fs->hosts);
+		}
+	pool_fence(fs->volume.pool);
+	array_free(&dirty);
+	return err;
+}
+
+void fs_reap(struct famfs *fs, bool now)
+{
+	if (pthread_mutex_trylock(&fs->reaping))
+		return;
+	if (now || machine_clock() - fs->reaped_at >= BEAT_PERIOD) {
+		fs->reaped_at = machine_clock();
+		if (!hosts_beat(&fs->hosts) && hosts_reap(&fs->hosts, write_back_for, fs) > 0)
+			STORE(fs->sweep_owed, true);
+	}
+	pthread_mutex_unlock(&fs->reaping);
+}

@@ -1,0 +1,210 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+/* What a handle can say about the pool: its figures, its hosts, and who pins what. */
+#include <stdio.h>
+#include <uuid/uuid.h>
+
+#include "fs/fs.h"
+
+int famfs_info(struct famfs *fs, struct famfs_info *info)
+{
+	const struct super *super = &fs->volume.super;
+	const struct pool_facts *facts = pool_facts(fs->volume.pool);
+	const struct generation *g = &fs->log.generation;
+	const int err = fs_enter(fs);
+
+	if (err)
+		return err;
+	*info = (struct famfs_info){
+		.pool_size = super->pool_size,
+		.data_start = super->data_start,
+		.alignment = facts->alignment,
+		.position = fs->log.position,
+		.generation = g->number,
+		.log_size = (g->end - g->log_start) * LINE,
+		.log_used = (fs->log.position - g->log_start) * LINE,
+		.format_version = FORMAT_VERSION,
+		.kind = facts->kind,
+		.flags = (super->coherent ? FAMFS_INFO_COHERENT : 0) |
+			 (fs_has_joined(fs) ? 0 : FAMFS_INFO_OBSERVER) |
+			 (super->formatter == fs->hosts.identity.key ? FAMFS_INFO_FORMATTED_HERE
+								     : 0),
+	};
+	fs_leave(fs);
+	uuid_unparse_lower(super->uuid, info->uuid);
+	memcpy(info->label, super->label, sizeof(info->label));
+	memcpy(info->host, fs->hosts.identity.name, sizeof(info->host));
+	return 0;
+}
+
+/* With the mutex, which is not held after an error. */
+static int enter_with_seats(struct famfs *fs)
+{
+	int err = fs_enter_current(fs);
+
+	if (!err && (err = hosts_read_seats(&fs->hosts, &fs->seats)))
+		fs_leave(fs);
+	return err;
+}
+
+/* Why the seat keeps a nameless node's space from reuse, or 0. */
+static uint32_t pin_reason(const struct seat *seat, const struct node *node)
+{
+	if (seat->owner != WORD_BAD ? node_claim(node, seat->owner) != 0 : node->claims != NULL)
+		return node_is_draft(node) ? FAMFS_PIN_DRAFT : FAMFS_PIN_OPEN;
+	return seat_reaches(seat, node) ? FAMFS_PIN_LAG : 0;
+}
+
+static const struct node *next_nameless(const struct catalog *catalog, const struct node *node)
+{
+	if (!node)
+		return catalog->removed ?: catalog->drafts;
+	return node->next ?: node_is_draft(node) ? NULL : catalog->drafts;
+}
+
+int famfs_usage(struct famfs *fs, struct famfs_usage *usage)
+{
+	const int err = enter_with_seats(fs);
+	const struct catalog *catalog;
+	uint64_t pinned = 0;
+
+	if (err)
+		return err;
+	catalog = fs->catalog;
+	for (const struct node *node = NULL; (node = next_nameless(catalog, node));)
+		for (size_t i = 0; i < fs->seats.count; i++)
+			if (pin_reason(&fs->seats.at[i], node)) {
+				pinned += node_space(node);
+				break;
+			}
+	/* What nobody pins is freed by the first commit that needs it. */
+	*usage = (struct famfs_usage){
+		.size = catalog->space.end - catalog->space.start,
+		.free = catalog->space.free + catalog->nameless_bytes - pinned,
+		.metadata = node_length(catalog->metadata),
+		.pinned = pinned,
+		.file_bytes = catalog->file_bytes,
+		.files = catalog->files,
+		.directories = catalog->directories,
+		.symlinks = catalog->symlinks,
+	};
+	usage->used = usage->size - usage->free;
+	fs_leave(fs);
+	return 0;
+}
+
+/* The strongest reason among a host's seats, which begin at `*seat`; moves that past them. */
+static uint32_t host_reason(const seat_array *seats, size_t *seat, const struct node *node)
+{
+	const uint32_t slot = seats->at[*seat].slot;
+	uint32_t reason = 0;
+
+	for (; *seat < seats->count && seats->at[*seat].slot == slot; ++*seat)
+		if (!reason || reason == FAMFS_PIN_LAG)
+			reason = pin_reason(&seats->at[*seat], node) ?: reason;
+	return reason;
+}
+
+int famfs_pins(struct famfs *fs, struct famfs_pin **pins, size_t *count)
+{
+	ARRAY(struct famfs_pin) found = { 0 };
+	int err = enter_with_seats(fs);
+
+	if (err)
+		return err;
+	for (const struct node *node = NULL; !err && (node = next_nameless(fs->catalog, node));)
+		for (size_t i = 0; i < fs->seats.count && node_space(node) && !err;) {
+			const uint32_t index = fs->seats.at[i].slot;
+			const struct node *file =
+				node->flags & IS_PIECE
+					? catalog_find(fs->catalog, node->extra->cut_from)
+					: node;
+			struct famfs_pin pin = { .id = file ? file->id : node->id,
+						 .bytes = node_space(node),
+						 .reason = host_reason(&fs->seats, &i, node) };
+			struct slot slot;
+
+			if (!pin.reason)
+				continue;
+			hosts_read_slot(&fs->hosts, index, &slot);
+			memcpy(pin.host, slot.name, sizeof(pin.host));
+			snprintf(pin.name, sizeof(pin.name), "%s", file ? node_name(file) : "");
+			err = array_push(&found, pin);
+		}
+	fs_leave(fs);
+	if (err)
+		array_free(&found);
+	*pins = found.at;
+	*count = found.count;
+	return err;
+}
+
+static void describe_host(const struct famfs *fs, const struct slot *slot, struct famfs_host *host)
+{
+	bool damaged = slot->lock == WORD_BAD || slot->seats_used == WORD_BAD;
+	size_t first = fs->seats.count;
+
+	for (size_t i = 0; i < fs->seats.count; i++) {
+		const struct seat *seat = &fs->seats.at[i];
+
+		if (seat->slot != host->slot)
+			continue;
+		first = min_u64(first, i);
+		damaged |= seat->high == WORD_BAD;
+		host->processes++;
+		if (seat->low && seat->low < fs->log.position)
+			host->lag = max_u64(host->lag, (fs->log.position - seat->low) * LINE);
+	}
+	for (const struct node *node = NULL;
+	     host->processes && (node = next_nameless(fs->catalog, node));) {
+		size_t i = first;
+
+		host->pinned += host_reason(&fs->seats, &i, node) ? node_space(node) : 0;
+	}
+	memcpy(host->name, slot->name, sizeof(host->name));
+	host->heartbeat =
+		slot->beat <= INT64_MAX / MILLISECOND ? (int64_t)slot->beat * MILLISECOND : 0;
+	host->holds_lock = !slot->evicted && (slot->lock & LOCK_ACTIVE);
+	host->is_self = slot->key == fs->hosts.identity.key;
+	host->state = slot->evicted	? FAMFS_HOST_EVICTED
+		      : damaged		? FAMFS_HOST_DAMAGED
+		      : host->processes ? FAMFS_HOST_JOINED
+					: FAMFS_HOST_IDLE;
+}
+
+int famfs_hosts(struct famfs *fs, struct famfs_host **hosts, size_t *count)
+{
+	ARRAY(struct famfs_host) found = { 0 };
+	int err = enter_with_seats(fs);
+
+	if (err)
+		return err;
+	for (uint32_t i = 0, slots = hosts_slot_count(&fs->hosts); i < slots && !err; i++) {
+		struct famfs_host host = { .slot = i };
+		struct slot slot;
+
+		hosts_read_slot(&fs->hosts, i, &slot);
+		describe_host(fs, &slot, &host);
+		/* A burnt slot is no host. */
+		if (slot.key || host.state == FAMFS_HOST_DAMAGED)
+			err = array_push(&found, host);
+	}
+	fs_leave(fs);
+	if (err)
+		array_free(&found);
+	*hosts = found.at;
+	*count = found.count;
+	return err;
+}
+
+int famfs_evict(struct famfs *fs, const char *name)
+{
+	/* Another dead host may hold the lock; whoever needs the space will sweep then. */
+	struct txn txn = { .sweep = true, .patience = SECOND };
+	uint32_t index;
+	int err = fs_check_joined(fs) ?: hosts_find(&fs->hosts, name, &index);
+
+	err = err ?: hosts_evict(&fs->hosts, index);
+	if (!err && !txn_begin(fs, &txn))
+		txn_end(&txn);
+	return err;
+}

@@ -1,0 +1,246 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+/* Queues of changes. An event says what changed; how it is now is read when it is drained. */
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include "fs/file.h"
+
+#define NO_GATE UINT64_MAX
+
+struct queued {
+	famfs_id id, dir;
+	uint64_t offset, length; /* of the range, or of the name in `names` */
+	uint32_t kind;
+	bool own;
+};
+
+struct famfs_watch {
+	struct famfs *fs;
+	struct famfs_watch *next;
+	ARRAY(struct queued) events;
+	byte_array names;
+	size_t marked;
+	extent_array extents;
+	uint64_t queued_since, drained_since; /* positions that the user may still be at */
+	int fd;
+	bool pins, has_foreign, signalled, overflowed;
+};
+
+static int enqueue(struct famfs_watch *watch, const struct catalog_event *event)
+{
+	const struct queued *last = watch->events.count > watch->marked
+					    ? &watch->events.at[watch->events.count - 1]
+					    : NULL;
+	struct queued item = { event->node->id, event->dir,  event->offset,
+			       event->length,	event->kind, event->own };
+
+	if (event->kind == FAMFS_CHANGED && last && last->kind == FAMFS_CHANGED &&
+	    last->id == item.id && last->own == item.own)
+		return 0;
+	if (event->dir) {
+		item.offset = watch->names.count;
+		item.length = event->node->name_length + 1U;
+		if (array_reserve(&watch->names, item.length))
+			return -ENOMEM;
+		memcpy(watch->names.at + item.offset, node_name(event->node), item.length);
+		watch->names.count += item.length;
+	}
+	return array_push(&watch->events, item);
+}
+
+void watches_add(struct famfs *fs, const struct catalog_event *event)
+{
+	for (struct famfs_watch *watch = fs->watches; watch; watch = watch->next) {
+		watch->queued_since = min_u64(watch->queued_since, fs->whole_at);
+		watch->has_foreign |= !event->own;
+		watch->overflowed |= enqueue(watch, event) != 0;
+	}
+}
+
+void watches_mark(struct famfs *fs)
+{
+	for (struct famfs_watch *watch = fs->watches; watch; watch = watch->next)
+		watch->marked = watch->events.count;
+}
+
+void watches_undo(struct famfs *fs)
+{
+	for (struct famfs_watch *watch = fs->watches; watch; watch = watch->next)
+		watch->events.count = watch->marked;
+}
+
+void watches_wake(struct famfs *fs, bool for_own)
+{
+	for (struct famfs_watch *watch = fs->watches; watch; watch = watch->next)
+		if (!watch->signalled &&
+		    (watch->has_foreign || fs->failed ||
+		     (for_own && watch->pins && watch->queued_since != NO_GATE))) {
+			watch->signalled = true;
+			eventfd_write(watch->fd, 1);
+		}
+}
+
+uint64_t watches_gate(const struct famfs *fs)
+{
+	uint64_t gate = NO_GATE;
+
+	for (const struct famfs_watch *watch = fs->watches; watch; watch = watch->next)
+		if (watch->pins)
+			gate = min_u64(gate, min_u64(watch->queued_since, watch->drained_since));
+	return gate;
+}
+
+int famfs_watch_open(struct famfs *fs, uint32_t flags, struct famfs_watch **result)
+{
+	struct famfs_watch *watch;
+	int err = flags & ~FAMFS_WATCH_PIN ? refuse(EINVAL) : flags ? fs_check_joined(fs) : 0;
+
+	err = err ?: fs_enter_current(fs);
+	if (err)
+		return err;
+	watch = malloc(sizeof(*watch));
+	if (watch)
+		*watch = (struct famfs_watch){ .fs = fs,
+					       .next = fs->watches,
+					       .queued_since = NO_GATE,
+					       .drained_since = NO_GATE,
+					       .fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
+					       .pins = flags };
+	if (watch && watch->fd >= 0) {
+		*result = fs->watches = watch;
+	} else {
+		err = watch ? fail_system("can't make an eventfd") : refuse(ENOMEM);
+		free(watch);
+	}
+	fs_leave(fs);
+	return err;
+}
+
+void famfs_watch_close(struct famfs_watch *watch)
+{
+	struct famfs_watch **at;
+
+	if (!watch || pool_is_inherited(watch->fs->volume.pool))
+		return;
+	pthread_mutex_lock(&watch->fs->mutex);
+	for (at = &watch->fs->watches; *at != watch;)
+		at = &(*at)->next;
+	*at = watch->next;
+	fs_leave(watch->fs);
+	close(watch->fd);
+	array_free(&watch->events);
+	array_free(&watch->names);
+	array_free(&watch->extents);
+	free(watch);
+}
+
+int famfs_watch_fd(const struct famfs_watch *watch)
+{
+	return watch->fd;
+}
+
+static int deliver(struct famfs_watch *watch, struct famfs_event *event, const struct node *node,
+		   famfs_event_fn *callback, void *context)
+{
+	struct famfs *fs = watch->fs;
+	const struct node *dir = event->dir ? catalog_find(fs->catalog, event->dir) : NULL;
+	const struct open_node *n = node && !node_is_named(node) ? opened_find(fs, node->id) : NULL;
+	struct famfs_stat dir_stat;
+	struct famfs_node now;
+
+	/* A removed file that we don't hold may have been seen too late to be pinned. */
+	if (node && !(node->flags & IS_PIECE) && (node_is_named(node) || (n && n->users))) {
+		if (fs_extents(fs, node, &watch->extents))
+			return -ENOMEM;
+		now = (struct famfs_node){
+			.name = node_name(node),
+			.target = S_ISLNK(node->mode) ? node->extra->text : NULL,
+			.extents = watch->extents.at,
+			.extent_count = watch->extents.count,
+			.present = node_is_partial(node) ? node->extra->present : NULL,
+		};
+		fs_stat(fs, node, &now.st);
+		event->node = &now;
+	}
+	if (dir) {
+		fs_stat(fs, dir, &dir_stat);
+		event->dir_stat = &dir_stat;
+	}
+	return callback(context, event);
+}
+
+static void empty(struct famfs_watch *watch)
+{
+	eventfd_t count;
+
+	watch->drained_since = min_u64(watch->drained_since, watch->queued_since);
+	watch->queued_since = NO_GATE;
+	watch->events.count = watch->names.count = watch->marked = 0;
+	if (watch->signalled)
+		eventfd_read(watch->fd, &count);
+	watch->signalled = watch->has_foreign = watch->overflowed = false;
+}
+
+int famfs_watch_drain(struct famfs_watch *watch, famfs_event_fn *callback, void *context)
+{
+	struct famfs *fs = watch->fs;
+	int err = fs_enter(fs);
+
+	if (err)
+		return err;
+	if (watch->overflowed)
+		err = fail(ENOMEM, "events were lost for lack of memory; use famfs_watch_all()");
+	for (size_t i = 0; i < watch->events.count && !err; i++) {
+		const struct queued *item = &watch->events.at[i];
+		struct famfs_event event = {
+			.kind = item->kind,
+			.own = item->own,
+			.id = item->id,
+			.dir = item->dir,
+			.name = item->dir ? (const char *)watch->names.at + item->offset : NULL,
+			.offset = item->dir ? 0 : item->offset,
+			.length = item->dir ? 0 : item->length,
+		};
+
+		err = deliver(watch, &event, catalog_find(fs->catalog, item->id), callback,
+			      context);
+	}
+	if (!err)
+		empty(watch);
+	fs_leave(fs);
+	return err;
+}
+
+int famfs_watch_all(struct famfs_watch *watch, famfs_event_fn *callback, void *context)
+{
+	struct famfs *fs = watch->fs;
+	int err = fs_enter_current(fs);
+
+	if (err)
+		return err;
+	for (const struct node *node = fs->catalog->root; node && !err;
+	     node = node_walk(fs->catalog->root, node)) {
+		struct famfs_event event = { .kind = node->parent ? FAMFS_LINKED : FAMFS_CHANGED,
+					     .id = node->id,
+					     .dir = node->parent ? node->parent->id : 0,
+					     .name = node->parent ? node_name(node) : NULL };
+
+		err = deliver(watch, &event, node, callback, context);
+	}
+	if (!err)
+		empty(watch);
+	fs_leave(fs);
+	return err;
+}
+
+void famfs_watch_done(struct famfs_watch *watch)
+{
+	struct famfs *fs = watch->fs;
+
+	if (fs_enter(fs))
+		return;
+	watch->drained_since = NO_GATE;
+	/* Holds that this calls for are left to the next poll or commit, so that it never waits. */
+	fs_settle(fs);
+	fs_leave(fs);
+}

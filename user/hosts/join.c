@@ -1,0 +1,243 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+/* Finding or claiming this host's slot, and taking a seat in it. */
+#include "hosts/hosts.h"
+
+#define JOIN_PATIENCE (8 * SECOND)
+/* Long enough for a clone that took the slot at the same moment to have said so. */
+#define CLONE_PAUSE (20 * MILLISECOND)
+
+int hosts_init(struct hosts *hosts, const struct volume *volume, const char *name)
+{
+	int err;
+
+	*hosts = (struct hosts){ .volume = volume, .attempts = machine_random() };
+	err = machine_identity(name, &hosts->identity);
+	hosts->identity.key &= WORD_MAX;
+	return err;
+}
+
+/* Processes that don't see each other's locks must not pass for one host. */
+static int find_boot(struct hosts *hosts)
+{
+	const int err = machine_boot_id(&hosts->boot);
+
+	hosts->boot = (mix64(hosts->boot ^ pool_facts(hosts->volume->pool)->node) & WORD_MAX) | 2;
+	return err;
+}
+
+void hosts_write_name(const struct hosts *hosts, uint32_t slot, const char *name)
+{
+	const struct volume *volume = hosts->volume;
+	char line[LINE] = "";
+
+	memcpy(line, name, strnlen(name, FAMFS_HOST_NAME_MAX));
+	pool_write(volume->pool, slot_word(hosts, slot, SLOT_NAME), line, LINE);
+	pool_store(volume->pool, slot_word(hosts, slot, SLOT_NAME_SUM),
+		   checksum(volume->super.seed, line, LINE));
+}
+
+/* Lamport's splitter: at most one caller wins. If none does, the slot is burnt. */
+static bool win_slot(const struct hosts *hosts, uint32_t slot)
+{
+	const struct volume *volume = hosts->volume;
+	const uint64_t race = slot_word(hosts, slot, SLOT_RACE);
+	const uint64_t door = slot_word(hosts, slot, SLOT_DOOR);
+	const uint64_t ticket = machine_random() & WORD_MAX;
+
+	/* Each store must be in memory before the load after it is made. */
+	word_set(volume, race, ticket);
+	pool_persist(volume->pool, race, LINE);
+	pool_refresh(volume->pool, door, LINE);
+	if (word_get(volume, door) != DOOR_OPEN)
+		return false;
+	word_set(volume, door, DOOR_SHUT);
+	pool_persist(volume->pool, door, LINE);
+	pool_refresh(volume->pool, race, LINE);
+	return word_get(volume, race) == ticket;
+}
+
+static int find_slot(struct hosts *hosts, struct slot *slot)
+{
+	const uint32_t limit = hosts->volume->super.slot_count;
+
+	for (;;) {
+		const uint32_t count = hosts_slot_count(hosts);
+		uint32_t members = 0, own = count;
+
+		for (uint32_t i = 0; i < count; i++) {
+			hosts_read_slot(hosts, i, slot);
+			members += slot->key && !slot->evicted;
+			if (slot->key != hosts->identity.key || own < count)
+				continue;
+			own = hosts->slot = i;
+			if (!slot->evicted)
+				return 0;
+		}
+		if (members >= FAMFS_HOSTS_MAX)
+			return fail(EUSERS,
+				    "the pool has its limit of %d hosts; `famfs hosts evict` one "
+				    "that no longer uses it",
+				    FAMFS_HOSTS_MAX);
+		if (own == limit)
+			return fail(EUSERS,
+				    "all %" PRIu32 " slots of the host table have been used; take "
+				    "an earlier host's name with FAMFS_HOST",
+				    limit);
+		if (own < count || win_slot(hosts, own)) {
+			hosts->slot = own;
+			hosts_read_slot(hosts, own, slot);
+			return 0;
+		}
+		/* Hosts that boot together would otherwise burn slot after slot in step. */
+		machine_sleep((int64_t)(machine_random() % (uint64_t)(2 * MILLISECOND)));
+	}
+}
+
+/* Whatever held the slot before can't reach the pool any more: a dead boot, or an evicted one. */
+static void start_afresh(const struct hosts *hosts)
+{
+	const struct volume *volume = hosts->volume;
+	const uint64_t at = slot_word(hosts, hosts->slot, 0);
+
+	/* First, or lifting the fence would bring the old seats and lock back to life. */
+	word_set(volume, at + SLOT_SEATS_USED, 0);
+	word_set(volume, at + SLOT_LOCK, LOCK_IDLE);
+	word_set(volume, at + SLOT_BOOT, hosts->boot);
+	pool_persist(volume->pool, at + SLOT_LOCK, 2 * LINE);
+	word_set(volume, FENCE_AT(hosts->slot), 0);
+	pool_persist(volume->pool, FENCE_AT(hosts->slot), LINE);
+}
+
+static int refuse_clone(const struct hosts *hosts)
+{
+	return fail(EADDRINUSE,
+		    "another live machine or container has this host's identity (%s); give each "
+		    "its own /etc/machine-id, or its own FAMFS_HOST",
+		    hosts->identity.name);
+}
+
+static int take_slot(struct hosts *hosts, struct slot *slot)
+{
+	struct pool *pool = hosts->volume->pool;
+	const bool in_use_here =
+		pool_is_locked(pool, lock_key_reach(place_of(hosts->slot, 0)), SEATS_MAX);
+	const bool was_another = slot->boot && slot->boot != hosts->boot;
+
+	if (!slot->evicted &&
+	    (slot->boot == hosts->boot || (slot->boot == WORD_BAD && in_use_here)))
+		return 0;
+	if (!slot->evicted && slot->seats_used && hosts_is_beating(hosts, hosts->slot))
+		return refuse_clone(hosts);
+	start_afresh(hosts);
+	if (was_another)
+		machine_sleep(CLONE_PAUSE);
+	hosts_read_slot(hosts, hosts->slot, slot);
+	return slot->boot == hosts->boot || slot->boot == WORD_BAD ? 0 : refuse_clone(hosts);
+}
+
+static int take_seat(struct hosts *hosts, uint64_t used)
+{
+	const struct volume *volume = hosts->volume;
+	const uint32_t count = seat_count(&volume->super);
+
+	used = min_u64(used, count);
+	for (uint32_t seat = 0; seat < count; seat++) {
+		const uint64_t place = place_of(hosts->slot, seat), at = seat_word(hosts, place, 0);
+
+		if (seat < used && word_get(volume, at + SEAT_OWNER))
+			continue;
+		if (!pool_lock(volume->pool, POOL_ANCHOR, lock_key_reach(place), POOL_EXCLUSIVE)) {
+			/* Still held by a process of an evicted boot, whose seat is void. */
+			if (seat >= used)
+				word_set(volume, at + SEAT_OWNER, 0);
+			continue;
+		}
+		pool_lock(volume->pool, POOL_ANCHOR, lock_key_reach(place), POOL_SHARED);
+		pool_lock(volume->pool, POOL_PROCESS, lock_key_alive(place), POOL_EXCLUSIVE);
+		hosts->seat = seat;
+		hosts->owner = ((machine_random() | 1) << OWNER_PLACE_BITS | place) & WORD_MAX;
+		word_set(volume, at + SEAT_LOW, 0);
+		word_set(volume, at + SEAT_HIGH, 0);
+		word_set(volume, at + SEAT_OWNER, hosts->owner);
+		/* A seat that was counted before it was written would read as damaged. */
+		pool_persist(volume->pool, slot_word(hosts, hosts->slot, SLOT_SEATS),
+			     (seat + 1ULL) * SEAT_SIZE);
+		return word_set(volume, slot_word(hosts, hosts->slot, SLOT_SEATS_USED),
+				max_u64(used, seat + 1));
+	}
+	return fail(EUSERS, "this host has its limit of %" PRIu32 " handles open on the pool",
+		    count);
+}
+
+static int join_alone(struct hosts *hosts)
+{
+	const struct volume *volume = hosts->volume;
+	struct slot slot;
+	int err = find_slot(hosts, &slot);
+
+	if (err)
+		return err;
+	if (!slot.name_is_whole || strcmp(slot.name, hosts->identity.name) != 0) {
+		hosts_write_name(hosts, hosts->slot, hosts->identity.name);
+		/* Before the key, so that a slot with a key has a name. */
+		pool_persist(volume->pool, slot_word(hosts, hosts->slot, SLOT_KEY), 2 * LINE);
+	}
+	err = take_slot(hosts, &slot);
+	if (err)
+		return err;
+	word_set(volume, slot_word(hosts, hosts->slot, SLOT_KEY), hosts->identity.key);
+	word_set(volume, slot_word(hosts, hosts->slot, SLOT_KEY_AGAIN), hosts->identity.key);
+	err = take_seat(hosts, slot.seats_used);
+	/* The seat must count before its window does; see fs_follow(). */
+	pool_persist(volume->pool, slot_word(hosts, hosts->slot, SLOT_KEY), SLOT_SEATS - SLOT_KEY);
+	return err;
+}
+
+int hosts_join(struct hosts *hosts)
+{
+	struct pool *pool = hosts->volume->pool;
+	const uint64_t key = lock_key_join(hosts->identity.key);
+	const int64_t end = machine_clock() + JOIN_PATIENCE;
+	int err = find_boot(hosts);
+
+	if (err)
+		return err;
+	while (!pool_lock(pool, POOL_PROCESS, key, POOL_EXCLUSIVE)) {
+		if (machine_clock() > end)
+			return fail(ETIMEDOUT, "another process on this host has stalled while "
+					       "joining the pool, or locks its file");
+		machine_sleep(200 * MICROSECOND);
+	}
+	err = join_alone(hosts);
+	pool_lock(pool, POOL_PROCESS, key, POOL_UNLOCKED);
+	return err;
+}
+
+int hosts_adopt(struct hosts *hosts, uint64_t owner)
+{
+	const struct volume *volume = hosts->volume;
+	struct slot slot;
+	int err = find_boot(hosts);
+
+	if (err)
+		return err;
+	if (owner_slot(owner) >= volume->super.slot_count ||
+	    owner_seat(owner) >= seat_count(&volume->super))
+		return fail(ENODEV, "the pool was reformatted while in use; unmount it");
+	if (!pool_lock(volume->pool, POOL_PROCESS, lock_key_alive(owner), POOL_EXCLUSIVE))
+		return fail(EBUSY, "the process whose place this would take is alive");
+	hosts_read_slot(hosts, owner_slot(owner), &slot);
+	if (!pool_lock(volume->pool, POOL_ANCHOR, lock_key_reach(owner), POOL_SHARED) ||
+	    slot.evicted || slot.boot != hosts->boot ||
+	    word_get(volume, seat_word(hosts, owner, SEAT_OWNER)) != owner)
+		return fail(ENODEV, "this host was evicted, or the pool reformatted; unmount it");
+	hosts->owner = owner;
+	hosts->slot = owner_slot(owner);
+	hosts->seat = owner_seat(owner);
+	hosts->identity.key = slot.key;
+	memcpy(hosts->identity.name, slot.name, sizeof(slot.name));
+	hosts->low = word_get(volume, seat_word(hosts, owner, SEAT_LOW));
+	if (hosts->low == WORD_BAD)
+		hosts->low = 0;
+	return 0;
+}

@@ -1,0 +1,168 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+/* What kind of pool a path is, and whether it is set up so that we can use it. */
+#include <daxctl/libdaxctl.h>
+#include <fcntl.h>
+#include <libkmod.h>
+#include <linux/fs.h>
+#include <linux/magic.h>
+#include <stdio.h>
+#include <sys/ioctl.h>
+#include <sys/sysmacros.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
+#include "famfs_kernel.h"
+#include "pool/device.h"
+#include "pool/internal.h"
+
+static int describe_dax_device(struct daxctl_dev *dev, struct pool_facts *facts)
+{
+	const char *name = daxctl_dev_get_devname(dev);
+
+	if (daxctl_dev_get_memory(dev))
+		return fail(EBUSY,
+			    "the device is in system-ram mode; run `daxctl reconfigure-device "
+			    "--mode=devdax --force %s`",
+			    name);
+	if (!daxctl_dev_is_enabled(dev))
+		return fail(ENXIO, "the device is disabled; run `daxctl enable-device %s`", name);
+	facts->kind = FAMFS_POOL_DAX;
+	facts->size = daxctl_dev_get_size(dev);
+	facts->alignment = daxctl_dev_get_align(dev);
+	return 0;
+}
+
+static int describe_dax(dev_t number, struct pool_facts *facts)
+{
+	struct daxctl_region *region;
+	struct daxctl_dev *dev, *found = NULL;
+	struct daxctl_ctx *context;
+	int err;
+
+	if (daxctl_new(&context))
+		return refuse(ENOMEM);
+	daxctl_set_log_priority(context, 0);
+	daxctl_region_foreach(context, region)
+		daxctl_dev_foreach(region, dev)
+			if (makedev(daxctl_dev_get_major(dev), daxctl_dev_get_minor(dev)) == number)
+				found = dev;
+	err = found ? describe_dax_device(found, facts)
+		    : fail(ENOTBLK, "not a pool: this character device is not a /dev/daxX.Y");
+	daxctl_unref(context);
+	return err;
+}
+
+static bool queue_has_dax(dev_t number, const char *queue)
+{
+	char path[96];
+	FILE *file;
+	bool dax;
+
+	snprintf(path, sizeof(path), "/sys/dev/block/%u:%u/%s/dax", major(number), minor(number),
+		 queue);
+	file = fopen(path, "re");
+	if (!file)
+		return false;
+	dax = fgetc(file) == '1';
+	fclose(file);
+	return dax;
+}
+
+static int describe_pmem(int fd, dev_t number, struct pool_facts *facts)
+{
+	/* A partition has its disk's queue. */
+	if (!queue_has_dax(number, "queue") && !queue_has_dax(number, "../queue"))
+		return fail(ENOTBLK, "this block device has no DAX; a /dev/pmemN needs `ndctl "
+				     "create-namespace -f -e NAMESPACE -m fsdax -M mem`");
+	facts->kind = FAMFS_POOL_PMEM;
+	return ioctl(fd, BLKGETSIZE64, &facts->size) ? fail_system("can't get the size") : 0;
+}
+
+int device_describe(int fd, const struct stat *st, struct pool_facts *facts)
+{
+	struct statfs under;
+
+	facts->alignment = (uint64_t)sysconf(_SC_PAGESIZE);
+	if (S_ISCHR(st->st_mode))
+		return describe_dax(st->st_rdev, facts);
+	if (S_ISBLK(st->st_mode))
+		return describe_pmem(fd, st->st_rdev, facts);
+	if (fstatfs(fd, &under))
+		return fail_system(NULL);
+	if (under.f_type == HUGETLBFS_MAGIC)
+		facts->alignment = (uint64_t)under.f_bsize;
+	facts->kind = FAMFS_POOL_FILE;
+	facts->size = (uint64_t)st->st_size;
+	return 0;
+}
+
+static void load_module(void)
+{
+	struct kmod_ctx *context = kmod_new(NULL, NULL);
+	struct kmod_module *module;
+
+	if (!context)
+		return;
+	kmod_set_log_priority(context, 0);
+	if (!kmod_module_new_from_name(context, "famfs", &module)) {
+		kmod_module_probe_insert_module(module, KMOD_PROBE_APPLY_BLACKLIST, NULL, NULL,
+						NULL, NULL);
+		kmod_module_unref(module);
+	}
+	kmod_unref(context);
+}
+
+int device_window(int fd)
+{
+	int control = open(FAMFS_CONTROL_PATH, O_RDONLY | O_CLOEXEC), window;
+
+	if (control < 0) {
+		load_module();
+		control = open(FAMFS_CONTROL_PATH, O_RDONLY | O_CLOEXEC);
+	}
+	/* mmap of the block device itself would be page cache, which other hosts don't see. */
+	if (control < 0)
+		return fail(ENOPKG, "a /dev/pmem pool needs the famfs module, which is not loaded; "
+				    "run `modprobe famfs` as root to see why");
+	window = ioctl(control, FAMFS_IOC_WINDOW, fd);
+	if (window < 0 && errno == ENOTTY)
+		window = fail(EPROTO, "the loaded famfs module does not match these tools; install "
+				      "the two from one release");
+	else if (window < 0)
+		window = fail_system("the famfs module can't map the device");
+	close(control);
+	return window;
+}
+
+int device_check_unclaimed(const char *path)
+{
+	struct stat st;
+	int fd;
+
+	if (stat(path, &st) || !S_ISBLK(st.st_mode))
+		return 0;
+	fd = open(path, O_RDONLY | O_EXCL | O_CLOEXEC);
+	if (fd < 0)
+		return errno == EBUSY ? fail(EBUSY, "the device is mounted or in use") : 0;
+	close(fd);
+	return 0;
+}
+
+int device_size_file(const char *path, uint64_t size, bool *created)
+{
+	/* Private, as whoever can read the pool can read every file in it. */
+	int fd = open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600), err = 0;
+
+	*created = fd >= 0;
+	if (fd < 0 && errno == EEXIST)
+		fd = open(path, O_RDWR | O_CLOEXEC);
+	if (fd < 0)
+		return fail_system(NULL);
+	if (ftruncate(fd, (off_t)size))
+		err = errno == EINVAL ? fail(EINVAL, "on hugetlbfs the size is in whole huge pages")
+				      : fail_system("can't set the pool file's size");
+	close(fd);
+	if (err && *created)
+		unlink(path);
+	return err;
+}

@@ -1,0 +1,45 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+/*
+ * The keys of pool_lock(): offsets of one-byte open-file-description locks on
+ * the pool's file or device node, far past the end of any pool.
+ */
+#ifndef FAMFS_LOCKS_H
+#define FAMFS_LOCKS_H
+
+#include <stdint.h>
+
+#define LOCK_KEYS (UINT64_C(1) << 60)
+#define LOCK_KEY_COUNT (UINT64_C(4) << 32)
+
+/* Held while a process of this identity finds or claims the host's slot. */
+static inline uint64_t lock_key_join(uint64_t identity)
+{
+	return LOCK_KEYS + (uint32_t)identity;
+}
+
+/* Held by the one process of the host that may write its lock word. */
+static inline uint64_t lock_key_commit(uint32_t slot)
+{
+	return LOCK_KEYS + (UINT64_C(1) << 32) + slot;
+}
+
+/* An owner, as famfs_owner() gives it, has its slot and seat in the low bits. */
+#define OWNER_PLACE_BITS 20
+#define OWNER_PLACE(owner) ((owner) & ((UINT64_C(1) << OWNER_PLACE_BITS) - 1))
+
+/* Held by the process in the seat. */
+static inline uint64_t lock_key_alive(uint64_t owner)
+{
+	return LOCK_KEYS + (UINT64_C(2) << 32) + OWNER_PLACE(owner);
+}
+
+/*
+ * Held shared by all that can reach memory under the seat's pins: its process, a
+ * mount, a mapping. The seat is cleaned up only when none is left.
+ */
+static inline uint64_t lock_key_reach(uint64_t owner)
+{
+	return LOCK_KEYS + (UINT64_C(3) << 32) + OWNER_PLACE(owner);
+}
+
+#endif
