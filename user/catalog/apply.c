@@ -95,7 +95,7 @@ static int apply_link(struct catalog *catalog, struct node *node, const struct r
 	    node_contains(node, dir) || catalog_lookup(catalog, dir, r->tail, r->tail_length))
 		return contradiction(r);
 	take_name_away(catalog, node, stamp);
-	err = node_rename(node, r->tail, r->tail_length);
+	err = node_set_name(node, r->tail, r->tail_length);
 	if (err)
 		node_retire(catalog, node, stamp->position);
 	else
@@ -130,8 +130,8 @@ static int apply_exchange(struct catalog *catalog, struct node *a, const struct 
 	node_count(catalog, b, -1);
 	take_name_away(catalog, a, stamp);
 	take_name_away(catalog, b, stamp);
-	err = node_rename(a, node_name(b), b->name_length)
-		      ?: node_rename(b, a_name, strlen(a_name));
+	err = node_set_name(a, node_name(b), b->name_length)
+		      ?: node_set_name(b, a_name, strlen(a_name));
 	give_name(catalog, a, b_dir, stamp);
 	give_name(catalog, b, a_dir, stamp);
 	node_count(catalog, b, 1);

@@ -9,7 +9,7 @@
 
 struct node *node_new(famfs_id id, const char *name, size_t length);
 void node_delete(struct node *node);
-int node_rename(struct node *node, const char *name, size_t length);
+int node_set_name(struct node *node, const char *name, size_t length);
 struct extra *node_extra(struct node *node);
 /* Out of its directory or list, and into one. */
 void node_detach(struct catalog *catalog, struct node *node);

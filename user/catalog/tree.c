@@ -60,7 +60,7 @@ void node_delete(struct node *node)
 	free(node);
 }
 
-int node_rename(struct node *node, const char *name, size_t length)
+int node_set_name(struct node *node, const char *name, size_t length)
 {
 	char *far;
 

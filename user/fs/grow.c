@@ -67,6 +67,21 @@ static void start_growing(struct open_node *n, uint64_t since)
 	n->growing = true;
 }
 
+/* Only now that it is zeroed may watchers be shown the space. */
+static void set_room(struct open_node *n, uint64_t room)
+{
+	struct famfs *fs = n->fs;
+	const struct node *node;
+
+	pthread_mutex_lock(&fs->mutex);
+	STORE(n->room, room);
+	node = catalog_find(fs->catalog, n->id);
+	if (node)
+		watches_add(fs, &(struct catalog_event){
+					.kind = FAMFS_CHANGED, .node = node, .own = true });
+	fs_leave(fs);
+}
+
 /* The first step is exact, as most files are written at once. Then it doubles. */
 static uint64_t step_to(const struct txn *txn, uint64_t length, uint64_t needed)
 {
@@ -128,7 +143,7 @@ int grow(struct open_node *n, uint64_t end, bool append, bool in_steps)
 	if (err)
 		return err;
 	n->has_grown = true;
-	STORE(n->room, length);
+	set_room(n, length);
 	return 0;
 }
 
@@ -180,7 +195,7 @@ static int shrink(struct open_node *n, uint64_t size)
 	/* The tail of the last page, which a mapping shows. */
 	err = err ?: data_zero(n, size, end);
 	if (!err)
-		STORE(n->room, end);
+		set_room(n, end);
 	return err;
 }
 
@@ -200,6 +215,8 @@ int famfs_truncate(struct famfs_file *file, uint64_t size)
 		if (!err && size < LOAD(n->size)) {
 			err = shrink(n, size);
 		} else if (!err) {
+			/* A mapping may have stored past the old end. */
+			err = data_zero(n, LOAD(n->size), round_up(LOAD(n->size), PAGE));
 			STORE(n->size, size);
 			STORE(n->mtime, machine_time());
 			STORE(n->dirty, true);

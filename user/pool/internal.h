@@ -13,7 +13,7 @@ struct pool {
 	struct pool_view whole;
 	int fd;	    /* POOL_PROCESS; never mapped, so that it ends with the process */
 	int anchor; /* POOL_ANCHOR */
-	int window; /* on /dev/pmem, what is mapped in the anchor's place; else -1 */
+	int window; /* from the module, mapped in the device's place; or negative */
 	bool coherent;
 	bool flush_streams;
 	bool inherited;

@@ -5,6 +5,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "famfs_kernel.h"
 #include "pool/internal.h"
 
 /* A child that kept the descriptors would keep its parent's locks after the parent's death. */
@@ -127,8 +128,12 @@ static int map_whole(struct pool *pool, int flags)
 	fd = open(pool->path, flags);
 	if (fd < 0)
 		return fail_system(NULL);
-	if (pool->facts.kind == FAMFS_POOL_PMEM)
+	/* A /dev/dax can do without, but a window maps it by the page, and confines poison. */
+	if (pool->facts.kind == FAMFS_POOL_PMEM ||
+	    (pool->facts.kind == FAMFS_POOL_DAX && !access(FAMFS_CONTROL_PATH, R_OK)))
 		pool->window = device_window(fd);
+	if (pool->window >= 0)
+		pool->facts.alignment = (uint64_t)sysconf(_SC_PAGESIZE);
 	if (pool->facts.kind == FAMFS_POOL_PMEM && pool->window < 0)
 		err = pool->window;
 	else
