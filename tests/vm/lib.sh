@@ -72,9 +72,9 @@ mount_pool() {
 	famfs mount --nofuse "$@" "$POOL" /mnt >/dev/null
 }
 
-# Host 0 formats, with these options, and both mount for writing.
+# Host 0 formats, and both mount for writing.
 fresh_pool() {
-	if turn 0; then famfs mkfs -f "$@" "$POOL" >/dev/null; fi
+	if turn 0; then famfs mkfs -f "$POOL" >/dev/null; fi
 	turn
 	mount_pool -o rw
 	turn
