@@ -59,6 +59,12 @@ static int give_pins(struct server *server, const struct caller *caller, struct 
 
 static int give_mount(struct server *server, struct call *call)
 {
+	struct stat pool;
+
+	if (!fstat(famfs_anchor(server->fs), &pool)) {
+		call->mount.pool_device = pool.st_dev;
+		call->mount.pool_inode = pool.st_ino;
+	}
 	memcpy(call->mount.host, server->options.host, strlen(server->options.host));
 	call->mount.server_pid = getpid();
 	return famfs_info(server->fs, &call->mount.info);

@@ -32,6 +32,7 @@ enum call_op {
 struct call_mount {
 	struct famfs_info info;
 	char host[MOUNT_HOST_SIZE]; /* as in mount_options */
+	uint64_t pool_device, pool_inode; /* of the file or node that the server has open */
 	uint32_t server_pid;
 };
 

@@ -236,8 +236,8 @@ static void do_ioctl(fuse_req_t req, fuse_ino_t id, unsigned int command, void *
 	if (call.version == CALL_VERSION && call.op == CALL_DIRECT && !(flags & FUSE_IOCTL_DIR)) {
 		call.error = direct_call(&mount->direct, &opened->direct, opened->file,
 					 opened->writable, &call.direct);
-		/* From now on read() must ask for the attributes each time. */
-		if (call.direct.first_writer)
+		/* What the kernel has cached is from before the direct stores. */
+		if (call.direct.first_writer || call.direct.flags & DIRECT_PAGE_CACHE)
 			forget_node(mount, id);
 	} else {
 		handle_call(mount->server, id, &caller, &call);

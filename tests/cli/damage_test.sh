@@ -1,0 +1,31 @@
+#!/bin/bash
+# SPDX-License-Identifier: LGPL-2.1-or-later
+# What fsck and scrub print and return for a damaged pool.
+. "$(dirname "$0")/lib.sh"
+
+scribble() { # OFFSET
+	printf 'XXXXXXXX' | dd of=pool bs=1 seek="$1" conv=notrunc status=none
+}
+
+new_pool 64M
+head -c 5M /dev/zero >data
+famfs cp data pool:/a-name-to-find
+exits 0 '1 files .* checked, 0 damaged' famfs scrub pool
+
+scribble "$(grep -abo a-name-to-find pool | sed -n '1s/:.*//p')"
+famfs cat pool:/a-name-to-find | cmp - data
+exits 4 'damaged' famfs fsck pool
+exits 4 'damaged' fsck.famfs -a pool
+exits 1 'repaired' famfs fsck --repair pool
+exits 0 clean famfs fsck pool
+
+scribble 16
+exits 4 '"clean": false' famfs fsck --json pool
+exits 1 'superblock' fsck.famfs -y pool
+clean
+
+scribble $(($(famfs getmap --json pool:/a-name-to-find | jq '.[0].extents[0].offset') + 100))
+exits 4 'damaged: /a-name-to-find: .*offset 0 of the file' famfs scrub pool
+
+truncate -s 40M pool
+exits 1 'short|smaller|size' famfs ls pool:/

@@ -1,0 +1,149 @@
+// SPDX-License-Identifier: LGPL-2.1-or-later
+/*
+ * The calls that change what a descriptor means. Each only makes the table forget
+ * it, to be examined at its next use: so dup, fork, exec and passing need no more.
+ * Forgetting comes last, as another thread may examine the descriptor meanwhile.
+ */
+#undef _FORTIFY_SOURCE
+#include "preload/preload.h"
+
+#include <fcntl.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+static int forgotten(int fd)
+{
+	if (fd >= 0)
+		files_forget(fd, fd);
+	return fd;
+}
+
+/* Before too: once it is closed, another thread's open can take the number at once. */
+#define CLOSING(first, last, call)                                                                 \
+	({                                                                                         \
+		files_forget(first, last);                                                         \
+		const __auto_type result = call;                                                   \
+		files_forget(first, last);                                                         \
+		result;                                                                            \
+	})
+
+EXPORT int close(int fd)
+{
+	return CLOSING(fd, fd, NEXT(close)(fd));
+}
+
+EXPORT int close_range(unsigned int first, unsigned int last, int flags)
+{
+	return CLOSING(first, last, NEXT(close_range)(first, last, flags));
+}
+
+EXPORT void closefrom(int first)
+{
+	CLOSING(first < 0 ? 0 : first, UINT32_MAX, (NEXT(closefrom)(first), 0));
+}
+
+EXPORT int dup2(int fd, int to)
+{
+	return CLOSING(to, to, NEXT(dup2)(fd, to));
+}
+
+EXPORT int dup3(int fd, int to, int flags)
+{
+	return CLOSING(to, to, NEXT(dup3)(fd, to, flags));
+}
+
+EXPORT int dup(int fd)
+{
+	return forgotten(NEXT(dup)(fd));
+}
+
+/* Not by fileno(), which sets errno for a stream in memory. */
+EXPORT int fclose(FILE *stream)
+{
+	const int fd = stream->_fileno;
+
+	return CLOSING(fd, fd, NEXT(fclose)(stream));
+}
+
+EXPORT FILE *freopen(const char *path, const char *mode, FILE *stream)
+{
+	const int fd = stream->_fileno;
+
+	return CLOSING(fd, fd, NEXT(freopen)(path, mode, stream));
+}
+
+/* It may set O_APPEND. */
+EXPORT FILE *fdopen(int fd, const char *mode)
+{
+	return CLOSING(fd, fd, NEXT(fdopen)(fd, mode));
+}
+
+/* It replaces the standard descriptors. */
+EXPORT int daemon(int no_chdir, int no_close)
+{
+	return CLOSING(0, 2, NEXT(daemon)(no_chdir, no_close));
+}
+
+EXPORT int fcntl(int fd, int command, ...)
+{
+	va_list args;
+	void *argument;
+	int result;
+
+	va_start(args, command);
+	argument = va_arg(args, void *);
+	va_end(args);
+	result = NEXT(fcntl)(fd, command, argument);
+	if (command == F_DUPFD || command == F_DUPFD_CLOEXEC)
+		forgotten(result);
+	else if (command == F_SETFL && file_of(fd))
+		files_forget(0, UINT32_MAX); /* its duplicates change with it */
+	return result;
+}
+
+/* Event loops such as libuv close this way. */
+EXPORT long syscall(long number, ...)
+{
+	va_list args;
+	long a[6];
+
+	va_start(args, number);
+	for (size_t i = 0; i < 6; i++)
+		a[i] = va_arg(args, long);
+	va_end(args);
+	if (number == SYS_close || number == SYS_close_range)
+		return CLOSING(a[0], a[number != SYS_close],
+			       NEXT(syscall)(number, a[0], a[1], a[2]));
+	if (number == SYS_dup3)
+		return CLOSING(a[1], a[1], NEXT(syscall)(number, a[0], a[1], a[2]));
+	return NEXT(syscall)(number, a[0], a[1], a[2], a[3], a[4], a[5]);
+}
+
+/* Opening forgets too, for the sake of closes that pass unseen inside the C library. */
+#define MODE_AFTER(flags)                                                                          \
+	({                                                                                         \
+		mode_t mode = 0;                                                                   \
+		va_list args;                                                                      \
+		va_start(args, flags);                                                             \
+		if (flags & O_CREAT || (flags & O_TMPFILE) == O_TMPFILE)                           \
+			mode = va_arg(args, mode_t);                                               \
+		va_end(args);                                                                      \
+		mode;                                                                              \
+	})
+
+EXPORT int open(const char *path, int flags, ...)
+{
+	return forgotten(NEXT(open)(path, flags, MODE_AFTER(flags)));
+}
+
+EXPORT int openat(int dir, const char *path, int flags, ...)
+{
+	return forgotten(NEXT(openat)(dir, path, flags, MODE_AFTER(flags)));
+}
+
+ALIAS(freopen64, freopen);
+ALIAS(fcntl64, fcntl);
+ALIAS(open64, open);
+ALIAS(openat64, openat);

@@ -1,0 +1,176 @@
+// SPDX-License-Identifier: LGPL-2.1-or-later
+/* Which devices are famfs FUSE mounts, and this process's window on each one's pool. */
+#include "preload/preload.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/shm.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+#include <unistd.h>
+
+#define DEVICES_MAX 64
+#define HUGE_PAGE (UINT64_C(2) << 20)
+
+/* All under the lock. */
+static struct mount *mounts;
+static dev_t foreign[DEVICES_MAX];
+static size_t foreign_count;
+
+int call_server(int fd, enum call_op op, struct call *call)
+{
+	call->version = CALL_VERSION;
+	call->op = op;
+	return ioctl(fd, FAMFS_IOC_CALL, call) ? -errno : call->error;
+}
+
+/* A server is believed about its pool, so it has to be root's or this user's. */
+static bool is_trusted(const char *line, dev_t device)
+{
+	const char *type = strstr(line, " - fuse.famfs "), *owner = NULL;
+	char numbers[32];
+	const int length =
+		snprintf(numbers, sizeof(numbers), " %u:%u ", major(device), minor(device));
+	const char *second = strchr(line, ' '), *third = second ? strchr(second + 1, ' ') : NULL;
+	uint64_t uid;
+
+	if (type && third && !strncmp(third, numbers, length))
+		owner = strstr(strrchr(type, ' '), ",user_id=");
+	if (!owner)
+		return false;
+	uid = strtoull(owner + strlen(",user_id="), NULL, 10);
+	return !uid || uid == geteuid();
+}
+
+/* Not by libmount or stdio, which would call malloc(). */
+static bool is_in_mount_table(dev_t device)
+{
+	static char text[4 * PATH_MAX];
+	const int fd = NEXT(open)("/proc/self/mountinfo", O_RDONLY | O_CLOEXEC);
+	bool found = false;
+	size_t kept = 0;
+	ssize_t got;
+
+	while (!found && (got = NEXT(read)(fd, text + kept, sizeof(text) - 1 - kept)) > 0) {
+		char *line = text, *end;
+
+		text[kept + got] = '\0';
+		for (; !found && (end = strchr(line, '\n')); line = end + 1) {
+			*end = '\0';
+			found = is_trusted(line, device);
+		}
+		kept = strlen(line) < sizeof(text) - 1 ? strlen(line) : 0;
+		memmove(text, line, kept);
+	}
+	NEXT(close)(fd);
+	return found;
+}
+
+bool is_famfs_device(dev_t device)
+{
+	if (major(device))
+		return false;
+	for (const struct mount *mount = mounts; mount; mount = mount->next)
+		if (mount->device == device)
+			return true;
+	for (size_t i = 0; i < foreign_count && i < DEVICES_MAX; i++)
+		if (foreign[i] == device)
+			return false;
+	if (is_in_mount_table(device))
+		return true;
+	foreign[foreign_count++ % DEVICES_MAX] = device;
+	return false;
+}
+
+int open_pool(const struct mount *mount, bool write)
+{
+	struct flock reach = { .l_type = F_RDLCK, .l_start = mount->reach_key, .l_len = 1 };
+	const int fd = NEXT(open)(mount->pool, (write ? O_RDWR : O_RDONLY) | O_CLOEXEC);
+	struct stat st;
+
+	if (fd < 0)
+		return -1;
+	if (!fstat(fd, &st) && st.st_dev == mount->pool_device && st.st_ino == mount->pool_inode &&
+	    !NEXT(fcntl)(fd, F_OFD_SETLK, &reach))
+		return fd;
+	NEXT(close)(fd);
+	return -1;
+}
+
+/* On a boundary of huge pages, so that the pool's can be used. */
+static char *map_window(const struct mount *mount, int fd)
+{
+	const uint64_t alignment = mount->alignment > HUGE_PAGE ? mount->alignment : HUGE_PAGE;
+	const size_t length = mount->pool_size + alignment;
+	char *room = NEXT(mmap)(NULL, length, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0),
+	     *window;
+
+	if (room == MAP_FAILED)
+		return NULL;
+	window = NEXT(mmap)(room + -(uintptr_t)room % alignment, mount->pool_size,
+			    PROT_READ | (mount->writable ? PROT_WRITE : 0), MAP_SHARED | MAP_FIXED,
+			    fd, 0);
+	if (window == MAP_FAILED) {
+		NEXT(munmap)(room, length);
+		return NULL;
+	}
+	/* It holds everybody's files, and may be terabytes long. */
+	madvise(window, mount->pool_size, MADV_DONTDUMP);
+	return window;
+}
+
+/* Returns NULL, or why the kernel has to serve this mount. */
+static const char *connect_to(struct mount *mount, int fd, const struct call_direct *reply)
+{
+	const struct direct_shared *shared = shmat(reply->segment, NULL, SHM_RDONLY);
+	static struct call call;
+	int pool;
+
+	if ((intptr_t)shared == -1 || shared->token != reply->token)
+		return "the mount's server is in another IPC namespace";
+	mount->shared = shared;
+	if (!is_in_mount_table(mount->device) || call_server(fd, CALL_POOL, &call))
+		return "the mount's server does not name its pool";
+	memcpy(mount->pool, call.text, sizeof(mount->pool) - 1);
+	if (call_server(fd, CALL_MOUNT, &call))
+		return "the mount's server does not describe its pool";
+	mount->reach_key = reply->reach_key;
+	mount->kind = call.mount.info.kind;
+	mount->alignment = call.mount.info.alignment;
+	mount->pool_size = call.mount.info.pool_size;
+	mount->pool_device = call.mount.pool_device;
+	mount->pool_inode = call.mount.pool_inode;
+	if (mount->kind == FAMFS_POOL_PMEM)
+		return "a pmem device can be mapped directly only through the kernel module";
+
+	pool = open_pool(mount, true);
+	mount->writable = pool >= 0;
+	if (pool < 0)
+		pool = open_pool(mount, false);
+	if (pool < 0)
+		return "no access to the pool";
+	mount->window = map_window(mount, pool);
+	NEXT(close)(pool);
+	return mount->window ? NULL : "the pool cannot be mapped";
+}
+
+const struct mount *mount_of(int fd, dev_t device, const struct call_direct *reply)
+{
+	struct mount *mount = mounts;
+
+	while (mount && (mount->token != reply->token || mount->device != device))
+		mount = mount->next;
+	if (mount || !(mount = preload_alloc(sizeof(*mount))))
+		return mount;
+	mount->device = device;
+	mount->token = reply->token;
+	mount->refusal = connect_to(mount, fd, reply);
+	mount->next = mounts;
+	mounts = mount;
+	return mount;
+}
