@@ -81,7 +81,15 @@ PROGRAMS := $(B)/famfs $(ALIASES)
 
 all: $(PROGRAMS) $(B)/libfamfs.a $(B)/libfamfs.so $(B)/famfs.pc
 
+# One object, so that the library's inner names can be hidden from a program that links it.
 $(B)/libfamfs.a: $(call objects,$(LIB_SRC))
+	$(call say,AR)
+	$(Q)$(CC) -r -nostdlib -o $(B)/obj/libfamfs.o $^
+	$(Q)$(shell $(CC) -print-prog-name=objcopy) -w -G 'famfs_*' $(B)/obj/libfamfs.o
+	$(Q)rm -f $@ && $(AR) qcs $@ $(B)/obj/libfamfs.o
+
+# For tests, which reach inside.
+$(B)/libfamfs-internal.a: $(call objects,$(LIB_SRC))
 	$(call say,AR)
 	$(Q)rm -f $@ && $(AR) qcs $@ $^
 
@@ -112,7 +120,7 @@ $(ALIASES): $(B)/famfs
 UNIT_SRC := $(wildcard tests/unit/*_test.c)
 UNIT_TESTS := $(UNIT_SRC:%.c=$(B)/%)
 $(UNIT_TESTS): private LDLIBS += $(shell $(PKG_CONFIG) --silence-errors --libs cmocka)
-$(UNIT_TESTS): $(B)/%: $(B)/obj/%.o $(B)/libfamfs.a \
+$(UNIT_TESTS): $(B)/%: $(B)/obj/%.o $(B)/libfamfs-internal.a \
 		$(call objects,$(filter-out $(UNIT_SRC),$(wildcard tests/unit/*.c)))
 	$(LINK)
 

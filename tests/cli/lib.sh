@@ -101,7 +101,7 @@ df_is() { # KEY VALUE [POOL|DIR]
 }
 
 clean() {
-	famfs fsck "${1:-pool}" >fsck.out || fail "fsck: $(cat fsck.out)"
+	famfs fsck pool >fsck.out || fail "fsck: $(cat fsck.out)"
 }
 
 # Names, types, modes, mtimes, sizes and targets, for comparing trees.

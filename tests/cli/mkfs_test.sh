@@ -33,7 +33,7 @@ exits 1 'directory|not a' famfs mkfs "$T"
 mke2fs -q -t ext4 ext4 40M
 refused 'ext4' ext4 famfs mkfs ext4
 famfs mkfs -q -f ext4
-clean ext4
+famfs fsck ext4 >/dev/null
 
 truncate -s 32M zeros upstream
 head -c 32M /dev/urandom >garbage

@@ -31,7 +31,7 @@ exits 1 'already' famfs mount pool a/
 exits 0 'read-only, through FUSE' on b famfs mount -f pool "$T/b"
 same "$(cat a/file b/file)" $'hello\nhello'
 exits 0 'nosuid,nodev' findmnt -no OPTIONS a
-same "$(stat -f -c '%a * %S' b | xargs -I{} bash -c 'echo $(({}))')" "$(df_of free b)"
+same $(($(stat -f -c '%a * %S' b))) "$(df_of free b)"
 for command in 'touch b/new' 'famfs mkdir b/d' 'famfs rm b/file' 'famfs cp zeros b/' \
 	'famfs creat -s 1 b/new' 'famfs mv b/file b/other'; do
 	read -ra words <<<"$command"

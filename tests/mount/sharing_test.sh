@@ -97,4 +97,4 @@ reads b/log $'first\nsecond\nthird'
 exits 1 'not permitted' ln a/log a/link
 exits 1 'not permitted' mkfifo a/fifo
 exits 1 'not supported' python3 -c 'import os; os.setxattr("a/log", "user.x", b"")'
-clean a
+famfs fsck a >/dev/null
