@@ -25,7 +25,7 @@ head -c 4M /dev/zero >&3
 same "$(state_of b)" joined
 exits 1 'heartbeat|alive' famfs hosts evict pool b
 exits 1 'host' famfs mkfs -f pool
-exits 1 nobody famfs hosts evict pool nobody
+exits 1 'no such host' famfs hosts evict pool nobody
 
 # Stalled, it looks dead. Evicting frees what it held, and it notices when it goes on.
 kill -STOP $copier

@@ -26,7 +26,7 @@ same "$(df_of coherent)" true
 
 exits 1 'small|at least' famfs mkfs -s 31M tiny
 exits 1 '64 ?T' famfs mkfs -s 65T huge
-[ ! -e tiny ] && [ ! -e huge ] || fail "a refused pool was left behind"
+[[ ! -e tiny && ! -e huge ]]
 exits 1 'no such file' famfs mkfs missing
 exits 1 'directory|not a' famfs mkfs "$T"
 

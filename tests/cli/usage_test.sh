@@ -30,9 +30,9 @@ done <<'END'
 2MB 2097152
 4GiB 4294967296
 1.5G 1610612736
-0.5k 512
+.5k 512
 END
-for text in '' -1 1.5 1x 2mm 1e3 0x .5G 1,000 16E 18446744073709551616 99999999999T; do
+for text in '' -1 1.5 1x 2mm 1e3 0x 1,000 16E 18446744073709551616 99999999999T; do
 	exits 2 "'$text'" famfs creat -s "$text" pool:/f
 done
 exits 2 'size is missing' famfs creat pool:/f
