@@ -119,7 +119,6 @@ void famfs_data_replace(struct inode *inode, struct famfs_map *map, u64 lost_fro
 	const u64 count = famfs_chunks_for(has);
 	const u64 zap_from = expire ? 0 : lost_from;
 	const u64 stale_from = min(zap_from, has > had ? had : U64_MAX);
-	struct famfs_chunks stale;
 
 	if (zap_from != U64_MAX)
 		unmap_mapping_range(inode->i_mapping, zap_from, 0, 0);
@@ -131,15 +130,8 @@ void famfs_data_replace(struct inode *inode, struct famfs_map *map, u64 lost_fro
 	if (count > fi->chunks.count)
 		memset(fi->chunks.state + fi->chunks.count, 0, count - fi->chunks.count);
 	WRITE_ONCE(fi->chunks.count, count);
-	stale = chunks_from(fi, stale_from >> FAMFS_CHUNK_SHIFT, U64_MAX);
-	famfs_chunks_expire(&stale);
-}
-
-/* Part of one chunk has been filled. A chunk that is in use is not invalidated again whole. */
-void famfs_data_filled(struct inode *inode, u64 pos, u64 length)
-{
-	if (famfs_chunks_ready(&FAMFS_I(inode)->chunks, pos, length, false))
-		flush_range(inode, pos, length, true);
+	if (stale_from < has)
+		famfs_chunks_expire_range(&fi->chunks, stale_from, has - stale_from);
 }
 
 /*

@@ -309,7 +309,6 @@ int famfs_getattr(famfs_idmap *idmap, const struct path *path, struct kstat *sta
 int famfs_data_reserve(struct inode *inode, u64 bytes);
 void famfs_data_free(struct inode *inode);
 void famfs_data_replace(struct inode *inode, struct famfs_map *map, u64 lost_from, bool expire);
-void famfs_data_filled(struct inode *inode, u64 pos, u64 length);
 s64 famfs_data_use(struct inode *inode, u64 pos, u64 length, bool write, u64 *offset);
 int famfs_data_fetch(struct inode *inode, u64 pos, u64 length);
 bool famfs_data_write_back(struct inode *inode);

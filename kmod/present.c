@@ -66,7 +66,7 @@ int famfs_present_mark(struct famfs_node *node, struct inode *inode, u64 pos, u6
 
 		length = min(end - pos, FAMFS_CHUNK_SIZE - skip);
 		if (inode && famfs_present_run(node, pos) < length)
-			famfs_data_filled(inode, pos, length);
+			famfs_chunks_expire_range(&FAMFS_I(inode)->chunks, pos, length);
 		err = mark_chunk(node->present, pos >> FAMFS_CHUNK_SHIFT, PHYS_PFN(skip),
 				 PHYS_PFN(length));
 		cond_resched();
