@@ -132,6 +132,25 @@ int txn_put_space(struct txn *txn, famfs_id id, const struct request_for_space *
 /* With the mutex: is another owner that has one of the bits alive? Names its host if so. */
 bool rival_lives(struct famfs *fs, const struct node *node, uint32_t bits, struct slot *host);
 
+/* ---- fetch.c and cache.c ---- */
+
+struct fetch {
+	struct open_node *node;
+	uint64_t offset, end;	      /* in whole pages */
+	uint64_t ahead;		      /* how much more is worth having */
+	bool whole;		      /* give the file all its space at once */
+	bool skip_taken;	      /* leave what another is fetching, and don't wait for it */
+	uint64_t fetched, fetched_to; /* on return: what this call took from the origin */
+};
+
+int fetch_range(struct fetch *fetch);
+void origin_of(const struct node *node, struct famfs_origin *origin);
+
+/* ---- scrub.c ---- */
+
+/* With the mutex: -EBADMSG unless the data matches its checksums. */
+int scrub_node(struct famfs *fs, const struct node *node);
+
 /* ---- workers.c ---- */
 
 typedef int job_fn(void *context, uint64_t job);

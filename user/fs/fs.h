@@ -79,6 +79,8 @@ static inline bool fs_has_joined(const struct famfs *fs)
 /* A handle on the pool that has neither joined nor read the log. */
 int fs_new(const char *path, const struct famfs_options *options, struct famfs **fs);
 int fs_join(struct famfs *fs, const struct famfs_options *options);
+/* Closes the handle, and returns `err` with its message intact. */
+int fs_close_failing(struct famfs *fs, int err);
 
 /* ---- mkfs.c ---- */
 
@@ -151,9 +153,6 @@ int metadata_fit(struct txn *txn);
 int metadata_admit(const struct txn *txn, uint64_t bytes, bool use_reserve);
 /* See checkpoint_begin() for `skipped`. The generation gets a quarter of the first `size` bytes. */
 int metadata_checkpoint(struct txn *txn, uint64_t size, uint64_t skipped);
-int metadata_write_catalog(struct log *log, const struct catalog *catalog,
-			   const extent_array *space, uint64_t skipped,
-			   const struct media_frame *stamp);
 
 /* ---- reclaim.c ---- */
 

@@ -112,17 +112,6 @@ static int add_to_checkpoint(void *context, const struct record *record)
 	return record_encode(record, &checkpoint->frame) ?: checkpoint_step(checkpoint);
 }
 
-int metadata_write_catalog(struct log *log, const struct catalog *catalog,
-			   const extent_array *space, uint64_t skipped,
-			   const struct media_frame *stamp)
-{
-	struct checkpoint checkpoint;
-	const int err = checkpoint_begin(&checkpoint, log, space, skipped, stamp);
-
-	return checkpoint_end(&checkpoint,
-			      err ?: catalog_snapshot(catalog, add_to_checkpoint, &checkpoint));
-}
-
 int metadata_checkpoint(struct txn *txn, uint64_t size, uint64_t skipped)
 {
 	struct famfs *fs = txn->fs;
@@ -133,9 +122,13 @@ int metadata_checkpoint(struct txn *txn, uint64_t size, uint64_t skipped)
 	/* Only committed space, which is all that is cleaned up if we are killed. */
 	int err = list_unused(fs, min_u64(txn->metadata_size, metadata_size(fs)), &lacking, &space);
 
-	if (!err && lacking)
-		err = fail(EUCLEAN, "the log takes more than its half of the metadata's space");
-	err = err ?: metadata_write_catalog(&fs->log, fs->catalog, &space, skipped, &stamp);
+	if (!err) {
+		struct checkpoint checkpoint;
+
+		err = checkpoint_begin(&checkpoint, &fs->log, &space, skipped, &stamp);
+		err = err ?: catalog_snapshot(fs->catalog, add_to_checkpoint, &checkpoint);
+		err = checkpoint_end(&checkpoint, err);
+	}
 	array_free(&space);
 	if (!err && !skipped)
 		fs_settle(fs);

@@ -191,14 +191,18 @@ int famfs_open(const char *path, const struct famfs_options *options, struct fam
 	}
 	if (!err && !(options->flags & FAMFS_MANUAL))
 		err = start_follower(fs);
-	if (err) {
-		const struct last_error saved = error_save(err);
-
-		famfs_close(fs);
-		return error_restore(&saved);
-	}
+	if (err)
+		return fs_close_failing(fs, err);
 	*result = fs;
 	return 0;
+}
+
+int fs_close_failing(struct famfs *fs, int err)
+{
+	const struct last_error saved = error_save(err);
+
+	famfs_close(fs);
+	return err ? error_restore(&saved) : 0;
 }
 
 void famfs_close(struct famfs *fs)
@@ -221,7 +225,7 @@ void famfs_close(struct famfs *fs)
 	while (fs->watches)
 		famfs_watch_close(fs->watches);
 	if (fs_has_joined(fs) && !fs->failed && !hosts_beat(&fs->hosts)) {
-		if (fs->has_committed && (fs->catalog->nameless || fs->pending))
+		if (fs->has_committed && !fs->broken && (fs->catalog->nameless || fs->pending))
 			sweep(fs, BRIEF);
 		if (!hosts_check_standing(&fs->hosts))
 			hosts_leave(&fs->hosts, fs->anchor_lent ? ANCHOR_WAIT : 0);

@@ -118,12 +118,17 @@ int hosts_reap(struct hosts *hosts, int (*clean)(void *context, uint64_t place),
 /* Frees our seat, unless something else still reaches memory under it after `patience`. */
 void hosts_leave(struct hosts *hosts, int64_t patience);
 
+/* ---- mend.c ---- */
+
+bool hosts_slot_is_damaged(const struct hosts *hosts, uint32_t index);
+/* Rewrites what can be without the host's help. */
+void hosts_rebuild_slot(struct hosts *hosts, uint32_t index);
+
 /* ---- lock.c: the append lock ---- */
 
 /* One wait for the lock. Zero it, but for `patience`. */
 struct lock_wait {
 	int64_t patience; /* 0: as long as there is hope */
-	uint32_t ignored; /* 1 + a slot that is being rebuilt */
 	int64_t began, stuck_since, beat_seen_at;
 	uint64_t blocker_word, blocker_beat;
 	uint32_t blocker; /* 1 + its slot */

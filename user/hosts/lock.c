@@ -42,16 +42,17 @@ static bool blocks(struct hosts *hosts, struct lock_wait *wait, uint32_t index)
 	const uint64_t word = word_get(hosts->volume, slot_word(hosts, index, SLOT_LOCK));
 	struct slot slot;
 
-	if ((word & LOCK_STATE_MASK) == LOCK_IDLE || index == hosts->slot ||
-	    index + 1 == wait->ignored)
+	if ((word & LOCK_STATE_MASK) == LOCK_IDLE || index == hosts->slot)
 		return false;
 	if (!is_raised(word) &&
 	    (wait->starving || word == __atomic_load_n(&hosts->tired_of, __ATOMIC_RELAXED)))
 		return false;
 	hosts_read_slot(hosts, index, &slot);
-	if (!slot.evicted)
-		note_blocker(wait, index, word);
-	return !slot.evicted;
+	/* A host counts a seat before it raises its word, so with none a bad word is just that. */
+	if (slot.evicted || (word == WORD_BAD && !slot.seats_used))
+		return false;
+	note_blocker(wait, index, word);
+	return true;
 }
 
 /* One fence for all the words, so that the reads from memory overlap. */
@@ -141,8 +142,9 @@ static int give_up(const struct hosts *hosts, const struct lock_wait *wait, bool
 	hosts_read_slot(hosts, wait->blocker - 1, &slot);
 	if (slot.lock == WORD_BAD)
 		return fail(ETIMEDOUT,
-			    "the lock word of host %s is damaged; run `famfs fsck --repair %s`",
-			    slot.name, path);
+			    "the slot of host %s is damaged; run `famfs fsck --repair %s`, or if "
+			    "that host is dead, `famfs hosts evict %s '%s'`",
+			    slot.name, path, path, slot.name);
 	if (beating)
 		return fail(ETIMEDOUT,
 			    "host %s holds the append lock, and does not go on; is a "

@@ -85,7 +85,7 @@ int checkpoint_begin(struct checkpoint *c, struct log *log, const extent_array *
 	*c = (struct checkpoint){ .log = log };
 	for (size_t i = 0; i < space->count; i++)
 		half += space->at[i].length;
-	half /= COPIES;
+	half = round_down(half / COPIES, PAGE);
 	for (uint32_t copy = 0; copy < COPIES && !err; copy++) {
 		extent_array part = { 0 };
 
