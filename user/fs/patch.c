@@ -198,13 +198,16 @@ static int clear_name(struct patcher *p, const struct record *r)
 static int report_lost_name(const struct patcher *p, const struct record *r)
 {
 	const struct node *dir = catalog_find(p->catalog, r->dir);
-	char *base = dir && node_is_named(dir) ? node_path(dir) : strdup("?"), *path;
+	char *base = dir && node_is_named(dir) ? node_path(dir) : strdup("?");
+	const size_t size = base ? strlen(base) + r->tail_length + 2 : 0;
+	char *path = base ? malloc(size) : NULL;
 
-	if (!base || asprintf(&path, "%s/%.*s", base[1] || base[0] != '/' ? base : "",
-			      (int)r->tail_length, (const char *)r->tail) < 0) {
+	if (!path) {
 		free(base);
 		return refuse(ENOMEM);
 	}
+	snprintf(path, size, "%s/%.*s", strcmp(base, "/") ? base : "", (int)r->tail_length,
+		 (const char *)r->tail);
 	report(p->to, (struct famfs_finding){ .kind = FAMFS_LOST,
 					      .what = "the record of where its data lies was lost",
 					      .path = path });
