@@ -28,10 +28,13 @@ static int make(struct module *module, struct famfs_ioc_serve *serve, uint32_t t
 	if (err)
 		return err;
 	serve->value = st.id;
-	if (file)
-		err = module_created(module, file);
-	if (!err && file && is_draft_name(node.name))
-		err = module_name_draft(module, st.id, node.dir, node.name);
+	if (!file)
+		return 0;
+	err = module_created(module, file);
+	/* A draft's space is zeroed at its first use, which must not come after the kernel's. */
+	if (!err && is_draft_name(node.name))
+		err = famfs_file_wrote(file, st.size, st.mtime)
+			      ?: module_name_draft(module, st.id, node.dir, node.name);
 	if (err)
 		module_undo_create(module, st.id);
 	return err;

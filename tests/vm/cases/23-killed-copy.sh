@@ -16,6 +16,11 @@ leave_pool
 
 fresh_pool
 if turn 0; then
+	# Not even a draft, before it has been written or named.
+	exec {draft}<>/mnt/$'\001famfs-draft\001'@$((128 * MIB)),0,0,0
+	same "$(stat -Lc %s "/dev/fd/$draft") $(use sum "/dev/fd/$draft")" "$((128 * MIB)) 0000000000000000"
+	exec {draft}>&-
+	eventually nothing_pinned
 	famfs creat -s 128M /mnt/new
 	head -c 100 /dev/zero >/mnt/short
 	truncate -s 3M /mnt/short

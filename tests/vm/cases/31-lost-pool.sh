@@ -21,7 +21,7 @@ for loss in eviction reformat; do
 		if [[ $loss == eviction ]]; then
 			refused heartbeat famfs hosts evict "$POOL" "$(told name)"
 		else
-			refused 'live|joined|in use' famfs mkfs -f "$POOL"
+			refused 'is using the pool' famfs mkfs -f "$POOL"
 		fi
 	fi
 	if turn 1; then kill -STOP "$(server)"; fi
