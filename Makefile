@@ -75,7 +75,7 @@ $(B)/obj/checked:
 # ---- The library and the programs ----
 
 LIB_SRC := $(wildcard $(patsubst %,user/%/*.c,base pool format hosts log catalog fs))
-CLI_SRC := $(wildcard cli/*.c user/mount/*.c)
+CLI_SRC := $(wildcard cli/*.c user/mount/*.c user/queue/*.c)
 ALIASES := $(B)/mkfs.famfs $(B)/fsck.famfs $(B)/mount.famfs
 PROGRAMS := $(B)/famfs $(ALIASES)
 

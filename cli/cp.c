@@ -234,7 +234,6 @@ static bool is_in_famfs(const struct place *place)
 static int place_dest(struct cp *cp, const struct place *dest, const char *name,
 		      const struct famfs_stat *st, struct place *to)
 {
-	struct dir inside;
 	int err;
 
 	*to = (struct place){ .name = must(strdup(dest->name ?: name)) };
@@ -252,11 +251,8 @@ static int place_dest(struct cp *cp, const struct place *dest, const char *name,
 				       "an earlier source has just been copied to this name");
 		}
 	}
-	/* A mount's root has to be entered to be seen as famfs. */
-	if (!err && mount_is_at(to) && !(err = dir_open(&to->dir, to->name, &inside))) {
-		place_close(to);
-		*to = (struct place){ .dir = inside, .name = must(strdup(".")) };
-	}
+	if (!err)
+		err = place_enter_mount(to);
 	return err || !dir_is_famfs(&to->dir) ? err : dir_for_changes(&to->dir);
 }
 

@@ -10,10 +10,11 @@
 #include "progress.h"
 
 static const struct verb *const verbs[] = {
-	&verb_mkfs, &verb_mount,   &verb_umount, &verb_creat,	&verb_mkdir,  &verb_cp,
-	&verb_mv,   &verb_rm,	   &verb_cat,	 &verb_ls,	&verb_df,     &verb_getmap,
-	&verb_log,  &verb_logplay, &verb_flush,	 &verb_hosts,	&verb_fsck,   &verb_scrub,
-	&verb_run,  &verb_verify,  &verb_check,	 &verb_chkread, &verb_mkmeta, NULL,
+	&verb_mkfs,   &verb_mount,   &verb_umount, &verb_creat,	 &verb_mkdir, &verb_cp,
+	&verb_mv,     &verb_rm,	     &verb_cat,	   &verb_ls,	 &verb_df,    &verb_getmap,
+	&verb_log,    &verb_logplay, &verb_flush,  &verb_hosts,	 &verb_fsck,  &verb_scrub,
+	&verb_doctor, &verb_cache,   &verb_run,	   &verb_verify, &verb_check, &verb_chkread,
+	&verb_pcq,    &verb_mkmeta,  NULL,
 };
 
 static int help(FILE *stream, int status)

@@ -147,6 +147,25 @@ int place_open_dest(const char *text, int sources, struct place *place)
 	return !err || sources > 1 ? err : place_open(text, place);
 }
 
+int place_enter_mount(struct place *place)
+{
+	struct dir inside;
+	int err;
+
+	if (!mount_is_at(place))
+		return 0;
+	err = dir_open(&place->dir, place->name, &inside);
+	place_close(place);
+	if (!err)
+		*place = (struct place){ .dir = inside, .name = must(strdup(".")) };
+	return err;
+}
+
+int place_open_name(const char *text, struct place *place)
+{
+	return place_open(text, place) ?: place_enter_mount(place);
+}
+
 bool mount_is_at(const struct place *place)
 {
 	struct stat parent, st;
@@ -192,9 +211,8 @@ bool dir_is_famfs(const struct dir *dir)
 	return dir->fs || mount_of_fd(dir->fd);
 }
 
-int dir_for_changes(struct dir *dir)
+int dir_to_library(struct dir *dir)
 {
-	struct statvfs mount;
 	struct famfs *fs;
 	struct stat st;
 
@@ -204,16 +222,26 @@ int dir_for_changes(struct dir *dir)
 		return system_error();
 	if (!mount_of_device(st.st_dev))
 		return not_in_a_mount();
-	if (fstatvfs(dir->fd, &mount))
-		return system_error();
-	if (mount.f_flag & ST_RDONLY)
-		return because(-EROFS, "Read-only file system; mount it with -o rw to write here");
 	fs = pool_behind(dir->fd);
 	if (fs) {
 		close(dir->fd);
 		*dir = (struct dir){ .fs = fs, .id = st.st_ino, .fd = -1 };
 	}
 	return 0;
+}
+
+int dir_for_changes(struct dir *dir)
+{
+	struct statvfs mount;
+
+	if (!dir->fs && dir_is_famfs(dir)) {
+		if (fstatvfs(dir->fd, &mount))
+			return system_error();
+		if (mount.f_flag & ST_RDONLY)
+			return because(-EROFS,
+				       "Read-only file system; mount it with -o rw to write here");
+	}
+	return dir_to_library(dir);
 }
 
 uint64_t dir_volume(const struct dir *dir)

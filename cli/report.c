@@ -63,10 +63,10 @@ char *join_path(const char *dir, const char *name)
 int complain(const char *what, const char *format, ...)
 {
 	va_list args;
-	char *why;
+	char *text;
 
 	va_start(args, format);
-	why = text_from(format, args);
+	text = text_from(format, args);
 	va_end(args);
 
 	fflush(stdout);
@@ -74,14 +74,14 @@ int complain(const char *what, const char *format, ...)
 	progress_clear();
 	fprintf(stderr, "famfs%s%s: ", verb_name ? " " : "", verb_name ?: "");
 	/* The library's causes may name the thing already. */
-	if (what && (strncmp(why, what, strlen(what)) || why[strlen(what)] != ':')) {
+	if (what && (strncmp(text, what, strlen(what)) || text[strlen(what)] != ':')) {
 		print_escaped(stderr, *what ? what : "''");
 		fputs(": ", stderr);
 	}
-	print_escaped(stderr, why);
+	print_escaped(stderr, text);
 	fputc('\n', stderr);
 	funlockfile(stderr);
-	free(why);
+	free(text);
 	return EXIT_FAILURE;
 }
 
@@ -104,6 +104,9 @@ int system_error(void)
 	case -ENOTCONN:
 		because(error, "the mount's server has died; run 'famfs logplay' on the mount");
 		break;
+	case -ENODEV:
+		because(error, "%m; if the pool was reformatted or this host evicted, mount again");
+		break;
 	case -ETIMEDOUT:
 		because(error, "%m; 'famfs hosts' shows if a dead host holds the append lock");
 		break;
@@ -113,12 +116,17 @@ int system_error(void)
 	return error;
 }
 
-int fail(const char *what, int error)
+const char *why(int error)
 {
 	const bool ours = cause.error == error;
 
 	cause.error = 0;
-	return complain(what, "%s", ours ? cause.text : famfs_strerror(error));
+	return ours ? cause.text : famfs_strerror(error);
+}
+
+int fail(const char *what, int error)
+{
+	return complain(what, "%s", why(error));
 }
 
 bool is_fatal(int error)

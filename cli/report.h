@@ -14,6 +14,8 @@ void report_as(const char *verb);
 int complain(const char *what, const char *format, ...) __attribute__((format(printf, 2, 3)));
 /* The same, with the cause of `error`: from because(), or else from the library. */
 int fail(const char *what, int error);
+/* That cause alone. */
+const char *why(int error);
 /* Records the cause of a failure for this thread, and returns `error`, a negative errno. */
 int because(int error, const char *format, ...) __attribute__((format(printf, 2, 3)));
 /* because() for errno. */

@@ -37,6 +37,9 @@ int place_find(const char *text, struct place *place, struct famfs_stat *st);
  * place is inside it and has no name; with several sources it has to be.
  */
 int place_open_dest(const char *text, int sources, struct place *place);
+/* The same for -T, where the operand is the new name itself. A mount's root is entered. */
+int place_open_name(const char *text, struct place *place);
+int place_enter_mount(struct place *place);
 /* Is the place's name the root of a famfs mount? */
 bool mount_is_at(const struct place *place);
 bool is_dots(const char *name);
@@ -50,6 +53,8 @@ bool dir_is_famfs(const struct dir *dir);
  * mount, and leaves the mount for the library where this user may.
  */
 int dir_for_changes(struct dir *dir);
+/* Only the last of those. */
+int dir_to_library(struct dir *dir);
 /* Tells file systems apart. A pool and its mounts give the same value. */
 uint64_t dir_volume(const struct dir *dir);
 

@@ -11,9 +11,9 @@
 #include "args.h"
 #include "report.h"
 
-extern const struct verb verb_cat, verb_check, verb_chkread, verb_cp, verb_creat, verb_df,
-	verb_flush, verb_fsck, verb_getmap, verb_hosts, verb_log, verb_logplay, verb_ls, verb_mkdir,
-	verb_mkfs, verb_mkmeta, verb_mount, verb_mv, verb_rm, verb_run, verb_scrub, verb_umount,
-	verb_verify;
+extern const struct verb verb_cache, verb_cat, verb_doctor, verb_pcq, verb_check, verb_chkread,
+	verb_cp, verb_creat, verb_df, verb_flush, verb_fsck, verb_getmap, verb_hosts, verb_log,
+	verb_logplay, verb_ls, verb_mkdir, verb_mkfs, verb_mkmeta, verb_mount, verb_mv, verb_rm,
+	verb_run, verb_scrub, verb_umount, verb_verify;
 
 #endif

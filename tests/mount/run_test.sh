@@ -27,8 +27,8 @@ exits 0 'goes to the kernel: it makes the file longer' famfs run -v -- dd if=a/c
 exits 7 '^$' famfs run sh -c 'exit 7'
 exits 127 'no such' famfs run -- no-such-program
 
-famfs creat --no-zero -s 4G a/huge
 famfs creat -r -S 1 -s 20M -N 3 -B 4 a/striped
+famfs creat --no-zero -s 4G a/huge
 famfs cp pool:/striped striped
 SERVER=$(server_of a) famfs run -- python3 "$TOP/tests/mount/run_cases.py"
 clean

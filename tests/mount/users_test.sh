@@ -69,5 +69,5 @@ same "$(famfs ls -A pool:/home)" tree
 # One who may only read the pool reads it, and changes nothing.
 chmod 644 pool
 same "$(as_nobody famfs cat pool:/tmp/roots)" root
-exits 1 'read' as_nobody famfs rm pool:/tmp/roots
+exits 1 'write access' as_nobody famfs rm pool:/tmp/roots
 clean

@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "mount/cache.h"
 #include "mount/handlers.h"
 
 /* Replies with as many items as fit, and frees the list. */
@@ -96,8 +97,67 @@ static int flush(struct server *server, famfs_id id)
 	return err;
 }
 
+static int give_cache_status(struct server *server, famfs_id id, struct call_cache *cache)
+{
+	struct famfs_origin origin;
+	const int err = famfs_sync(server->fs)
+				?: famfs_cache_status(server->fs, id, &origin, &cache->present);
+
+	if (!err) {
+		cache->size = origin.size;
+		memcpy(cache->path, origin.path, strnlen(origin.path, sizeof(cache->path) - 1));
+	}
+	return err;
+}
+
+static int add_cached(struct server *server, famfs_id draft, const struct caller *caller,
+		      struct call_cache *cache)
+{
+	const struct cache_request request = {
+		.dir = drafts_dir(&server->drafts, draft, caller->uid),
+		.name = cache->name,
+		.path = cache->path,
+		.uid = caller->uid,
+		.gid = caller->gid,
+	};
+	int err;
+
+	if (!request.dir)
+		return server_fail(-EPERM, "not a draft of yours");
+	cache->name[sizeof(cache->name) - 1] = cache->path[sizeof(cache->path) - 1] = '\0';
+	err = cache_add(server->fs, &request);
+	if (err)
+		return server_fail(err, "%s", cache_add_why(err));
+	return server->frontend->show(server);
+}
+
+static int fetch(struct server *server, famfs_id id, uint64_t offset, uint64_t length)
+{
+	struct famfs_file *file;
+	int err = handle_open(server, id, false, &file);
+
+	if (err)
+		return err;
+	err = famfs_cache_fetch(file, offset, length);
+	if (err)
+		server_fail(err, "%s", famfs_strerror(err));
+	handle_close(server, file);
+	return err;
+}
+
+static int drop_cached(struct server *server, famfs_id id, const struct caller *caller)
+{
+	struct famfs_origin origin;
+	uint64_t present;
+	const int err = famfs_cache_status(server->fs, id, &origin, &present);
+
+	if (!err && caller->uid && caller->uid != origin.uid)
+		return server_fail(-EPERM, "only root and the user who added it may drop it");
+	return err ?: famfs_cache_drop(server->fs, id) ?: server->frontend->show(server);
+}
+
 static int dispatch(struct server *server, famfs_id id, const struct caller *caller,
-		    struct call *call)
+		    struct call *request, struct call *call)
 {
 	int err;
 
@@ -115,8 +175,6 @@ static int dispatch(struct server *server, famfs_id id, const struct caller *cal
 	case CALL_USAGE:
 		err = famfs_sync(server->fs);
 		return err ? err : famfs_usage(server->fs, &call->usage);
-	case CALL_STAT:
-		return famfs_stat(server->fs, id, &call->stat);
 	case CALL_FLUSH:
 		return flush(server, id);
 	case CALL_EXTENTS:
@@ -125,6 +183,14 @@ static int dispatch(struct server *server, famfs_id id, const struct caller *cal
 		return give_hosts(server, call);
 	case CALL_PINS:
 		return give_pins(server, caller, call);
+	case CALL_CACHE_STATUS:
+		return give_cache_status(server, id, &call->cache);
+	case CALL_CACHE_ADD:
+		return add_cached(server, id, caller, &request->cache);
+	case CALL_CACHE_FETCH:
+		return fetch(server, id, call->first, call->count);
+	case CALL_CACHE_DROP:
+		return drop_cached(server, id, caller);
 	default:
 		return server_fail(-EOPNOTSUPP, "this mount's server does not know the request");
 	}
@@ -132,10 +198,10 @@ static int dispatch(struct server *server, famfs_id id, const struct caller *cal
 
 void handle_call(struct server *server, famfs_id id, const struct caller *caller, void *buffer)
 {
-	struct call *call = buffer;
+	struct call *call = buffer, request = *call;
 
 	memset(call->text, 0, sizeof(call->text));
-	call->error = dispatch(server, id, caller, call);
+	call->error = dispatch(server, id, caller, &request, call);
 	if (call->error)
 		snprintf(call->text, sizeof(call->text), "%s", server_why(call->error));
 }

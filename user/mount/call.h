@@ -20,20 +20,29 @@ enum call_op {
 	CALL_POOL,	/* gives the pool's path in `text` */
 	CALL_LOGPLAY,
 	CALL_USAGE, /* gives `usage` */
-	CALL_STAT,  /* gives `stat` */
 	CALL_FLUSH,
 	/* Lists: each gives `count` of its `total` items, from number `first` on. */
 	CALL_EXTENTS,
 	CALL_HOSTS,
 	CALL_PINS,
+	CALL_CACHE_STATUS, /* gives `cache` */
+	CALL_CACHE_ADD,	   /* on a draft: takes `cache`, to add in the draft's directory */
+	CALL_CACHE_FETCH,  /* takes `count` bytes from `first` */
+	CALL_CACHE_DROP,
 	CALL_DIRECT, /* FUSE only: takes and gives `direct`; see direct.h */
 };
 
 struct call_mount {
 	struct famfs_info info;
-	char host[MOUNT_HOST_SIZE]; /* as in mount_options */
+	char host[MOUNT_HOST_SIZE];	  /* as in mount_options */
 	uint64_t pool_device, pool_inode; /* of the file or node that the server has open */
 	uint32_t server_pid;
+};
+
+struct call_cache {
+	uint64_t size, present;
+	char name[FAMFS_NAME_MAX + 1];
+	char path[CALL_PAYLOAD - 16 - (FAMFS_NAME_MAX + 1)];
 };
 
 #define DIRECT_EPOCHS 4096
@@ -77,7 +86,7 @@ struct call {
 		char text[CALL_PAYLOAD];
 		struct call_mount mount;
 		struct famfs_usage usage;
-		struct famfs_stat stat;
+		struct call_cache cache;
 		struct call_direct direct;
 	};
 };

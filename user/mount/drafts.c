@@ -10,6 +10,7 @@ struct draft {
 	struct draft *next;
 	struct famfs_file *file; /* the front end owns it */
 	famfs_id dir;
+	uint32_t uid;
 	char name[FAMFS_NAME_MAX + 1];
 };
 
@@ -77,6 +78,7 @@ int drafts_create(struct drafts *drafts, struct famfs *fs, struct famfs_change *
 	}
 	draft->file = change.file;
 	draft->dir = create->dir;
+	draft->uid = create->attr.uid;
 	memcpy(draft->name, create->name, strlen(create->name));
 
 	pthread_mutex_lock(&drafts->lock);
@@ -108,6 +110,18 @@ famfs_id drafts_find(struct drafts *drafts, famfs_id dir, const char *name)
 	id = draft ? famfs_file_id(draft->file) : 0;
 	pthread_mutex_unlock(&drafts->lock);
 	return id;
+}
+
+famfs_id drafts_dir(struct drafts *drafts, famfs_id id, uint32_t uid)
+{
+	famfs_id dir = 0;
+
+	pthread_mutex_lock(&drafts->lock);
+	for (const struct draft *draft = drafts->first; draft; draft = draft->next)
+		if (famfs_file_id(draft->file) == id && draft->uid == uid)
+			dir = draft->dir;
+	pthread_mutex_unlock(&drafts->lock);
+	return dir;
 }
 
 int drafts_publish(struct drafts *drafts, struct famfs *fs, const struct famfs_change *rename)

@@ -26,6 +26,8 @@ bool is_draft_name(const char *name);
 int drafts_create(struct drafts *drafts, struct famfs *fs, struct famfs_change *create);
 /* Returns 0 if no draft has the name. */
 famfs_id drafts_find(struct drafts *drafts, famfs_id dir, const char *name);
+/* The directory of a draft that `uid` made, or else 0. */
+famfs_id drafts_dir(struct drafts *drafts, famfs_id id, uint32_t uid);
 /* Carries out a FAMFS_RENAME whose source is a draft. */
 int drafts_publish(struct drafts *drafts, struct famfs *fs, const struct famfs_change *rename);
 /* Takes a draft's name away; says if there was one. */

@@ -127,10 +127,16 @@ static int note_change(void *context, const struct famfs_event *event)
 	struct changes *changes = context;
 	int err = 0;
 
-	if (event->own || event->kind == FAMFS_FILLED)
+	/* The kernel knows what was done through it. Cached files come and go by other ways. */
+	if (event->kind == FAMFS_FILLED ||
+	    (event->own && !(event->node && event->node->st.flags & FAMFS_STAT_CACHED)))
 		return 0;
+	if (event->own && event->kind == FAMFS_CHANGED) {
+		direct_changed(&changes->mount->direct, event->id);
+		return 0;
+	}
 	/* The kernel caches no misses, so a new name is news only to its directory. */
-	if (event->kind == FAMFS_UNLINKED)
+	if (event->kind == FAMFS_UNLINKED || event->own)
 		err = notice_name(&changes->notices, event->dir, event->name);
 	if (!err && event->kind != FAMFS_LINKED) {
 		direct_changed(&changes->mount->direct, event->id);

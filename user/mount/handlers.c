@@ -165,7 +165,10 @@ int handle_setattr(struct server *server, famfs_id id, const struct famfs_attr *
 
 int handle_open(struct server *server, famfs_id id, bool write, struct famfs_file **file)
 {
-	return noted(server, famfs_file_open(server->fs, id, write ? FAMFS_WRITE : 0, file));
+	/* Writes to a file that another host has just removed would be lost without a word. */
+	const int err = write ? famfs_sync(server->fs) : 0;
+
+	return noted(server, err ?: famfs_file_open(server->fs, id, write ? FAMFS_WRITE : 0, file));
 }
 
 int64_t handle_write(struct server *server, struct famfs_file *file, const void *bytes,
