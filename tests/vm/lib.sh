@@ -5,6 +5,8 @@ set -Eeuo pipefail
 trap 'echo "${BASH_SOURCE[0]}:$LINENO: failed: $BASH_COMMAND" >&2' ERR
 shopt -s inherit_errexit
 
+. tests/vm/rig/bin/barrier
+
 export MIB=$((1 << 20))
 
 fail() {

@@ -25,8 +25,11 @@ test-vm:
 soak-vm:
 	@$(MAKE) -j$(JOBS) vm-programs
 	@TEST_TIMEOUT=14400 tests/run $(VM_SOAK_TESTS)
+BENCH_TARGETS += bench-vm
+bench-vm: test-programs
+	@tests/bench/guest
 demo:
 	@$(MAKE) -s -j$(JOBS) all >/dev/null
 	@scripts/demo
 
-.PHONY: demo soak-vm test-vm vm-programs
+.PHONY: bench-vm demo soak-vm test-vm vm-programs
