@@ -10,7 +10,7 @@
 #include "pools.h"
 
 #define HUGE_PAGES "/sys/kernel/mm/transparent_hugepage/enabled"
-#define NEW_IDENTITY "rm /etc/machine-id && systemd-machine-id-setup   # or set FAMFS_HOST"
+#define NEW_IDENTITY "rm -f /etc/machine-id && systemd-machine-id-setup   # or set FAMFS_HOST"
 
 void diagnose(struct doctor *doctor, enum verdict verdict, const char *mend, const char *format,
 	      ...)
@@ -118,7 +118,7 @@ static void check_identity(struct doctor *doctor)
 	if (name && *name)
 		diagnose(doctor, FINE, NULL, "this host is '%s', by FAMFS_HOST", name);
 	else if (strlen(setting_of("/etc/machine-id").text) != 32)
-		diagnose(doctor, ADVICE, NEW_IDENTITY, "this machine has no id in /etc/machine-id");
+		diagnose(doctor, PROBLEM, NEW_IDENTITY, "this machine has no id in /etc/machine-id");
 	else
 		diagnose(doctor, FINE, NULL, "this host has a machine id");
 }
@@ -152,7 +152,7 @@ static void check_joining(struct doctor *doctor, const struct target *target)
 	if (!err)
 		diagnose(doctor, FINE, NULL, "%s: holds famfs %s, and opens as host %s",
 			 doctor->pool, info.uuid, info.host);
-	else if (err == -ENOTUNIQ)
+	else if (err == -EADDRINUSE)
 		diagnose(doctor, PROBLEM, NEW_IDENTITY, "%s: %s", doctor->pool, why(err));
 	else if (err == -EUCLEAN)
 		diagnose_path(doctor, PROBLEM, "famfs fsck --repair", doctor->pool, why(err));

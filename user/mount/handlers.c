@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/stat.h>
+#include <time.h>
 #include <unistd.h>
 
 /*
@@ -16,20 +17,34 @@
 #define LOCK_GRACE_US 20000
 #define LONGEST_NAP_US 4000
 
-/* Sleeps for longer the longer the wait has been, and adds to `*waited`. */
-static void nap(uint64_t *waited)
+static uint64_t now_us(void)
 {
-	const uint64_t length = 50 + (*waited < 4 * LONGEST_NAP_US ? *waited / 4 : LONGEST_NAP_US);
+	struct timespec now;
 
-	usleep(length);
-	*waited += length;
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return now.tv_sec * UINT64_C(1000000) + now.tv_nsec / 1000;
 }
 
-static bool growth_is_taken(int64_t result, uint64_t *waited)
+/* How long a wait has lasted. `*start` is 0 until the first call. */
+static uint64_t waited_us(uint64_t *start)
 {
-	if (result != -EBUSY || *waited >= GROWTH_GRACE_US)
+	const uint64_t now = now_us();
+
+	*start = *start ?: now;
+	return now - *start;
+}
+
+/* Sleeps for longer the longer the wait has been. */
+static void nap(uint64_t waited)
+{
+	usleep(50 + (waited < 4 * LONGEST_NAP_US ? waited / 4 : LONGEST_NAP_US));
+}
+
+static bool growth_is_taken(int64_t result, uint64_t *start)
+{
+	if (result != -EBUSY || waited_us(start) >= GROWTH_GRACE_US)
 		return false;
-	nap(waited);
+	nap(waited_us(start));
 	return true;
 }
 
@@ -174,34 +189,34 @@ int handle_open(struct server *server, famfs_id id, bool write, struct famfs_fil
 int64_t handle_write(struct server *server, struct famfs_file *file, const void *bytes,
 		     size_t length, uint64_t offset)
 {
-	uint64_t waited = 0;
+	uint64_t start = 0;
 	int64_t result;
 
 	do
 		result = famfs_write(file, bytes, length, offset);
-	while (growth_is_taken(result, &waited));
+	while (growth_is_taken(result, &start));
 	return noted(server, result);
 }
 
 int handle_reserve(struct server *server, struct famfs_file *file, uint64_t size)
 {
-	uint64_t waited = 0;
+	uint64_t start = 0;
 	int err;
 
 	do
 		err = famfs_reserve(file, size);
-	while (growth_is_taken(err, &waited));
+	while (growth_is_taken(err, &start));
 	return noted(server, err);
 }
 
 int handle_truncate(struct server *server, struct famfs_file *file, uint64_t size)
 {
-	uint64_t waited = 0;
+	uint64_t start = 0;
 	int err;
 
 	do
 		err = famfs_truncate(file, size);
-	while (growth_is_taken(err, &waited));
+	while (growth_is_taken(err, &start));
 	return noted(server, err);
 }
 
@@ -241,7 +256,7 @@ int handle_close(struct server *server, struct famfs_file *file)
 int handle_lock(struct server *server, struct famfs_file *file, uint32_t operation,
 		given_up_fn *given_up, void *context)
 {
-	uint64_t waited = 0;
+	uint64_t start = 0;
 
 	if (operation == FAMFS_UNLOCK)
 		return noted(server, famfs_lock(file, operation));
@@ -250,10 +265,10 @@ int handle_lock(struct server *server, struct famfs_file *file, uint32_t operati
 
 		if (err != -EAGAIN)
 			return noted(server, err);
-		if (operation & FAMFS_LOCK_TRY && waited >= LOCK_GRACE_US)
+		if (operation & FAMFS_LOCK_TRY && waited_us(&start) >= LOCK_GRACE_US)
 			return err;
 		if (given_up && given_up(context))
 			return -EINTR;
-		nap(&waited);
+		nap(waited_us(&start));
 	}
 }

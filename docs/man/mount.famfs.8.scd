@@ -1,0 +1,55 @@
+mount.famfs(8)
+
+# NAME
+
+mount.famfs - mount a famfs pool
+
+# SYNOPSIS
+
+*mount -t famfs* [*-o* _OPTIONS_] _POOL_ _DIR_
+
+*famfs mount* [*--fuse*|*--nofuse*] [*-o* _OPTIONS_] _POOL_ _DIR_
+
+# DESCRIPTION
+
+Starts a mount server, and returns when every file is visible. The kernel module
+serves where it can, and else FUSE. The server logs to the system log, and ends
+when _DIR_ is unmounted.
+
+*famfs mount* is read-write on the host that formatted the pool, and read-only
+elsewhere. *mount*(8) always passes *rw* unless it is given *ro*.
+
+# OPTIONS
+
+*ro*, *rw*
+	Read-only or read-write. Any number of hosts may write.
+
+*fuse*, *nofuse*
+	Use FUSE; or use the module, or fail.
+
+*host*=_NAME_
+	Join as this host, in place of $FAMFS_HOST or the machine id.
+
+*suid*, *dev*, *noexec*, *sync*
+	As in *mount*(8). The default is *nosuid,nodev*.
+
+*allow_other*
+	Let other users into a FUSE mount that is not root's.
+
+*timeout*=_SECONDS_
+	How long the kernel caches a FUSE mount's names and attributes (1). Other
+	hosts' changes end that sooner.
+
+There is no *remount*.
+
+# EXAMPLE
+
+In /etc/fstab:
+
+```
+/dev/dax0.0  /mnt/famfs  famfs  rw,nofail  0  0
+```
+
+# SEE ALSO
+
+*famfs*(1), *mkfs.famfs*(8), *fstab*(5)
