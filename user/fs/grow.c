@@ -137,6 +137,8 @@ int grow(struct open_node *n, uint64_t end, bool append, bool in_steps)
 	if (!err)
 		start_growing(n, since);
 	length = n->spans.length;
+	if (!err && n->error)
+		err = refuse(-n->error);
 	txn_end(&txn);
 	/* From the size on: an earlier writer may have died with bytes there (guarantee 4). */
 	err = err ?: data_zero(n, max_u64(LOAD(n->room), LOAD(n->size)), length);

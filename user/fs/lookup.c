@@ -57,7 +57,9 @@ int fs_find(struct famfs *fs, famfs_id id, struct node **node)
 	int err = 0;
 
 	*node = catalog_find(fs->catalog, id);
-	if (!*node && !fs->appending && !(err = fs_follow(fs)))
+	/* Another handle's draft may have been published by now. */
+	if ((!*node || (node_is_draft(*node) && !opened_find(fs, id))) && !fs->appending &&
+	    !(err = fs_follow(fs)))
 		*node = catalog_find(fs->catalog, id);
 	if (!err && (!*node || ((*node)->flags & IS_PIECE)))
 		return fail(ESTALE, "the file has been removed");

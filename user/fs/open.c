@@ -185,6 +185,8 @@ int famfs_open(const char *path, const struct famfs_options *options, struct fam
 	else if (options->adopt)
 		err = fs_check_joined(fs);
 	err = err ?: famfs_sync(fs);
+	if (!err && fs->adopting)
+		err = fs_write_back_for(fs, OWNER_PLACE(fs->hosts.owner));
 	if (!err && fs_has_joined(fs)) {
 		fs->sweep_owed = has_dead_neighbour(fs);
 		err = famfs_poll(fs);

@@ -212,7 +212,7 @@ static int add_extents(extent_array *list, const struct node *node)
 }
 
 /* A killed process's dirty lines land later, on whatever has the space by then (guarantee 4). */
-static int write_back_for(void *context, uint64_t place)
+int fs_write_back_for(void *context, uint64_t place)
 {
 	struct famfs *fs = context;
 	extent_array dirty = { 0 };
@@ -246,7 +246,7 @@ void fs_reap(struct famfs *fs, bool now)
 		return;
 	if (now || machine_clock() - fs->reaped_at >= BEAT_PERIOD) {
 		fs->reaped_at = machine_clock();
-		if (!hosts_beat(&fs->hosts) && hosts_reap(&fs->hosts, write_back_for, fs) > 0)
+		if (!hosts_beat(&fs->hosts) && hosts_reap(&fs->hosts, fs_write_back_for, fs) > 0)
 			STORE(fs->sweep_owed, true);
 	}
 	pthread_mutex_unlock(&fs->reaping);

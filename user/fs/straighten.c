@@ -44,6 +44,8 @@ static int copy_chunk(struct open_node *n, struct open_node *to, uint64_t offset
 		pthread_rwlock_unlock(&n->io);
 		err = err ?: data_stream(to, buffer, DATA_SUM_STEP, done);
 	}
+	/* In memory before the record that makes it the file's. */
+	pool_fence(n->fs->volume.pool);
 	free(buffer);
 	return err;
 }

@@ -116,6 +116,12 @@ static int refuse_clone(const struct hosts *hosts)
 		    hosts->identity.name);
 }
 
+/* Never set, damaged, or rebuilt by another host. */
+static bool boot_is_unknown(const struct slot *slot)
+{
+	return !slot->boot || slot->boot == WORD_BAD;
+}
+
 static int take_slot(struct hosts *hosts, struct slot *slot)
 {
 	struct pool *pool = hosts->volume->pool;
@@ -123,8 +129,7 @@ static int take_slot(struct hosts *hosts, struct slot *slot)
 		pool_is_locked(pool, lock_key_reach(place_of(hosts->slot, 0)), SEATS_MAX);
 	const bool was_another = slot->boot && slot->boot != hosts->boot;
 
-	if (!slot->evicted &&
-	    (slot->boot == hosts->boot || (slot->boot == WORD_BAD && in_use_here)))
+	if (!slot->evicted && (slot->boot == hosts->boot || (boot_is_unknown(slot) && in_use_here)))
 		return 0;
 	if (!slot->evicted && slot->seats_used && hosts_is_beating(hosts, hosts->slot))
 		return refuse_clone(hosts);
@@ -132,41 +137,67 @@ static int take_slot(struct hosts *hosts, struct slot *slot)
 	if (was_another)
 		machine_sleep(CLONE_PAUSE);
 	hosts_read_slot(hosts, hosts->slot, slot);
-	return slot->boot == hosts->boot || slot->boot == WORD_BAD ? 0 : refuse_clone(hosts);
+	return slot->boot == hosts->boot || boot_is_unknown(slot) ? 0 : refuse_clone(hosts);
+}
+
+static bool lock_seat(struct hosts *hosts, uint32_t seat)
+{
+	struct pool *pool = hosts->volume->pool;
+	const uint64_t place = place_of(hosts->slot, seat);
+
+	if (!pool_lock(pool, POOL_ANCHOR, lock_key_reach(place), POOL_EXCLUSIVE))
+		return false;
+	pool_lock(pool, POOL_ANCHOR, lock_key_reach(place), POOL_SHARED);
+	pool_lock(pool, POOL_PROCESS, lock_key_alive(place), POOL_EXCLUSIVE);
+	hosts->seat = seat;
+	hosts->owner = ((machine_random() | 1) << OWNER_PLACE_BITS | place) & WORD_MAX;
+	return true;
+}
+
+static bool find_seat(struct hosts *hosts, uint32_t used)
+{
+	const struct volume *volume = hosts->volume;
+	const uint32_t count = seat_count(&volume->super);
+
+	for (uint32_t seat = 0; seat < count; seat++) {
+		const uint64_t at = seat_word(hosts, place_of(hosts->slot, seat), SEAT_OWNER);
+
+		if ((seat >= used || !word_get(volume, at)) && lock_seat(hosts, seat))
+			return true;
+		/* Still locked by a process of an evicted boot, whose seat is void. */
+		if (seat >= used)
+			word_set(volume, at, 0);
+	}
+	/* With the count damaged, all seats count. The last is the least likely to have been used.
+	 */
+	for (uint32_t seat = count; seat--;)
+		if (word_get(volume, seat_word(hosts, place_of(hosts->slot, seat), SEAT_OWNER)) ==
+			    WORD_BAD &&
+		    lock_seat(hosts, seat))
+			return true;
+	return false;
 }
 
 static int take_seat(struct hosts *hosts, uint64_t used)
 {
 	const struct volume *volume = hosts->volume;
 	const uint32_t count = seat_count(&volume->super);
+	uint64_t at;
 
 	used = min_u64(used, count);
-	for (uint32_t seat = 0; seat < count; seat++) {
-		const uint64_t place = place_of(hosts->slot, seat), at = seat_word(hosts, place, 0);
-
-		if (seat < used && word_get(volume, at + SEAT_OWNER))
-			continue;
-		if (!pool_lock(volume->pool, POOL_ANCHOR, lock_key_reach(place), POOL_EXCLUSIVE)) {
-			/* Still held by a process of an evicted boot, whose seat is void. */
-			if (seat >= used)
-				word_set(volume, at + SEAT_OWNER, 0);
-			continue;
-		}
-		pool_lock(volume->pool, POOL_ANCHOR, lock_key_reach(place), POOL_SHARED);
-		pool_lock(volume->pool, POOL_PROCESS, lock_key_alive(place), POOL_EXCLUSIVE);
-		hosts->seat = seat;
-		hosts->owner = ((machine_random() | 1) << OWNER_PLACE_BITS | place) & WORD_MAX;
-		word_set(volume, at + SEAT_LOW, 0);
-		word_set(volume, at + SEAT_HIGH, 0);
-		word_set(volume, at + SEAT_OWNER, hosts->owner);
-		/* A seat that was counted before it was written would read as damaged. */
-		pool_persist(volume->pool, slot_word(hosts, hosts->slot, SLOT_SEATS),
-			     (seat + 1ULL) * SEAT_SIZE);
-		return word_set(volume, slot_word(hosts, hosts->slot, SLOT_SEATS_USED),
-				max_u64(used, seat + 1));
-	}
-	return fail(EUSERS, "this host has its limit of %" PRIu32 " handles open on the pool",
-		    count);
+	if (!find_seat(hosts, (uint32_t)used))
+		return fail(EUSERS,
+			    "this host has its limit of %" PRIu32 " handles open on the pool",
+			    count);
+	at = seat_word(hosts, hosts->owner, 0);
+	word_set(volume, at + SEAT_LOW, 0);
+	word_set(volume, at + SEAT_HIGH, 0);
+	word_set(volume, at + SEAT_OWNER, hosts->owner);
+	/* A seat that was counted before it was written would read as damaged. */
+	pool_persist(volume->pool, slot_word(hosts, hosts->slot, SLOT_SEATS),
+		     (hosts->seat + 1ULL) * SEAT_SIZE);
+	return word_set(volume, slot_word(hosts, hosts->slot, SLOT_SEATS_USED),
+			max_u64(used, hosts->seat + 1));
 }
 
 static int join_alone(struct hosts *hosts)

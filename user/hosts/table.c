@@ -72,6 +72,11 @@ void hosts_read_slot(const struct hosts *hosts, uint32_t index, struct slot *slo
 		slot->seats_used = WORD_BAD;
 	slot->evicted = is_evicted(word_get(volume, FENCE_AT(index)), slot->boot);
 	read_name(hosts, index, slot);
+	/* A name is in memory before its key, but may have been prefetched before either. */
+	if (slot->key && !slot->name_is_whole) {
+		pool_refresh(volume->pool, at + SLOT_KEY, 2 * LINE);
+		read_name(hosts, index, slot);
+	}
 }
 
 static int read_seats_of(struct hosts *hosts, uint32_t index, uint64_t used, seat_array *seats)
@@ -136,13 +141,16 @@ bool hosts_is_beating(const struct hosts *hosts, uint32_t index)
 {
 	const int64_t end = machine_clock() + BEAT_WATCH;
 	struct slot before, now;
+	bool moved;
 
 	hosts_read_slot(hosts, index, &before);
 	do {
 		machine_sleep(BEAT_PERIOD / 4);
 		hosts_read_slot(hosts, index, &now);
-	} while (now.beat == before.beat && machine_clock() < end);
-	return now.beat != before.beat;
+		/* Neither damage nor its repair is a sign of life. */
+		moved = now.beat != before.beat && now.beat && now.beat != WORD_BAD;
+	} while (!moved && machine_clock() < end);
+	return moved;
 }
 
 int hosts_find(struct hosts *hosts, const char *name, uint32_t *index)
@@ -156,7 +164,7 @@ int hosts_find(struct hosts *hosts, const char *name, uint32_t *index)
 
 		snprintf(number, sizeof(number), "#%" PRIu32, i);
 		hosts_read_slot(hosts, i, &slot);
-		if (!strcmp(name, number) || !strcmp(name, slot.name)) {
+		if (!strcmp(name, number) || (slot.key && !strcmp(name, slot.name))) {
 			*index = i;
 			matches++;
 		}

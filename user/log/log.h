@@ -54,7 +54,7 @@ static inline uint64_t log_room(const struct log *log)
 	return (log->generation.end - log->position) * LINE;
 }
 
-/* Commits one frame. Its fences cover every write-back that the caller has begun. */
+/* Commits one frame. The data that it speaks of must be in memory already. */
 int log_append(struct log *log, byte_array *frame, int64_t time, uint32_t slot);
 /* Writes whole lines to one copy. */
 int log_write(const struct volume *volume, const struct generation *generation, uint32_t copy,

@@ -195,10 +195,15 @@ static int probe_end(const struct volume *volume, uint64_t head, uint64_t *end)
 		struct media_frame header;
 
 		err = read_next(&probe, probe.generation.end, chained, &header);
-		if (!err)
-			step_over(&probe, &header);
-		else if (err == -ENOMEM || !enter_successor(&probe))
+		if (err == -ENOMEM || (err && !enter_successor(&probe)))
 			break;
+		if (err)
+			continue;
+		/* As with a head, a writer on this host may not have written it back yet. */
+		for (uint32_t copy = 0; copy < COPIES; copy++)
+			refresh_lines(&probe, copy, probe.position,
+				      probe.position + frame_lines(header.length));
+		step_over(&probe, &header);
 	}
 	*end = probe.position;
 	log_free(&probe);

@@ -41,7 +41,7 @@ int log_set_heads(const struct volume *volume, uint64_t position)
 {
 	int failures = 0;
 
-	/* Data, frames and root are in memory before a head can be (guarantees 1 and 2). */
+	/* Frames and root are in memory before a head can be (guarantees 1 and 2). */
 	pool_fence(volume->pool);
 	for (uint32_t copy = 0; copy < COPIES; copy++) {
 		failures += word_set(volume, HEAD_AT(copy), position) != 0;

@@ -1,0 +1,425 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+/* user/pool/pool.h over a cache for each host, as hostile as that header allows. */
+#include <stdio.h>
+
+#include "sim.h"
+
+#define WORDS (LINE / 8)
+#define POOLS 64
+
+struct pool {
+	struct pool_facts facts;
+	struct process *process;
+	struct pool *next;
+	bool in_use, anchor_is_kept;
+	char holders[2]; /* their addresses stand for enum pool_holder */
+};
+
+struct host hosts[HOSTS];
+uint64_t memory[POOL_LINES][WORDS];
+void (*on_commit)(void), (*on_stream)(void);
+
+static struct pool pools[POOLS];
+/* Past a damaged head, a frame counts as soon as it is whole. */
+static bool head_was_damaged;
+static uint64_t damaged_line;
+
+void memory_reset(void)
+{
+	memset(memory, 0, SLOTS_START);
+	/* What an earlier file system left. */
+	memset(memory[SLOTS_START / LINE], 0xee, sizeof(memory) - SLOTS_START);
+	memset(pools, 0, sizeof(pools));
+	head_was_damaged = false;
+	for (uint32_t i = 0; i < HOSTS; i++) {
+		struct host *host = &hosts[i];
+
+		host->index = i;
+		host->boot = 1;
+		host->is_down = host->being_evicted = host->was_evicted = false;
+		host->lock_count = 0;
+		host->user = NULL;
+		memset(host->state, UNCACHED, sizeof(host->state));
+		memset(host->dirty_in_page, 0, sizeof(host->dirty_in_page));
+	}
+}
+
+static void set_state(struct host *host, uint64_t line, enum line_state state)
+{
+	host->dirty_in_page[line * LINE / PAGE] += (state == DIRTY) - (host->state[line] == DIRTY);
+	host->state[line] = (uint8_t)state;
+}
+
+static void fetch(struct host *host, uint64_t line)
+{
+	if (host->state[line] != UNCACHED)
+		return;
+	memcpy(host->lines[line], memory[line], LINE);
+	host->state[line] = CLEAN;
+}
+
+/* Any host may have fetched the line at the worst moment: just before it changes. */
+static void before_change(uint64_t line)
+{
+	const uint64_t dice = plan.prefetch_rate > 1 ? random_below(UINT64_MAX) : 0;
+
+	for (uint32_t i = 0; i < plan.hosts && plan.prefetch_rate; i++)
+		if (!((dice >> 8 * i) & (plan.prefetch_rate - 1)) && !hosts[i].is_down)
+			fetch(&hosts[i], line);
+}
+
+static bool is_head(uint64_t line)
+{
+	return line == HEAD_AT(0) / LINE || line == HEAD_AT(1) / LINE;
+}
+
+/* Whole, unless `words` says which of its words a crash lets through. */
+static void land(struct host *host, uint64_t line, uint64_t words)
+{
+	if (host->state[line] != DIRTY)
+		return;
+	before_change(line);
+	if (words == UINT64_MAX)
+		memcpy(memory[line], host->lines[line], LINE);
+	else
+		for (uint32_t i = 0; i < WORDS; i++)
+			if (words >> i & 1)
+				memory[line][i] = host->lines[line][i];
+	set_state(host, line, CLEAN);
+	if (on_commit && (is_head(line) || head_was_damaged))
+		on_commit();
+	head_was_damaged &= line != damaged_line;
+}
+
+static void complete(struct host *host, struct flush flush)
+{
+	for (uint64_t line = flush.first; line < flush.end; line++) {
+		if (host->state[line] == DIRTY)
+			land(host, line, UINT64_MAX);
+		if (flush.drops)
+			host->state[line] = UNCACHED;
+	}
+}
+
+void memory_stir(void)
+{
+	struct host *host;
+	uint64_t page;
+
+	if (!one_in(plan.evict_rate))
+		return;
+	host = &hosts[random_below(plan.hosts)];
+	page = random_below(POOL_PAGES);
+	while (page + 1 < POOL_PAGES && !host->dirty_in_page[page])
+		page++;
+	for (uint64_t i = 0, skip = random_below(PAGE / LINE); i < PAGE / LINE; i++) {
+		const uint32_t line = (uint32_t)(page * PAGE / LINE + (skip + i) % (PAGE / LINE));
+
+		if (host->state[line] == DIRTY || i + 1 == PAGE / LINE) {
+			complete(host, (struct flush){ line, line + 1, true });
+			break;
+		}
+	}
+}
+
+void memory_crash(struct host *host)
+{
+	const uint32_t landing_rate = (uint32_t)random_below(4);
+
+	for (uint64_t line = 0; line < POOL_LINES; line++)
+		if (host->state[line] == DIRTY && one_in(landing_rate))
+			land(host, line, one_in(2) ? UINT64_MAX : random_below(1U << WORDS));
+	memset(host->state, UNCACHED, sizeof(host->state));
+	memset(host->dirty_in_page, 0, sizeof(host->dirty_in_page));
+}
+
+void memory_land_all(void)
+{
+	for (uint32_t i = 0; i < plan.hosts; i++)
+		for (uint32_t page = 0; page < POOL_PAGES; page++)
+			if (hosts[i].dirty_in_page[page])
+				complete(&hosts[i],
+					 (struct flush){ page * (PAGE / LINE),
+							 (page + 1) * (PAGE / LINE), false });
+}
+
+void memory_damage(uint64_t offset)
+{
+	if (tracing)
+		printf("step %" PRIu64 ": damage at %" PRIu64 "\n", outcome.steps, offset);
+	before_change(offset / LINE);
+	memset(memory[offset / LINE], one_in(2) ? 0 : 0xff, LINE);
+	damaged_line = offset / LINE;
+	head_was_damaged = is_head(damaged_line);
+	on_commit();
+}
+
+static void begin_flush(uint64_t offset, uint64_t length, bool drops)
+{
+	struct flush flush = { (uint32_t)(offset / LINE),
+			       (uint32_t)(round_up(offset + length, LINE) / LINE), drops };
+	const uint32_t capacity = sizeof(current->flushes) / sizeof(current->flushes[0]);
+
+	if (!current->host || !length)
+		return;
+	/* Unfenced flushes end in any order: this one, or a part of it, may overtake the others. */
+	if (current->flush_count == capacity || (!calm && one_in(plan.early_rate))) {
+		struct flush early = flush;
+
+		if (current->flush_count < capacity && one_in(2))
+			early.first += (uint32_t)random_below(flush.end - flush.first);
+		complete(current->host, early);
+		flush.end = early.first;
+	}
+	if (flush.first < flush.end)
+		current->flushes[current->flush_count++] = flush;
+}
+
+static void check_range(const struct pool *pool, uint64_t offset, uint64_t length, bool write)
+{
+	REQUIRE(offset <= pool->facts.size && length <= pool->facts.size - offset,
+		"an access outside the pool, at %" PRIu64, offset);
+	REQUIRE(!write || pool->facts.writable, "a store to a pool that is open for reading");
+}
+
+int pool_read(struct pool *pool, uint64_t offset, void *buffer, size_t length)
+{
+	struct host *host = current->host;
+
+	check_range(pool, offset, length, false);
+	step();
+	for (uint64_t line = offset / LINE; host && line * LINE < offset + length; line++)
+		fetch(host, line);
+	memcpy(buffer, (uint8_t *)(host ? host->lines : memory) + offset, length);
+	return 0;
+}
+
+/* `buffer` may be NULL, for zeros. */
+static void store(struct pool *pool, uint64_t offset, const void *buffer, size_t length)
+{
+	struct host *host = current->host;
+	uint8_t *to = (uint8_t *)(host ? host->lines : memory) + offset;
+
+	check_range(pool, offset, length, true);
+	step();
+	for (uint64_t line = offset / LINE; line * LINE < offset + length; line++) {
+		if (!host) {
+			before_change(line);
+			continue;
+		}
+		if (line * LINE < offset || (line + 1) * LINE > offset + length)
+			fetch(host, line);
+		set_state(host, line, DIRTY);
+	}
+	if (buffer)
+		memcpy(to, buffer, length);
+	else
+		memset(to, 0, length);
+}
+
+int pool_write(struct pool *pool, uint64_t offset, const void *buffer, size_t length)
+{
+	store(pool, offset, buffer, length);
+	return 0;
+}
+
+uint64_t pool_load(struct pool *pool, uint64_t offset)
+{
+	uint64_t word;
+
+	REQUIRE(offset % sizeof(word) == 0, "a word is not aligned");
+	pool_read(pool, offset, &word, sizeof(word));
+	return word;
+}
+
+int pool_store(struct pool *pool, uint64_t offset, uint64_t value)
+{
+	REQUIRE(offset % sizeof(value) == 0, "a word is not aligned");
+	return pool_write(pool, offset, &value, sizeof(value));
+}
+
+int pool_stream(struct pool *pool, uint64_t offset, const void *buffer, size_t length)
+{
+	REQUIRE(offset % LINE == 0 && length % LINE == 0, "a streaming store of part of a line");
+	if (on_stream)
+		on_stream();
+	store(pool, offset, buffer, length);
+	begin_flush(offset, length, false);
+	return 0;
+}
+
+int pool_zero(struct pool *pool, uint64_t offset, uint64_t length)
+{
+	return pool_stream(pool, offset, NULL, length);
+}
+
+void pool_write_back(struct pool *pool, uint64_t offset, uint64_t length)
+{
+	check_range(pool, offset, length, false);
+	step();
+	begin_flush(offset, length, false);
+}
+
+void pool_invalidate(struct pool *pool, uint64_t offset, uint64_t length)
+{
+	check_range(pool, offset, length, false);
+	step();
+	begin_flush(offset, length, true);
+}
+
+void pool_fence(struct pool *pool)
+{
+	(void)pool;
+	while (current->flush_count) {
+		struct flush *chosen;
+
+		step();
+		chosen = &current->flushes[random_below(current->flush_count)];
+		complete(current->host, *chosen);
+		*chosen = current->flushes[--current->flush_count];
+	}
+}
+
+int pool_open(const char *path, enum pool_access access, struct pool **result)
+{
+	struct pool *pool = pools;
+
+	(void)path;
+	while (pool < pools + POOLS && (pool->in_use || pool->anchor_is_kept))
+		pool++;
+	REQUIRE(pool < pools + POOLS, "too many open pools");
+	*pool = (struct pool){
+		.facts = { DATA_START + plan.data_pages * PAGE, PAGE, 1, FAMFS_POOL_FILE,
+			   access != POOL_READ },
+		.process = current,
+		.next = current->pools,
+		.in_use = true,
+	};
+	*result = current->pools = pool;
+	return 0;
+}
+
+static void locks_drop(struct host *host, const void *holder)
+{
+	for (uint32_t i = 0; host && i < host->lock_count;)
+		if (host->locks[i].holder == holder)
+			host->locks[i] = host->locks[--host->lock_count];
+		else
+			i++;
+}
+
+void pool_drop_anchor(struct pool *pool)
+{
+	if (!pool->anchor_is_kept)
+		locks_drop(pool->process->host, &pool->holders[POOL_ANCHOR]);
+}
+
+void pool_close(struct pool *pool)
+{
+	struct pool **at = &pool->process->pools;
+
+	while (*at != pool)
+		at = &(*at)->next;
+	*at = pool->next;
+	pool_drop_anchor(pool);
+	locks_drop(pool->process->host, &pool->holders[POOL_PROCESS]);
+	pool->in_use = false;
+}
+
+void pools_drop(struct process *process)
+{
+	while (process->pools)
+		pool_close(process->pools);
+}
+
+struct pool *anchor_keep(void)
+{
+	current->pools->anchor_is_kept = true;
+	return current->pools;
+}
+
+void anchor_release(struct pool *pool)
+{
+	pool->anchor_is_kept = false;
+	if (!pool->in_use)
+		locks_drop(current->host, &pool->holders[POOL_ANCHOR]);
+}
+
+bool pool_lock(struct pool *pool, enum pool_holder which, uint64_t key, enum pool_lock type)
+{
+	struct host *host = current->host;
+	const void *holder = &pool->holders[which];
+	struct lock *own = NULL;
+
+	step();
+	for (struct lock *lock = host->locks; lock < host->locks + host->lock_count; lock++)
+		if (lock->key == key && lock->holder == holder)
+			own = lock;
+		else if (lock->key == key && type &&
+			 (type == POOL_EXCLUSIVE || lock->type == POOL_EXCLUSIVE))
+			return false;
+	if (own)
+		*own = host->locks[--host->lock_count];
+	if (type)
+		host->locks[host->lock_count++] = (struct lock){ key, holder, type };
+	return true;
+}
+
+bool pool_is_locked(struct pool *pool, uint64_t key, uint64_t count)
+{
+	const struct host *host = current->host;
+
+	for (uint32_t i = 0; i < host->lock_count; i++)
+		if (host->locks[i].key - key < count &&
+		    host->locks[i].holder != &pool->holders[POOL_PROCESS])
+			return true;
+	return false;
+}
+
+/* A view's address leads to its spans, which the workload loads and stores through. */
+int pool_map(struct pool *pool, const struct spans *spans, uint64_t length, bool writable,
+	     struct pool_view *view)
+{
+	(void)pool;
+	(void)writable;
+	*view = (struct pool_view){ .address = (void *)spans, .length = length };
+	return 0;
+}
+
+const struct spans *view_spans(const void *address)
+{
+	return address;
+}
+
+void pool_unmap(const struct pool_view *view)
+{
+	(void)view;
+}
+
+const struct pool_facts *pool_facts(const struct pool *pool)
+{
+	return &pool->facts;
+}
+
+const char *pool_path(const struct pool *pool)
+{
+	(void)pool;
+	return "POOL";
+}
+
+bool pool_is_inherited(const struct pool *pool)
+{
+	(void)pool;
+	return false;
+}
+
+void pool_set_coherent(struct pool *pool, bool coherent)
+{
+	(void)pool;
+	REQUIRE(!coherent, "this memory is not coherent");
+}
+
+int pool_anchor(const struct pool *pool)
+{
+	return (int)(pool - pools);
+}

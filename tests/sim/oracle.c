@@ -1,0 +1,267 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+/*
+ * Each time a head changes in memory, a reader with no cache follows the log.
+ * What it finds must be the model as it was, or the model after the one
+ * transaction that the head's writer has begun.
+ */
+#include <stdio.h>
+
+#include "model.h"
+
+#include "fs/fs.h"
+
+#define STATES_MAX 4096
+
+struct tree model;
+uint64_t committed;
+
+static struct famfs *oracle;
+static struct worker *writer;
+static struct {
+	uint64_t position, digest;
+} states[STATES_MAX];
+static uint32_t state_count;
+static famfs_id newest_id;
+static uint8_t page_uses[DATA_PAGES_MAX]; /* odd while allocated */
+
+static uint64_t catalog_digest(const struct catalog *catalog)
+{
+	uint64_t digest = 0;
+
+	for (const struct node *n = catalog->root; n; n = node_walk(catalog->root, n))
+		digest +=
+			node_digest(n->id, n->parent ? n->parent->id : 0, node_name(n)[0], n->mode);
+	return digest;
+}
+
+void check_view(struct famfs *fs, uint64_t since)
+{
+	const uint64_t position = fs->log.position;
+	uint32_t i = state_count - 1;
+
+	REQUIRE(position >= since, "a host misses a commit from before it caught up");
+	REQUIRE(position <= committed, "a host shows a commit that is not in memory");
+	while (i && states[i].position > position)
+		i--;
+	REQUIRE(catalog_digest(fs->catalog) == states[i].digest,
+		"a host's tree is not the one of its position, %" PRIu64, position);
+}
+
+static void note_result(struct attempt *attempt)
+{
+	struct tree copy = model;
+	const int error = tree_apply(&copy, attempt);
+
+	/* Success needs a commit, unless there is nothing to change. */
+	if (error || tree_digest(&copy) == tree_digest(&model))
+		attempt->results |= UINT64_C(1) << error;
+}
+
+void attempt_begin(struct attempt *attempt)
+{
+	attempt->applied = false;
+	attempt->results = 0;
+	note_result(attempt);
+}
+
+void attempt_end(const struct attempt *attempt, int err)
+{
+	if (attempt->applied)
+		REQUIRE(!err, "a change was committed, and yet failed: %s", famfs_strerror(err));
+	else
+		REQUIRE(is_excusable(err) || (-err < 64 && (attempt->results >> -err & 1)),
+			"a change of kind %u that is not in memory gave: %s",
+			attempt->changes[0].kind, famfs_strerror(err));
+}
+
+static const struct node *find_by_place(struct tree *tree, const struct model_node *node)
+{
+	const struct node *dir;
+
+	if (!node->parent)
+		return oracle->catalog->root;
+	dir = find_by_place(tree, tree_find(tree, node->parent));
+	return dir && S_ISDIR(dir->mode) ? catalog_lookup(oracle->catalog, dir, &node->name, 1)
+					 : NULL;
+}
+
+/* The library chooses ids; all that we ask is that they are new. */
+static void learn_ids(struct tree *tree)
+{
+	famfs_id newest = newest_id;
+
+	for (struct model_node *n = tree->nodes; n < tree->nodes + tree->count; n++) {
+		const famfs_id temporary = n->id;
+		const struct node *real =
+			temporary >= FAMFS_RESULT_OF(0) ? find_by_place(tree, n) : NULL;
+
+		if (!real)
+			continue;
+		REQUIRE(n->content && n->content->id ? real->id == n->content->id
+						     : real->id > newest_id,
+			"id %" PRIu64 " is not new", real->id);
+		newest = max_u64(newest, n->id = real->id);
+		if (n->content)
+			n->content->id = real->id;
+		for (uint32_t i = 0; i < tree->count; i++)
+			if (tree->nodes[i].parent == temporary)
+				tree->nodes[i].parent = real->id;
+	}
+	newest_id = newest;
+}
+
+static void explain_tree(void)
+{
+	const uint64_t digest = catalog_digest(oracle->catalog);
+
+	if (digest != tree_digest(&model)) {
+		REQUIRE(writer && writer->attempt.count && !writer->attempt.applied,
+			"the tree changed with no transaction under way");
+		REQUIRE(!tree_apply(&model, &writer->attempt),
+			"a change that must fail was committed");
+		learn_ids(&model);
+		REQUIRE(digest == tree_digest(&model), "a commit did not do what was asked");
+		writer->attempt.applied = true;
+		for (struct process *p = processes; p < processes + PROCESSES; p++)
+			if (p->is_alive && p->worker && p->worker->attempt.count)
+				note_result(&p->worker->attempt);
+	}
+	REQUIRE(state_count < STATES_MAX, "too many commits");
+	states[state_count].position = committed;
+	states[state_count++].digest = digest;
+}
+
+static void check_memory(const struct content *c, const struct node *node,
+			 const struct floors *floors)
+{
+	uint64_t at = 0;
+
+	for (uint32_t i = 0; i < node->extent_count; i++)
+		for (uint64_t done = 0; done < node_extents(node)[i].length && at < node->size;
+		     done += PAGE, at += PAGE) {
+			bool present;
+
+			node_presence_run(node, at, at + PAGE, &present);
+			if (present)
+				content_check(c, floors,
+					      memory[(node_extents(node)[i].offset + done) / LINE],
+					      at, min_u64(PAGE, node->size - at),
+					      "memory at a commit");
+		}
+}
+
+/* Guarantee 2: all that a committed size covers is in memory. */
+static void explain_contents(void)
+{
+	for (struct content *c = contents; c < contents + content_count; c++) {
+		const struct node *node = c->id ? catalog_find(oracle->catalog, c->id) : NULL;
+		bool by_writer = writer && writer->updating == c;
+		uint32_t version;
+
+		if (!node || node_is_draft(node))
+			continue;
+		version = 1 + node->version +
+			  (c->is_cached ? (uint32_t)node->extra->absent << 16 : 0);
+		if (version == c->version)
+			continue;
+		/* A truncation first publishes the writes before it. */
+		if (by_writer && node->size != c->wanted && node->size == c->wanted_before) {
+			c->size = node->size;
+			by_writer = false;
+		}
+		REQUIRE(c->is_wild || node->size == (by_writer ? c->wanted : c->size),
+			"file %" PRIu64 " has the size %" PRIu64, c->id, node->size);
+		c->version = version;
+		c->size = node->size;
+		if (by_writer) {
+			c->published = c->written;
+			c->published_serial = c->serial;
+		}
+		check_memory(c, node, &c->published);
+	}
+}
+
+/* Guarantee 4: no host holds a dirty line of free space. */
+static void explain_space(void)
+{
+	for (uint32_t i = 0; i < plan.data_pages; i++) {
+		const uint64_t offset = DATA_START + i * PAGE;
+		const struct famfs_extent gap = space_after(&oracle->catalog->space, offset);
+		const bool is_free = gap.length && gap.offset <= offset;
+
+		if (is_free == (page_uses[i] & 1))
+			page_uses[i]++;
+		outcome.reuse |= page_uses[i] > 2;
+		for (uint32_t h = 0; h < plan.hosts && is_free; h++)
+			REQUIRE(!hosts[h].dirty_in_page[offset / PAGE],
+				"host %u has a dirty line in free space, at %" PRIu64, h, offset);
+	}
+}
+
+static int print_record(void *context, const struct famfs_record *r)
+{
+	(void)context;
+	printf("step %" PRIu64 ": %" PRIu64 " %s %s id=%" PRIu64 " dir=%" PRIu64 " %.8s %s\n",
+	       outcome.steps, r->position, r->host, r->kind, r->id, r->dir, r->name ?: "",
+	       r->detail);
+	return 0;
+}
+
+static void follow(void)
+{
+	uint64_t printed = committed;
+	const int err = famfs_sync(oracle);
+
+	if (tracing)
+		famfs_read_log(oracle, &printed, print_record, NULL);
+	REQUIRE(!err, "a head is in memory before what it commits: %s", famfs_strerror(err));
+	REQUIRE(oracle->log.position >= committed, "a commit was undone");
+	if (oracle->log.position == committed)
+		return;
+	committed = oracle->log.position;
+	outcome.checkpoint |= oracle->log.generation.number > 1;
+	explain_tree();
+	explain_contents();
+	explain_space();
+}
+
+static void look(void)
+{
+	as_oracle(follow);
+}
+
+/* It may be dead by the time that its commit lands, but no other has appended by then. */
+static void note_writer(void)
+{
+	if (!current->worker || !current->worker->fs || current->worker->fs->appending)
+		writer = current->worker;
+}
+
+static void open_oracle(void)
+{
+	oracle = open_pool(FAMFS_OBSERVE);
+	REQUIRE(oracle, "the pool does not open");
+	follow();
+}
+
+void oracle_start(void)
+{
+	model = (struct tree){ { { .id = FAMFS_ROOT, .mode = S_IFDIR | 0755 } }, 1 };
+	committed = state_count = content_count = 0;
+	newest_id = FAMFS_ROOT;
+	writer = NULL;
+	memset(page_uses, 0, sizeof(page_uses));
+	as_oracle(open_oracle);
+	on_commit = look;
+	on_stream = note_writer;
+}
+
+uint64_t oracle_pick_line(uint32_t copy)
+{
+	const struct generation *g = &oracle->log.generation;
+
+	if (one_in(4))
+		return ROOT_AT(copy, g->number);
+	return spans_find(&g->copy[copy], random_below(committed - g->start) * LINE, UINT64_MAX)
+		.offset;
+}

@@ -1,0 +1,181 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+/*
+ * The simulator: the real library, on hosts whose caches are not coherent.
+ * A seed decides everything, so a failure repeats. docs/design.md says what it models.
+ */
+#ifndef SIM_H
+#define SIM_H
+
+#include <setjmp.h>
+#include <ucontext.h>
+
+#define SIM_ITSELF
+#include "sites.h"
+
+#include "famfs.h"
+#include "format/media.h"
+
+#define HOSTS 8
+#define PROCESSES 16
+#define SLOTS 16
+#define SLOT_SIZE 576 /* six seats */
+#define DATA_START (round_up(SLOTS_START + (uint64_t)SLOTS * SLOT_SIZE, PAGE) + 4 * PAGE)
+#define DATA_PAGES_MAX 48
+#define POOL_LINES ((SLOTS_START + (8 + DATA_PAGES_MAX) * PAGE) / LINE)
+#define POOL_PAGES (POOL_LINES * LINE / PAGE)
+
+/* ---- What a seed chooses before its history begins ---- */
+
+enum fault {
+	NO_FAULT,
+	KILL,
+	CRASH
+};
+enum story {
+	MIXED,
+	JOINING,
+	REFORMAT,
+	QUEUE
+};
+
+/* Rates are "one step in so many"; 0 is never. */
+struct plan {
+	uint64_t seed;
+	enum story story;
+	uint32_t hosts, processes, operations, data_pages;
+	uint32_t switch_rate, stall_rate, evict_rate, early_rate, prefetch_rate;
+	uint32_t fault_rate, faults;
+	bool damages;
+	/* For enumeration; 0 is never. */
+	uint64_t fault_at[2];
+	enum fault fault[2];
+	uint64_t failing_allocation;
+};
+
+/* What the history came to. */
+struct outcome {
+	uint64_t steps, stormy_steps, allocations;
+	bool checkpoint, reuse, crash_under_lock;
+	char violation[512];
+};
+
+struct lock {
+	uint64_t key;
+	const void *holder;
+	enum pool_lock type;
+};
+
+enum line_state {
+	UNCACHED,
+	CLEAN,
+	DIRTY
+};
+
+struct host {
+	uint32_t index;
+	uint64_t boot;
+	bool is_down, being_evicted, was_evicted;
+	uint8_t state[POOL_LINES];
+	uint8_t dirty_in_page[POOL_PAGES];
+	uint64_t lines[POOL_LINES][LINE / 8];
+	struct lock locks[64];
+	uint32_t lock_count;
+	struct user *user;
+};
+
+/* A write-back or invalidation that was begun, and not yet fenced. */
+struct flush {
+	uint32_t first, end;
+	bool drops;
+};
+
+struct block;
+struct worker;
+
+struct process {
+	struct host *host; /* NULL: sees memory itself, and is never interrupted */
+	bool is_alive, has_started;
+	int64_t wakes_at;
+	uint32_t drowsiness;
+	struct flush flushes[256];
+	uint32_t flush_count;
+	struct block *blocks;
+	struct pool *pools;
+	struct worker *worker;
+	void (*run)(void);
+	ucontext_t context;
+	jmp_buf resume;
+};
+
+extern struct plan plan;
+extern struct outcome outcome;
+extern struct host hosts[HOSTS];
+extern struct process processes[PROCESSES], *current;
+extern uint64_t memory[POOL_LINES][LINE / 8];
+extern bool tracing; /* print commits and faults */
+extern bool calm;    /* no faults, stalls or evictions any more */
+
+/* ---- schedule.c ---- */
+
+uint64_t random_below(uint64_t limit);
+bool one_in(uint32_t rate);
+/* A point at which anything may happen. */
+void step(void);
+void sim_sleep(int64_t ns);
+int64_t sim_now(void);
+void schedule_reset(void);
+struct process *spawn(struct host *host, void (*run)(void));
+/* Until no process is left. */
+void run_all(void);
+/* Runs `run` as the process that sees memory itself. */
+void as_oracle(void (*run)(void));
+void kill_process(struct process *process);
+void crash_host(struct host *host);
+__attribute__((noreturn, format(printf, 1, 2))) void violation(const char *format, ...);
+/* Runs a story, and catches its violation. */
+void run_guarded(void (*story)(void));
+#define REQUIRE(condition, ...) ((condition) ? (void)0 : violation(__VA_ARGS__))
+extern void (*on_death)(struct process *process, enum fault fault);
+
+/* ---- memory.c ---- */
+
+void memory_reset(void);
+void memory_stir(void);
+void memory_crash(struct host *host);
+/* Every dirty line of every host lands. */
+void memory_land_all(void);
+void memory_damage(uint64_t offset);
+void pools_drop(struct process *process);
+/* Keeps the anchor of this process's pool, and lets go of what was kept. */
+struct pool *anchor_keep(void);
+void anchor_release(struct pool *pool);
+const struct spans *view_spans(const void *address);
+/* Called when the end of the log in memory may have moved, and before each streaming store. */
+extern void (*on_commit)(void), (*on_stream)(void);
+
+/* ---- machine.c ---- */
+
+void blocks_drop(struct process *process);
+extern const struct site *omitted_site;
+
+/* ---- history.c ---- */
+
+void plan_from_seed(uint64_t seed);
+/* Runs `plan`. Returns false, with outcome.violation set, if a guarantee broke. */
+bool run_history(void);
+void format_pool(uint8_t uuid);
+/* Runs one process to its end. */
+void run_on(struct host *host, void (*run)(void));
+struct famfs *open_pool(uint32_t flags);
+
+/* ---- stories.c ---- */
+
+void story_joining(void);
+void story_reformat(void);
+void story_queue(void);
+
+/* ---- survivors.c ---- */
+
+const char *survivor_reason(const char *site);
+
+#endif

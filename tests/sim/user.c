@@ -1,0 +1,240 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+/*
+ * A stand-in for the module. It keeps the extents that a server's watch gives it,
+ * reads them under the module's cache rule, and goes on when the server dies.
+ */
+#include "model.h"
+
+#include "famfs_chunks.h"
+#include "fs/fs.h"
+
+struct known_file {
+	bool is_known, is_busy, is_named;
+	uint64_t pages[FILE_MAX / PAGE], size;
+	uint32_t version;
+	uint8_t chunk;
+	struct famfs_file *keeper; /* the server's, once it is removed and busy */
+};
+
+struct user {
+	struct worker *server;
+	struct famfs_watch *watch;
+	uint64_t owner;
+	struct pool *anchor;
+	struct known_file files[FILES];
+	struct floors floors[FILES];
+};
+
+static struct user users[HOSTS];
+
+uint64_t user_owner(const struct host *host)
+{
+	return host->user && !host->user->server ? host->user->owner : 0;
+}
+
+static int invalidate(void *context, __u64 offset, __u64 length)
+{
+	const struct known_file *file = context;
+
+	(void)offset;
+	(void)length;
+	for (uint64_t i = 0; i < pages_for(file->size); i++)
+		pool_invalidate(current->pools, file->pages[i], PAGE);
+	pool_fence(current->pools);
+	return 0;
+}
+
+/* In one step, as the module lets reads end before it takes an update. */
+void user_read(void)
+{
+	struct user *user = current->host->user;
+	uint64_t bytes[PAGE / 8];
+
+	if (!user)
+		return;
+	calm = true;
+	for (uint32_t i = 0; i < content_count; i++) {
+		struct known_file *file = &user->files[i];
+
+		if (!file->is_known || !file->size)
+			continue;
+		famfs_chunks_use(&(struct famfs_chunks){ &file->chunk, 1 }, 0, file->size, false,
+				 invalidate, file);
+		for (uint64_t at = 0; at < file->size; at += PAGE) {
+			pool_read(current->pools, file->pages[at / PAGE], bytes, PAGE);
+			content_check(&contents[i], &user->floors[i], bytes, at,
+				      min_u64(PAGE, file->size - at), "a mount");
+		}
+	}
+	calm = false;
+}
+
+static int take_event(void *context, const struct famfs_event *event)
+{
+	struct user *user = context;
+	const struct famfs_node *node = event->node;
+	struct known_file *file;
+	uint32_t index = 0;
+	uint64_t page = 0;
+
+	while (index < content_count && contents[index].id != event->id)
+		index++;
+	if (index == content_count || contents[index].is_cached)
+		return 0;
+	file = &user->files[index];
+	file->is_named = node && node->st.nlink;
+	if (!file->is_named && !(node && file->is_known))
+		return 0;
+	/* Like the module, it is told of the server's own writes by other means. */
+	if (!file->is_known || file->version != node->st.version || event->own)
+		famfs_chunks_expire(&(struct famfs_chunks){ &file->chunk, 1 });
+	if (!file->is_known) {
+		file->is_busy = one_in(2);
+		user->floors[index] = (struct floors){ 0 };
+	}
+	file->is_known = true;
+	file->size = node->st.size;
+	file->version = node->st.version;
+	for (size_t i = 0; i < node->extent_count; i++)
+		for (uint64_t at = 0; at < node->extents[i].length && page < FILE_MAX / PAGE;
+		     at += PAGE)
+			file->pages[page++] = node->extents[i].offset + at;
+	return 0;
+}
+
+/* Keeps the removed files that are busy, and forgets the others. */
+static void sort_out_removed(struct user *user, struct famfs *fs)
+{
+	for (uint32_t i = 0; i < content_count; i++) {
+		struct known_file *file = &user->files[i];
+		int err;
+
+		if (!file->is_known || file->is_named || file->keeper)
+			continue;
+		err = file->is_busy
+			      ? famfs_file_open(fs, contents[i].id, FAMFS_REMOVED, &file->keeper)
+			      : 0;
+		/* With the pin, whatever it has lost since we were last told of it stays as well.
+		 */
+		if (!err && file->is_busy)
+			err = famfs_file_pin(file->keeper);
+		EXPECT(err, "keeping a removed file");
+		file->is_known = file->is_busy && !err;
+		user->floors[i] = (struct floors){ 0 };
+	}
+}
+
+static void release_some(struct user *user)
+{
+	for (struct known_file *file = user->files; file < user->files + content_count; file++)
+		if (file->keeper && one_in(3)) {
+			file->is_known = false;
+			famfs_file_close(file->keeper);
+			file->keeper = NULL;
+		}
+}
+
+static void start_serving(struct worker *w, struct user *user)
+{
+	int err = famfs_watch_open(w->fs, FAMFS_WATCH_PIN, &user->watch);
+
+	for (uint32_t i = 0; i < FILES; i++)
+		user->files[i].is_named = false;
+	err = err ?: famfs_watch_all(user->watch, take_event, user);
+	EXPECT(err, "serving");
+	if (err) {
+		user_unmount(w);
+		return;
+	}
+	sort_out_removed(user, w->fs);
+	famfs_watch_done(user->watch);
+}
+
+void user_serve(struct worker *w)
+{
+	struct host *host = current->host;
+	struct user *user = host->user;
+	struct floors floors[FILES];
+	const uint32_t count = content_count;
+	int err;
+
+	if (!user) {
+		user = host->user = &users[host->index];
+		user->server = w;
+		user->owner = famfs_owner(w->fs);
+		user->anchor = anchor_keep();
+		user->watch = NULL;
+		memset(user->files, 0, sizeof(user->files));
+		famfs_anchor(w->fs);
+		start_serving(w, user);
+	}
+	if (!host->user || user->server != w)
+		return;
+	for (uint32_t i = 0; i < count; i++)
+		floors[i] = contents[i].published;
+	err = famfs_sync(w->fs) ?: famfs_watch_drain(user->watch, take_event, user);
+	EXPECT(err, "serving");
+	if (err) {
+		user_unmount(w);
+		return;
+	}
+	for (uint32_t i = 0; i < count; i++)
+		if (user->files[i].is_named && !user->files[i].keeper &&
+		    tree_find(&model, contents[i].id))
+			user->floors[i] = floors[i];
+	sort_out_removed(user, w->fs);
+	famfs_watch_done(user->watch);
+	release_some(user);
+	user_read();
+}
+
+void user_adopt(struct worker *w)
+{
+	struct user *user = current->host->user;
+	const struct famfs_options options = { .adopt = user->owner, .flags = FAMFS_MANUAL };
+	struct famfs *fs;
+	int err;
+
+	user->server = w;
+	user->watch = NULL;
+	w->observes = false;
+	err = famfs_open("", &options, &fs);
+	EXPECT(err, "adopting");
+	if (err) {
+		user->server = NULL;
+		return;
+	}
+	w->fs = fs;
+	start_serving(w, user);
+	err = famfs_adopted(fs);
+	EXPECT(err, "adopting");
+}
+
+void user_unmount(struct worker *w)
+{
+	struct user *user = current->host->user;
+
+	if (!user || user->server != w)
+		return;
+	user_abandon(current->host);
+	famfs_watch_close(user->watch);
+}
+
+/* With no worker, the host has crashed. */
+void user_lose_server(struct host *host, const struct worker *w)
+{
+	if (!w)
+		host->user = NULL;
+	if (!host->user || host->user->server != w)
+		return;
+	host->user->server = NULL;
+	for (uint32_t i = 0; i < FILES; i++)
+		host->user->files[i].keeper = NULL;
+}
+
+void user_abandon(struct host *host)
+{
+	if (host->user)
+		anchor_release(host->user->anchor);
+	host->user = NULL;
+}
