@@ -42,7 +42,10 @@ void files_put(struct worker *w)
 		content_write(c, bytes, c->size - CELL, CELL);
 		err = (int)famfs_write(file, bytes, CELL, c->size - CELL);
 		err = err > 0 ? 0 : err;
+	} else {
+		err = (int)famfs_read(file, bytes, 0, 0);
 	}
+	change_thread();
 	EXPECT(err, "filling a draft");
 	if (!err && !one_in(10)) {
 		c->published = c->written;
@@ -57,7 +60,7 @@ void files_put(struct worker *w)
 		commit_attempt(w);
 	}
 	w->updating = NULL;
-	c->is_wild = one_in(3);
+	c->is_wild = plan.dwells || one_in(3);
 	err = famfs_file_close(file);
 	EXPECT(err, "closing a draft");
 }

@@ -14,13 +14,13 @@ static uint32_t choose(const uint32_t *values, size_t count)
 
 void plan_from_seed(uint64_t seed)
 {
+	static const uint8_t others[] = { MIXED, REFORMAT, QUEUE,   JOINING, SLOT,
+					  CHURN, SALVAGE,  JOINING, CHURN,   SLOT };
+
 	plan = (struct plan){ .seed = ~seed };
 	schedule_reset();
 	plan.seed = seed;
-	plan.story = seed % 50 == 1   ? REFORMAT
-		     : seed % 50 == 2 ? QUEUE
-		     : seed % 10 == 3 ? JOINING
-				      : MIXED;
+	plan.story = seed % 40 < sizeof(others) ? others[seed % 40] : MIXED;
 	plan.hosts = CHOOSE(2, 2, 2, 2, 3, 3, 3, 4, 4, 5, 6, 7, 8);
 	plan.processes = plan.hosts + (uint32_t)random_below(3);
 	plan.operations = CHOOSE(20, 40, 40, 60, 100);
@@ -32,7 +32,8 @@ void plan_from_seed(uint64_t seed)
 	plan.prefetch_rate = CHOOSE(0, 1, 1, 1, 4);
 	plan.fault_rate = CHOOSE(300, 1000, 3000);
 	plan.faults = CHOOSE(0, 1, 2, 4);
-	plan.damages = one_in(8);
+	plan.damages = one_in(6) && plan.story == MIXED;
+	plan.dwells = one_in(6) && plan.story == MIXED;
 }
 
 static uint8_t uuid_byte;
@@ -141,23 +142,6 @@ static void evict_the_rest(void)
 	famfs_close(fs);
 }
 
-static void remove_everything(struct worker *w)
-{
-	while (model.count > 1) {
-		const struct model_node *node = &model.nodes[1 + random_below(model.count - 1)];
-		const char name[] = { node->name, '\0' };
-
-		REQUIRE(node->parent, "the model's root has moved");
-		w->attempt = (struct attempt){ .count = 1 };
-		w->attempt.changes[0] =
-			(struct famfs_change){ .kind = S_ISDIR(node->mode) ? FAMFS_RMDIR
-									   : FAMFS_UNLINK,
-					       .dir = node->parent,
-					       .name = name };
-		REQUIRE(commit_attempt(w) != -ENOSPC, "a full pool can't remove a file");
-	}
-}
-
 static void verify_and_empty(void)
 {
 	static struct worker w;
@@ -167,7 +151,9 @@ static void verify_and_empty(void)
 	current->worker = &w;
 	check_view(w.fs, committed);
 	files_check_all(w.fs);
-	remove_everything(&w);
+	while (model.count > 1)
+		REQUIRE(remove_node(&w, &model.nodes[1 + random_below(model.count - 1)]) != -ENOSPC,
+			"a full pool can't remove a file");
 	REQUIRE(!famfs_usage(w.fs, &usage) && !usage.pinned && usage.used == usage.metadata,
 		"%" PRIu64 " bytes have leaked", usage.used - usage.metadata);
 	famfs_close(w.fs);
@@ -197,10 +183,11 @@ static void story_mixed(void)
 
 bool run_history(void)
 {
-	static void (*const stories[])(void) = { [MIXED] = story_mixed,
-						 [JOINING] = story_joining,
-						 [REFORMAT] = story_reformat,
-						 [QUEUE] = story_queue };
+	static void (*const stories[])(void) = {
+		[MIXED] = story_mixed,	  [JOINING] = story_joining, [REFORMAT] = story_reformat,
+		[QUEUE] = story_queue,	  [SLOT] = story_slot,	     [CHURN] = story_churn,
+		[SALVAGE] = story_salvage
+	};
 
 	schedule_reset();
 	memory_reset();

@@ -74,7 +74,7 @@ void blocks_drop(struct process *process)
 
 int machine_identity(const char *name, struct identity *identity)
 {
-	const uint32_t index = current->host ? current->host->index : HOSTS;
+	const uint32_t index = current->host ? current->host->identity : HOSTS;
 
 	(void)name;
 	*identity = (struct identity){ .key = mix64(index + 1) | 1,

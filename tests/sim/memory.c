@@ -34,7 +34,7 @@ void memory_reset(void)
 	for (uint32_t i = 0; i < HOSTS; i++) {
 		struct host *host = &hosts[i];
 
-		host->index = i;
+		host->index = host->identity = i;
 		host->boot = 1;
 		host->is_down = host->being_evicted = host->was_evicted = false;
 		host->lock_count = 0;
@@ -151,7 +151,8 @@ void memory_damage(uint64_t offset)
 	memset(memory[offset / LINE], one_in(2) ? 0 : 0xff, LINE);
 	damaged_line = offset / LINE;
 	head_was_damaged = is_head(damaged_line);
-	on_commit();
+	if (on_commit)
+		on_commit();
 }
 
 static void begin_flush(uint64_t offset, uint64_t length, bool drops)

@@ -28,7 +28,7 @@ struct content {
 	uint16_t serial, published_serial;
 	uint64_t size;			/* as committed */
 	uint64_t wanted, wanted_before; /* by the writer that has the lock */
-	uint32_t version;
+	uint32_t version, writers;
 	struct floors published, written;
 	uint16_t zeroed[CELLS]; /* the last write that made the cell zeros */
 	uint32_t sharers;
@@ -91,8 +91,8 @@ void attempt_begin(struct attempt *attempt);
 void attempt_end(const struct attempt *attempt, int err);
 /* The handle must show the tree as it was at its position, which is `since` or later. */
 void check_view(struct famfs *fs, uint64_t since);
-/* The place of a line of the log, or of its root, in one copy. */
-uint64_t oracle_pick_line(uint32_t copy);
+/* Where some line of the log, or of its root, lies in each copy. */
+void oracle_pick_lines(uint64_t places[COPIES]);
 
 /* ---- work.c, files.c and user.c: what processes do ---- */
 
@@ -119,6 +119,7 @@ void work_start(void);
 bool is_excusable(int err);
 #define EXPECT(err, what) REQUIRE(!(err) || is_excusable(err), "%s: %s", what, famfs_strerror(err))
 int commit_attempt(struct worker *w);
+int remove_node(struct worker *w, const struct model_node *node);
 famfs_id pick_directory(void);
 const char *pick_name(void);
 

@@ -41,6 +41,11 @@ void check_view(struct famfs *fs, uint64_t since)
 
 	REQUIRE(position >= since, "a host misses a commit from before it caught up");
 	REQUIRE(position <= committed, "a host shows a commit that is not in memory");
+	/* Guarantee 4: all that a joined host shows, it may open. */
+	for (const struct node *n = fs->catalog->root; n && fs_has_joined(fs);
+	     n = node_walk(fs->catalog->root, n))
+		REQUIRE(catalog_find(oracle->catalog, n->id),
+			"a file that a host still shows was freed");
 	while (i && states[i].position > position)
 		i--;
 	REQUIRE(catalog_digest(fs->catalog) == states[i].digest,
@@ -156,10 +161,15 @@ static void explain_contents(void)
 	for (struct content *c = contents; c < contents + content_count; c++) {
 		const struct node *node = c->id ? catalog_find(oracle->catalog, c->id) : NULL;
 		bool by_writer = writer && writer->updating == c;
-		uint32_t version;
+		uint32_t version, writers = 0;
 
 		if (!node || node_is_draft(node))
 			continue;
+		/* A dead writer is swept away, with a new version, by whoever commits next. */
+		for (const struct claim *claim = node->claims; claim; claim = claim->next)
+			writers += (claim->bits & CLAIM_WRITE) != 0;
+		by_writer &= writers >= c->writers;
+		c->writers = writers;
 		version = 1 + node->version +
 			  (c->is_cached ? (uint32_t)node->extra->absent << 16 : 0);
 		if (version == c->version)
@@ -256,12 +266,13 @@ void oracle_start(void)
 	on_stream = note_writer;
 }
 
-uint64_t oracle_pick_line(uint32_t copy)
+void oracle_pick_lines(uint64_t places[COPIES])
 {
 	const struct generation *g = &oracle->log.generation;
+	const uint64_t at = random_below(committed - g->start) * LINE;
+	const bool root = one_in(4);
 
-	if (one_in(4))
-		return ROOT_AT(copy, g->number);
-	return spans_find(&g->copy[copy], random_below(committed - g->start) * LINE, UINT64_MAX)
-		.offset;
+	for (uint32_t copy = 0; copy < COPIES; copy++)
+		places[copy] = root ? ROOT_AT(copy, g->number)
+				    : spans_find(&g->copy[copy], at, UINT64_MAX).offset;
 }

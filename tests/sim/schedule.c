@@ -100,6 +100,11 @@ void step(void)
 		yield(current);
 }
 
+void change_thread(void)
+{
+	current->flush_count = 0;
+}
+
 /* A sleep may take any time longer than was asked, which also keeps long waits cheap. */
 void sim_sleep(int64_t ns)
 {

@@ -35,7 +35,10 @@ enum story {
 	MIXED,
 	JOINING,
 	REFORMAT,
-	QUEUE
+	QUEUE,
+	SLOT,
+	CHURN,
+	SALVAGE
 };
 
 /* Rates are "one step in so many"; 0 is never. */
@@ -46,6 +49,7 @@ struct plan {
 	uint32_t switch_rate, stall_rate, evict_rate, early_rate, prefetch_rate;
 	uint32_t fault_rate, faults;
 	bool damages;
+	bool dwells; /* on a few files, all written without locks */
 	/* For enumeration; 0 is never. */
 	uint64_t fault_at[2];
 	enum fault fault[2];
@@ -72,7 +76,7 @@ enum line_state {
 };
 
 struct host {
-	uint32_t index;
+	uint32_t index, identity; /* a clone has another host's identity */
 	uint64_t boot;
 	bool is_down, being_evicted, was_evicted;
 	uint8_t state[POOL_LINES];
@@ -121,6 +125,8 @@ uint64_t random_below(uint64_t limit);
 bool one_in(uint32_t rate);
 /* A point at which anything may happen. */
 void step(void);
+/* The next call comes from another thread, whose fences do nothing for this one's flushes. */
+void change_thread(void);
 void sim_sleep(int64_t ns);
 int64_t sim_now(void);
 void schedule_reset(void);
@@ -172,6 +178,15 @@ struct famfs *open_pool(uint32_t flags);
 
 void story_joining(void);
 void story_reformat(void);
+void story_churn(void);
+void story_salvage(void);
+
+/* ---- slot.c ---- */
+
+void story_slot(void);
+
+/* ---- queue.c ---- */
+
 void story_queue(void);
 
 /* ---- survivors.c ---- */

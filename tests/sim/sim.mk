@@ -2,11 +2,14 @@
 # The library again, over the simulator's memory in place of user/pool/.
 
 SIM := $(B)/tests/sim/sim
-SIM_LIBRARY := $(patsubst %.c,$(B)/obj/sim/%.o,$(filter-out user/pool/%,$(LIB_SRC)))
+SIM_LIBRARY := $(patsubst %.c,$(B)/obj/sim/%.o,\
+	$(filter-out user/pool/%,$(LIB_SRC)) user/queue/queue.c)
 
 $(B)/obj/sim/%.o: %.c tests/sim/sites.h | $(B)/obj/checked
 	$(call say,CC)
 	$(Q)$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -include tests/sim/sites.h -MMD -MP -c -o $@ $<
+
+$(B)/obj/sim/user/queue/queue.o: private ALL_CPPFLAGS += -DSIM_ABOVE_LIBRARY
 
 $(SIM): $(SIM_LIBRARY) $(call objects,$(wildcard tests/sim/*.c) user/pool/device.c user/pool/signature.c)
 	$(LINK)

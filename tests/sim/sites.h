@@ -24,20 +24,25 @@ char *sim_strndup(const char *text, size_t length);
 void sim_free(void *block);
 
 #ifndef SIM_ITSELF
-#define AT_SITE(kind, call)                                                                        \
+#define IS_KEPT(kind)                                                                              \
 	({                                                                                         \
 		static const struct site here                                                      \
 			__attribute__((section("sim_sites"), used,                                 \
 				       aligned(8))) = { __FILE__, __func__, kind, __LINE__ };      \
-		if (site_is_kept(&here))                                                           \
-			(call);                                                                    \
+		site_is_kept(&here);                                                               \
 	})
+#define AT_SITE(kind, call) (IS_KEPT(kind) ? (call) : (void)0)
 
 #define pool_write_back(...) AT_SITE("write-back", pool_write_back(__VA_ARGS__))
 #define pool_invalidate(...) AT_SITE("invalidate", pool_invalidate(__VA_ARGS__))
 #define pool_fence(pool) AT_SITE("fence", pool_fence(pool))
 #define pool_persist(pool, ...) (pool_write_back(pool, __VA_ARGS__), pool_fence(pool))
 #define pool_refresh(pool, ...) (pool_invalidate(pool, __VA_ARGS__), pool_fence(pool))
+#ifdef SIM_ABOVE_LIBRARY
+#define famfs_write_back(...) (IS_KEPT("write-back") ? famfs_write_back(__VA_ARGS__) : 0)
+#define famfs_invalidate(...) (IS_KEPT("invalidate") ? famfs_invalidate(__VA_ARGS__) : 0)
+#undef LINE
+#endif
 
 #define malloc(size) sim_realloc(NULL, size)
 #define calloc sim_calloc

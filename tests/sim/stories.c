@@ -129,7 +129,134 @@ void story_reformat(void)
 	run_on(&hosts[1], check_either);
 }
 
-void story_queue(void)
+static struct worker workers[3];
+static bool churn_is_over;
+
+static void make_or_look(void)
 {
-	story_joining();
+	struct worker *w = current->worker;
+
+	w->fs = open_pool(0);
+	for (uint32_t round = 0; w->fs && round < 12; round++) {
+		const uint64_t since = committed;
+
+		if (w == &workers[0])
+			files_put(w);
+		else if (!famfs_sync(w->fs))
+			check_view(w->fs, since);
+		sim_sleep(10 * MICROSECOND);
+		current->drowsiness = 0;
+	}
+	churn_is_over |= w == &workers[0];
+	famfs_close(w->fs);
+}
+
+static void remove_and_free(void)
+{
+	struct worker *w = current->worker;
+
+	w->fs = open_pool(0);
+	for (uint32_t round = 0; w->fs && !churn_is_over && round < 100; round++) {
+		struct txn txn = { .sweep = true };
+
+		if (model.count == 1) {
+			sim_sleep(5 * MICROSECOND);
+			continue;
+		}
+		current->drowsiness = 0;
+		remove_node(w, &model.nodes[1]);
+		if (!txn_begin(w->fs, &txn))
+			txn_end(&txn);
+	}
+	famfs_close(w->fs);
+}
+
+/* One host makes files, one looks, and one frees each as soon as it can: a race with the windows.
+ */
+void story_churn(void)
+{
+	plan.hosts = max_u64(plan.hosts, 3);
+	plan.fault_rate = 0;
+	plan.fault_at[0] = plan.fault_at[1] = 0;
+	plan.stall_rate = 60;
+	plan.early_rate = 2;
+	plan.prefetch_rate = 1;
+	churn_is_over = false;
+	format_pool(1);
+	oracle_start();
+	for (uint32_t i = 0; i < 3; i++) {
+		workers[i] = (struct worker){ 0 };
+		spawn(&hosts[i], i < 2 ? make_or_look : remove_and_free)->worker = &workers[i];
+	}
+	run_all();
+}
+
+static bool may_lose_files;
+
+static void put_some_files(void)
+{
+	struct worker *w = current->worker = &workers[0];
+
+	*w = (struct worker){ .fs = open_pool(0) };
+	for (uint64_t n = 1 + random_below(12); n--;)
+		files_put(w);
+	famfs_close(w->fs);
+}
+
+static void try_to_repair(void)
+{
+	struct famfs_verdict verdict;
+	const int err = famfs_check("", NULL, FAMFS_REPAIR, NULL, NULL, &verdict);
+
+	EXPECT(err, "repairing");
+	REQUIRE(!calm || !verdict.damaged, "a repair left damage");
+}
+
+/* What has its old place has its old bytes, and with no frame lost, every file is somewhere. */
+static void check_salvaged(void)
+{
+	struct famfs *fs = open_pool(0);
+	uint64_t bytes[FILE_MAX / 8];
+
+	for (struct content *c = contents; c < contents + content_count; c++) {
+		struct famfs_file *file;
+		struct famfs_stat st;
+		int64_t got;
+
+		if (!c->id || famfs_stat(fs, c->id, &st) || !st.nlink) {
+			REQUIRE(may_lose_files || !c->id || !tree_find(&model, c->id),
+				"a file is lost");
+			continue;
+		}
+		if (st.parent != FAMFS_ROOT && may_lose_files)
+			continue;
+		REQUIRE(!famfs_file_open(fs, c->id, 0, &file), "a salvaged file does not open");
+		got = famfs_read(file, bytes, sizeof(bytes), 0);
+		REQUIRE(got == (int64_t)c->size, "a salvaged file has the wrong size");
+		content_check(c, &c->published, bytes, 0, c->size, "a salvaged file");
+	}
+	famfs_close(fs);
+}
+
+/* Both copies of something are gone, and the repair may die at any point. */
+void story_salvage(void)
+{
+	uint64_t places[COPIES] = { HEAD_AT(0), HEAD_AT(1) };
+
+	plan.fault_rate /= 2;
+	format_pool(1);
+	oracle_start();
+	calm = true;
+	run_on(&hosts[0], put_some_files);
+	if (!one_in(4))
+		oracle_pick_lines(places);
+	may_lose_files = places[0] >= SLOTS_START;
+	on_commit = on_stream = NULL;
+	for (uint32_t copy = 0; copy < COPIES; copy++)
+		memory_damage(places[copy]);
+	calm = false;
+	run_on(&hosts[1], try_to_repair);
+	calm = true;
+	run_on(&hosts[1], try_to_repair);
+	run_on(&hosts[0], check_salvaged);
 }

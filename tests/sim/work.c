@@ -40,8 +40,22 @@ int commit_attempt(struct worker *w)
 	attempt_begin(&w->attempt);
 	err = famfs_commit(w->fs, changes, w->attempt.count, 0);
 	attempt_end(&w->attempt, err);
+	if (!w->fs->broken)
+		check_view(w->fs, 0);
 	w->attempt.count = 0;
 	return err;
+}
+
+int remove_node(struct worker *w, const struct model_node *node)
+{
+	const char name[] = { node->name, '\0' };
+
+	w->attempt = (struct attempt){ .count = 1 };
+	w->attempt.changes[0] =
+		(struct famfs_change){ .kind = S_ISDIR(node->mode) ? FAMFS_RMDIR : FAMFS_UNLINK,
+				       .dir = node->parent,
+				       .name = name };
+	return commit_attempt(w);
 }
 
 static void choose_change(struct attempt *attempt, struct famfs_origin *origin)
@@ -81,7 +95,7 @@ static void choose_change(struct attempt *attempt, struct famfs_origin *origin)
 	if (c->kind == FAMFS_CREATE) {
 		c->flags = one_in(2) ? FAMFS_REPLACE : 0;
 		attempt->made[index] = content_new(0);
-		attempt->made[index]->is_wild = one_in(3);
+		attempt->made[index]->is_wild = plan.dwells || one_in(3);
 	}
 	if (c->kind == FAMFS_CACHE) {
 		struct content *made = attempt->made[index] =
@@ -145,20 +159,19 @@ static void note_finding(void *context, const struct famfs_finding *finding)
 /* One line, of one copy or of the host table. */
 static void damage(void)
 {
-	const uint32_t copy = (uint32_t)random_below(COPIES),
-		       slot = (uint32_t)random_below(plan.hosts + 1);
-	const uint64_t places[] = {
-		SUPER_AT(copy),
-		HEAD_AT(copy),
-		HEAD_AT(copy),
-		oracle_pick_line(copy),
-		oracle_pick_line(copy),
-		SLOTS_START + (uint64_t)slot * SLOT_SIZE + random_below(SLOT_SIZE / LINE) * LINE,
-		SLOTS_START + (uint64_t)slot * SLOT_SIZE + random_below(SLOT_SIZE / LINE) * LINE
-	};
+	const uint32_t copy = (uint32_t)random_below(COPIES);
+	uint64_t lines[COPIES];
 
 	has_damaged = true;
-	memory_damage(places[random_below(sizeof(places) / sizeof(places[0]))]);
+	oracle_pick_lines(lines);
+	/* Each commit heals a head, so the same one can take damage again and again. */
+	if (plan.seed % 3 == 0)
+		memory_damage(HEAD_AT(plan.seed & 1));
+	else if (one_in(2))
+		memory_damage(SLOTS_START +
+			      random_below((plan.hosts + 1ULL) * SLOT_SIZE / LINE) * LINE);
+	else
+		memory_damage(one_in(6) ? SUPER_AT(copy) : lines[copy]);
 }
 
 static void run_fsck(void)
@@ -182,7 +195,7 @@ static void operate(struct worker *w)
 {
 	const uint64_t dice = random_below(100);
 
-	if (dice < 35)
+	if (dice < 35 || (plan.dwells && model.count > 1 && !one_in(4)))
 		files_use(w);
 	else if (dice < 47)
 		look(w);
@@ -216,7 +229,7 @@ static void work(void)
 	while (w->operations) {
 		w->operations--;
 		current->drowsiness = 0;
-		if (plan.damages && !has_damaged && one_in(20))
+		if (plan.damages && (plan.seed % 3 ? !has_damaged && one_in(20) : one_in(2)))
 			damage();
 		if (!w->fs && user_owner(host)) {
 			user_adopt(w);

@@ -44,8 +44,6 @@ static int copy_chunk(struct open_node *n, struct open_node *to, uint64_t offset
 		pthread_rwlock_unlock(&n->io);
 		err = err ?: data_stream(to, buffer, DATA_SUM_STEP, done);
 	}
-	/* In memory before the record that makes it the file's. */
-	pool_fence(n->fs->volume.pool);
 	free(buffer);
 	return err;
 }
@@ -70,6 +68,7 @@ static int move_chunk(struct open_node *n, uint64_t offset)
 	err = err ?: famfs_draft(fs, CHUNK, NULL, &draft);
 	if (err)
 		return err;
+	/* Taking the lock fences this thread's copy, before the record that makes it the file's. */
 	err = copy_chunk(n, draft->node, offset) ?: txn_begin(fs, &txn);
 	if (!err) {
 		node = catalog_find(txn.catalog, n->id);

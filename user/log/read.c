@@ -232,13 +232,11 @@ int log_end(struct log *log, uint64_t *end)
 	*end = max_u64(first, second);
 	/*
 	 * A writer on this host may have stored that head and not yet written it back.
-	 * Nobody may act on a commit that a crash could still undo (guarantee 1).
+	 * Nobody may act on a commit that a crash could still undo (guarantee 1). The
+	 * fence is the one that comes before the frames are read.
 	 */
-	if (*end != log->position) {
-		for (uint32_t copy = 0; copy < COPIES; copy++)
-			pool_write_back(volume->pool, HEAD_AT(copy), LINE);
-		pool_fence(volume->pool);
-	}
+	for (uint32_t copy = 0; copy < COPIES && *end != log->position; copy++)
+		pool_write_back(volume->pool, HEAD_AT(copy), LINE);
 	return 0;
 }
 

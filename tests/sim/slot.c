@@ -1,0 +1,182 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+/* The host table's own promises: when a call has returned, other hosts see what it did. */
+#include "model.h"
+
+#include "fs/fs.h"
+
+/* Slot 0, which is host 0's, as it is in memory. */
+static struct {
+	struct slot slot;
+	size_t seats;
+	bool is_damaged;
+} seen;
+
+static struct famfs *new_handle(uint32_t flags)
+{
+	struct famfs *fs;
+
+	REQUIRE(!fs_new("", &(struct famfs_options){ .flags = flags }, &fs),
+		"the pool does not open");
+	return fs;
+}
+
+static void read_memory(void)
+{
+	struct famfs *fs = new_handle(FAMFS_OBSERVE);
+
+	hosts_read_slot(&fs->hosts, 0, &seen.slot);
+	hosts_read_seats(&fs->hosts, &fs->seats);
+	seen.seats = 0;
+	for (size_t i = 0; i < fs->seats.count; i++)
+		seen.seats += !fs->seats.at[i].slot;
+	seen.is_damaged = hosts_slot_is_damaged(&fs->hosts, 0);
+	famfs_close(fs);
+}
+
+static struct famfs *join(size_t seats)
+{
+	struct famfs *fs = new_handle(0);
+
+	REQUIRE(!hosts_join(&fs->hosts), "joining: %s", famfs_strerror(-EADDRINUSE));
+	as_oracle(read_memory);
+	REQUIRE(seen.seats == seats && seen.slot.key == fs->hosts.identity.key && !seen.is_damaged,
+		"a host has joined, and others don't see it");
+	return fs;
+}
+
+static void leave(struct famfs *fs, size_t seats)
+{
+	hosts_leave(&fs->hosts, 0);
+	as_oracle(read_memory);
+	REQUIRE(seen.seats == seats && (seats || !seen.slot.seats_used),
+		"a process has left, and others don't see it");
+	fs->hosts.owner = 0;
+	famfs_close(fs);
+}
+
+static void damage_slot(void)
+{
+	memory_damage(SLOTS_START + SLOT_KEY +
+		      random_below((SLOT_SEATS - SLOT_KEY) / LINE + 1) * LINE);
+}
+
+static void come_and_go(void)
+{
+	struct famfs *first = join(1), *second = join(2);
+
+	leave(first, 1);
+	leave(second, 0);
+}
+
+static void beat_and_mend(void)
+{
+	struct famfs *fs = open_pool(0);
+	int64_t before;
+
+	damage_slot();
+	sim_sleep(BEAT_PERIOD);
+	before = sim_now() / MILLISECOND;
+	REQUIRE(!famfs_poll(fs), "polling");
+	as_oracle(read_memory);
+	REQUIRE(seen.slot.beat >= (uint64_t)before && seen.slot.beat != WORD_BAD,
+		"others don't see a heartbeat");
+	/* The window's own fence is the next one that happens to come. */
+	pool_fence(fs->volume.pool);
+	as_oracle(read_memory);
+	REQUIRE(!seen.is_damaged, "a live host has not mended its slot");
+	famfs_close(fs);
+}
+
+static void rebuild_idle_slot(void)
+{
+	struct famfs *fs = new_handle(0);
+
+	damage_slot();
+	hosts_rebuild_slot(&fs->hosts, 0);
+	as_oracle(read_memory);
+	REQUIRE(!seen.is_damaged, "an idle host's slot was rebuilt, and others don't see it");
+	famfs_close(fs);
+}
+
+static bool is_ready, is_over;
+
+static void wait_until(const bool *condition)
+{
+	while (!*condition)
+		sim_sleep(MILLISECOND);
+}
+
+static void stall_before_locking(void)
+{
+	struct famfs *fs = open_pool(0);
+	struct lock_wait wait = { 0 };
+
+	is_ready = true;
+	wait_until(&is_over);
+	REQUIRE(hosts_enter(&fs->hosts, &wait) && hosts_try_lock(&fs->hosts, &wait) == -ENODEV,
+		"an evicted host got the append lock");
+	hosts_exit(&fs->hosts);
+	REQUIRE(famfs_poll(fs) == -ENODEV, "an eviction went unnoticed");
+	famfs_close(fs);
+}
+
+static void evict_first_slot(void)
+{
+	struct famfs *fs;
+
+	wait_until(&is_ready);
+	fs = new_handle(0);
+	REQUIRE(!hosts_evict(&fs->hosts, 0), "a still host can't be evicted");
+	as_oracle(read_memory);
+	REQUIRE(seen.slot.evicted, "a host was evicted, and others don't see it");
+	is_over = true;
+	famfs_close(fs);
+}
+
+static void stay_alive(void)
+{
+	struct famfs *fs = open_pool(0);
+
+	for (is_ready = true; !is_over; current->drowsiness = 0) {
+		REQUIRE(!famfs_poll(fs), "a live host lost its place: %s", famfs_strerror(-ENODEV));
+		sim_sleep(BEAT_PERIOD / 2);
+	}
+	famfs_close(fs);
+}
+
+static void try_as_clone(void)
+{
+	struct famfs *fs;
+
+	wait_until(&is_ready);
+	fs = new_handle(0);
+	REQUIRE(hosts_evict(&fs->hosts, 0) == -EBUSY, "a live host was evicted");
+	current->host->identity = 0;
+	REQUIRE(!hosts_init(&fs->hosts, &fs->volume, NULL) && hosts_join(&fs->hosts) == -EADDRINUSE,
+		"a clone of a live host has joined");
+	is_over = true;
+	famfs_close(fs);
+}
+
+static void run_pair(void (*first)(void), void (*second)(void))
+{
+	is_ready = is_over = false;
+	spawn(&hosts[0], first);
+	spawn(&hosts[1], second);
+	run_all();
+}
+
+void story_slot(void)
+{
+	/* These promises rest on time, so nothing stalls or dies unless the story says. */
+	plan.stall_rate = 0;
+	plan.fault_rate = 0;
+	plan.fault_at[0] = plan.fault_at[1] = plan.failing_allocation = 0;
+	format_pool(1);
+	run_on(&hosts[0], come_and_go);
+	run_on(&hosts[0], beat_and_mend);
+	run_on(&hosts[1], rebuild_idle_slot);
+	run_pair(stall_before_locking, evict_first_slot);
+	run_on(&hosts[0], come_and_go);
+	run_pair(stay_alive, try_as_clone);
+}
