@@ -7,6 +7,7 @@
 #include <fcntl.h>
 #include <ftw.h>
 #include <pthread.h>
+#include <sched.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -71,6 +72,33 @@ static bool open_stat_close(struct job *job)
 static bool miss(struct job *job)
 {
 	return faccessat(job->file, "absent", F_OK, 0);
+}
+
+/* The least that any request costs: to another process on this CPU, and back. */
+static int there[2], back[2];
+
+static bool ping(struct job *job)
+{
+	return write(there[1], job->buffer, 1) == 1 && read(back[0], job->buffer, 1) == 1;
+}
+
+static bool start_echo(void)
+{
+	cpu_set_t one;
+	char byte;
+	pid_t child;
+
+	CPU_ZERO(&one);
+	CPU_SET(sched_getcpu(), &one);
+	if (sched_setaffinity(0, sizeof(one), &one) || pipe(there) || pipe(back))
+		return false;
+	child = fork();
+	if (child)
+		return child > 0;
+	close(there[1]);
+	while (read(there[0], &byte, 1) == 1 && write(back[1], &byte, 1) == 1)
+		;
+	_exit(0);
 }
 
 static int add_path(const char *name, const struct stat *st, int type)
@@ -150,9 +178,12 @@ int main(int argc, char **argv)
 		operation = write_page;
 	else if (!strcmp(work, "miss"))
 		operation = miss;
+	else if (!strcmp(work, "ping") && start_echo())
+		operation = ping;
 	else if (!strcmp(work, "open") && !ftw(path, add_path, 16) && path_count)
 		operation = open_stat_close;
 	if (!operation || jobs < 1 || jobs > JOBS_MAX)
-		errx(2, "usage: guest_ops touch|pread|pwrite FILE [JOBS], guest_ops open|miss DIR");
+		errx(2, "usage: guest_ops touch|pread|pwrite FILE [JOBS], guest_ops open|miss|ping "
+			"DIR");
 	return printf("%.0f\n", time_jobs(operation == write_page ? O_RDWR : O_RDONLY, jobs)) < 0;
 }

@@ -19,6 +19,7 @@ ROWS = [
     ("open", "open, stat, close", BOTH, DAX, 1),
     ("tar", "tar x and sync", BOTH, DAX, 0.5),
     ("request", "request round trip", ("famfs-dax",), ("fuse",), 2),
+    ("request", "request round trip", ("famfs-dax",), ("pipe",), None),
 ]
 
 

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: LGPL-2.1-or-later
-# Tests in guests. VM_KERNELS and VM_DEVICES choose the combinations; CASES the cases.
+# Tests in guests. These choose the combinations, and CASES may name cases, or be "all".
 VM_KERNELS ?= 6.1 6.12
+VM_SOAK_KERNELS ?= 6.1 6.12 latest
 VM_DEVICES ?= dax pmem
 
 VM_BARE := $(addprefix $(B)/tests/vm/programs/,refusals mapping fuzz)
@@ -13,7 +14,7 @@ $(VM_PROGRAMS): $(B)/%: $(B)/obj/%.o
 # tests/run wants one executable for each test: a link, whose name tells `boot` what to do.
 vm-tests = $(foreach kernel,$(2),$(VM_DEVICES:%=$(B)/tests/vm/$(1)-$(kernel)-%))
 VM_TESTS := $(call vm-tests,quick,$(VM_KERNELS))
-VM_SOAK_TESTS := $(call vm-tests,soak,$(VM_KERNELS))
+VM_SOAK_TESTS := $(call vm-tests,soak,$(VM_SOAK_KERNELS))
 $(VM_TESTS) $(VM_SOAK_TESTS):
 	$(Q)mkdir -p $(@D) && ln -sf $(abspath tests/vm/boot) $@
 
