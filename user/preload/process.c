@@ -107,6 +107,6 @@ void tell(struct file *file, int fd, enum message kind, const char *why)
 			path[i] = '?';
 	length = snprintf(line, sizeof(line), "famfs run: %s: %s%s%s\n", path, texts[kind],
 			  why ? ": " : "", why ?: "");
-	NEXT(write)(STDERR_FILENO, line, length);
+	(void)!NEXT(write)(STDERR_FILENO, line, length);
 	errno = saved;
 }
