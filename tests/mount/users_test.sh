@@ -66,6 +66,28 @@ exec 3>&-
 eventually df_is pinned 0
 same "$(famfs ls -A pool:/home)" tree
 
+# The cache opens an origin with the rights of the user who adds it.
+echo theirs >origin
+echo roots >roots-origin
+chmod 600 roots-origin
+as_nobody famfs cache add --lazy origin a/home/cached
+exits 1 'denied' as_nobody famfs cache add --lazy roots-origin a/home/stolen
+exits 1 'denied' as_nobody famfs cache add origin a/cached
+exits 1 'exists' as_nobody famfs cache add origin a/tmp/roots
+same "$(as_nobody famfs cache status --json a/home | jq -c '[.size, .present]')" '[7,0]'
+as_nobody famfs cache fill a/home/cached
+same "$(as_nobody cat b/home/cached)" theirs
+echo changed >origin
+as_nobody famfs cache refresh a/home/cached
+same "$(as_nobody cat a/home/cached)" changed
+as_nobody famfs cache drop a/home/cached
+rm origin
+cp -p roots-origin origin
+exits 1 'denied|stale' as_nobody cat a/home/cached
+famfs cache add roots-origin a/tmp/cached
+chmod 444 a/tmp/cached
+exits 1 'only root' as_nobody famfs cache drop a/tmp/cached
+
 # One who may only read the pool reads it, and changes nothing.
 chmod 644 pool
 same "$(as_nobody famfs cat pool:/tmp/roots)" root
