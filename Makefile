@@ -6,7 +6,7 @@
 #   make test     every test, guests included; `make test-user` leaves those out
 #   make lint     formatting and static checks
 #   make soak     the long runs
-#   make bench    the benchmarks
+#   make bench    the benchmarks; ROWS='copy tree' chooses some
 #   make install  with PREFIX and DESTDIR; also `uninstall`
 #
 # Each kmod/*.mk and tests/*/*.mk is included. They add to these lists:
@@ -17,7 +17,7 @@
 #   ASAN_TESTS      the same, in a build with ASan and UBSan
 #   TSAN_TESTS      the same, in a build with TSan; only these are built there
 #   SOAK_TESTS      the same, for `make soak`
-#   TEST_TARGETS, SOAK_TARGETS, LINT_TARGETS, BENCH_TARGETS
+#   TEST_TARGETS, SOAK_TARGETS, LINT_TARGETS
 #                   make targets. One that runs its tests through tests/run has them
 #                   counted one by one; any other counts as one test.
 
@@ -137,8 +137,7 @@ TSAN_TESTS := $(filter %/threads_test,$(UNIT_TESTS))
 SOAK_TESTS := $(sort $(wildcard tests/cli/*_soak.sh tests/mount/*_soak.sh))
 TEST_TARGETS := test-plain test-asan test-tsan
 SOAK_TARGETS := soak-user
-LINT_TARGETS := lint-format lint-tidy lint-shell
-BENCH_TARGETS :=
+LINT_TARGETS := lint-format lint-tidy lint-shell lint-python
 
 include $(sort $(wildcard kmod/*.mk user/*/*.mk tests/*/*.mk packaging/*.mk))
 
@@ -158,8 +157,8 @@ soak:
 lint:
 	$(RUN_TARGETS) $(sort $(LINT_TARGETS) lint-kmod)
 bench:
-	@$(MAKE) -j$(JOBS) test-programs
-	@$(foreach target,$(BENCH_TARGETS),$(MAKE) $(target) &&) true
+	@$(MAKE) -j$(JOBS) all $(ONE_FILE) >/dev/null
+	@tests/bench/bench.py $(ROWS)
 
 test-plain:
 	@$(MAKE) -j$(JOBS) test-programs
@@ -187,11 +186,14 @@ lint-tidy:
 lint-shell:
 	@grep -rlE '^#!.*[/ ](ba)?sh$$|^# shellcheck shell=' .ci scripts tests kmod packaging | \
 		xargs -P$(JOBS) -n16 shellcheck -x -P SCRIPTDIR
+lint-python:
+	@mypy --strict --cache-dir=$(B)/mypy --ignore-missing-imports --no-error-summary \
+		$(shell find tests -name '*.py')
 
 clean:
 	rm -rf $(filter-out $(B)/vm $(B)/kernels,$(wildcard $(B)/*))
 
-.PHONY: all bench clean lint lint-format lint-shell lint-tidy soak soak-user test test-asan \
-	test-plain test-programs test-tsan test-user
+.PHONY: all bench clean lint lint-format lint-python lint-shell lint-tidy soak soak-user test \
+	test-asan test-plain test-programs test-tsan test-user
 
 -include $(shell find $(B)/obj -name '*.d' 2>/dev/null)
