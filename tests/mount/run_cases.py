@@ -12,8 +12,10 @@ import subprocess
 import threading
 import time
 import unittest
+from collections.abc import Callable, Iterator
 
 MIB = 1 << 20
+STRIDE = int(os.environ.get("STRIDE", 64 * MIB))  # of the reads of the 4 GiB file
 SERVER = int(os.environ["SERVER"])
 PLAIN = {name: value for name, value in os.environ.items() if name != "LD_PRELOAD"}
 libc = ctypes.CDLL(None, use_errno=True)
@@ -22,21 +24,21 @@ libc.mmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t] + [ctypes.c_int] * 3 + [
 libc.fdopen.restype = ctypes.c_void_p
 
 
-def plain(*command):
+def plain(*command: str) -> bytes:
     return subprocess.run(command, env=PLAIN, check=True, stdout=subprocess.PIPE).stdout
 
 
-def new_file(name, data):
+def new_file(name: str, data: bytes) -> int:
     with open(f"a/{name}", "wb") as file:
         file.write(data)
     return os.open(f"a/{name}", os.O_RDWR)
 
 
-def pinned():
-    return json.loads(plain("famfs", "df", "--json", "pool"))["pinned"]
+def pinned() -> int:
+    return int(json.loads(plain("famfs", "df", "--json", "pool"))["pinned"])
 
 
-def eventually(condition):
+def eventually(condition: Callable[[], bool]) -> None:
     deadline = time.monotonic() + 60
     while not condition():
         assert time.monotonic() < deadline
@@ -44,7 +46,7 @@ def eventually(condition):
 
 
 @contextlib.contextmanager
-def server_stopped():
+def server_stopped() -> Iterator[None]:
     """Whatever asks the server meanwhile would hang, so it is woken, and the test fails."""
     woken = threading.Timer(20, os.kill, (SERVER, signal.SIGCONT))
     os.kill(SERVER, signal.SIGSTOP)
@@ -57,7 +59,7 @@ def server_stopped():
 
 
 class Run(unittest.TestCase):
-    def test_positional_calls_need_no_server(self):
+    def test_positional_calls_need_no_server(self) -> None:
         fd = new_file("alone", bytes(MIB))
         os.pwrite(fd, b"first", 0)
         with server_stopped():
@@ -67,7 +69,7 @@ class Run(unittest.TestCase):
         plain("famfs", "logplay", "b")
         self.assertEqual(plain("cat", "b/alone")[5000:5006], b"second")
 
-    def test_hosts_see_each_others_stores(self):
+    def test_hosts_see_each_others_stores(self) -> None:
         with open("a/striped", "r+b") as a, open("b/striped", "r+b") as b:
             with mmap.mmap(a.fileno(), 0) as ours, mmap.mmap(b.fileno(), 0) as theirs:
                 self.assertTrue(ours[:] == plain("cat", "striped"))
@@ -77,13 +79,13 @@ class Run(unittest.TestCase):
                     theirs[offset : offset + 4] = b"pong"
                     self.assertEqual(os.pread(a.fileno(), 4, offset), b"pong")
 
-    def test_a_large_mapping_adds_no_page_cache(self):
+    def test_a_large_mapping_adds_no_page_cache(self) -> None:
         with open("a/huge", "rb") as file:
             with mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as view:
-                self.assertEqual(len(view[:: 64 * MIB]), 64)
+                self.assertEqual(len(view[:: STRIDE]), 4096 * MIB // STRIDE)
                 self.assertEqual(plain("fincore", "-nbo", "RES", "a/huge").split(), [b"0"])
 
-    def test_offsets_are_shared_with_dup_fork_exec_and_stdio(self):
+    def test_offsets_are_shared_with_dup_fork_exec_and_stdio(self) -> None:
         fd = new_file("offsets", b"." * 8)
         os.write(fd, b"a")
         os.write(os.dup(fd), b"b")
@@ -106,7 +108,7 @@ class Run(unittest.TestCase):
             libc.fgets(line, 9, stream)
             self.assertEqual(line.value, text)
 
-    def test_a_reused_number_means_the_new_file(self):
+    def test_a_reused_number_means_the_new_file(self) -> None:
         fd = new_file("reused", b"keep")
         os.pwrite(fd, b"k", 0)
         libc.fclose(ctypes.c_void_p(libc.fdopen(fd, b"r+")))
@@ -115,7 +117,7 @@ class Run(unittest.TestCase):
         os.pwrite(other, b"lose", 0)
         self.assertEqual(plain("cat", "a/reused"), b"keep")
 
-    def test_open_modes_hold(self):
+    def test_open_modes_hold(self) -> None:
         os.close(new_file("modes", b"1234"))
         reader, writer = os.open("a/modes", os.O_RDONLY), os.open("a/modes", os.O_WRONLY)
         os.pwrite(writer, b"1", 0)
@@ -130,7 +132,7 @@ class Run(unittest.TestCase):
         os.write(writer, b"5")
         self.assertEqual(os.pread(reader, 9, 0), b"12345")
 
-    def test_resizing_a_mapping_shows_only_the_file(self):
+    def test_resizing_a_mapping_shows_only_the_file(self) -> None:
         fd = new_file("resized", b"r" * 4096)
         os.close(new_file("neighbour", b"n" * 4096))
         with mmap.mmap(fd, 0) as view:
@@ -140,7 +142,7 @@ class Run(unittest.TestCase):
             self.assertTrue(view[:] == b"r" * 4096 + bytes(3 * MIB - 4097) + b"\1")
         self.assertEqual(plain("tail", "-c1", "a/resized"), b"\1")
 
-    def test_a_mapping_by_the_kernel_sees_writes(self):
+    def test_a_mapping_by_the_kernel_sees_writes(self) -> None:
         fd = new_file("beyond", bytes(4096))
         os.pwrite(fd, b"old", 0)
         address = libc.mmap(None, MIB, mmap.PROT_READ, mmap.MAP_SHARED, fd, 0)
@@ -148,7 +150,7 @@ class Run(unittest.TestCase):
         os.pwrite(fd, b"new", 0)
         self.assertEqual(ctypes.string_at(address, 3), b"new")
 
-    def test_z_a_mapping_pins_through_truncate_close_and_the_servers_death(self):
+    def test_z_a_mapping_pins_through_truncate_close_and_the_servers_death(self) -> None:
         fd = new_file("pinned", b"p" * (8 * MIB))
         address = libc.mmap(None, 8 * MIB, mmap.PROT_READ, mmap.MAP_SHARED, fd, 0)
         os.ftruncate(fd, 0)
