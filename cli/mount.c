@@ -81,10 +81,12 @@ static int find_paths(const char *pool, const char *dir, struct mount_options *o
 		return fail(pool, system_error());
 	mount = mount_of_path(dir);
 	if (!realpath(dir, options->dir) || stat(dir, &st)) {
-		if (mount && errno == ENOTCONN)
+		const int err = system_error();
+
+		if (mount && err == -ENOTCONN)
 			return complain(dir,
 					"a mount whose server has died; run 'famfs umount' on it");
-		return fail(dir, system_error());
+		return fail(dir, err);
 	}
 	if (!S_ISDIR(st.st_mode))
 		return complain(dir, "%s", strerror(ENOTDIR));

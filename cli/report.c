@@ -98,10 +98,12 @@ int because(int error, const char *format, ...)
 
 int system_error(void)
 {
-	const int error = errno > 0 ? -errno : -EIO;
+	int error = errno > 0 ? -errno : -EIO;
 
 	switch (error) {
+	case -ECONNABORTED: /* FUSE says this of the requests that were under way */
 	case -ENOTCONN:
+		error = -ENOTCONN;
 		because(error, "the mount's server has died; run 'famfs logplay' on the mount");
 		break;
 	case -ENODEV:

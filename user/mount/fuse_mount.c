@@ -34,6 +34,9 @@ static void negotiate(void *mount, struct fuse_conn_info *connection)
 	connection->want |= connection->capable & FUSE_CAP_CACHE_SYMLINKS;
 	/* Read-ahead that waits for a slow origin must not use up the places of other files. */
 	connection->max_background = 1024;
+	/* libfuse allows 256 pages, which is more where pages are large. */
+	if (connection->max_write > NOTIFIER_WRITE_MAX)
+		connection->max_write = NOTIFIER_WRITE_MAX;
 }
 
 static int prepare(struct server *server)

@@ -12,7 +12,8 @@
 #include <unistd.h>
 
 #define PACKET_MAX 32768
-#define REQUEST_MAX (2U << 20) /* the kernel won't hand a request to a smaller buffer */
+#define REQUEST_MAX                                                                                \
+	(2 * NOTIFIER_WRITE_MAX) /* the kernel won't hand a request to a smaller buffer */
 #define SOCKET_FD 3
 
 /* The list holds the kernel's own messages, back to back. */

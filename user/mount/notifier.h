@@ -15,6 +15,9 @@
 #include <stdint.h>
 #include <sys/types.h>
 
+/* The longest write request that it can read, to fail it once the server has died. */
+#define NOTIFIER_WRITE_MAX (1U << 20)
+
 struct notifier {
 	pthread_mutex_t lock;
 	int socket;
