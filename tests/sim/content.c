@@ -67,3 +67,14 @@ void content_check(const struct content *c, const struct floors *floors, const v
 			serial, floors->at[cell], c->id, offset + i * 8);
 	}
 }
+
+struct content *content_cached(struct famfs_origin *origin)
+{
+	struct content *c = content_new((1 + random_below(CELLS)) * CELL);
+
+	c->is_cached = true;
+	for (uint32_t i = 0; i < CELLS; i++)
+		c->published.at[i] = 1;
+	*origin = (struct famfs_origin){ .path = "/o", .size = c->size, .mtime = c - contents };
+	return c;
+}

@@ -14,8 +14,8 @@ static uint32_t choose(const uint32_t *values, size_t count)
 
 void plan_from_seed(uint64_t seed)
 {
-	static const uint8_t others[] = { MIXED, REFORMAT, QUEUE,   JOINING, SLOT,
-					  CHURN, SALVAGE,  JOINING, CHURN,   SLOT };
+	static const uint8_t others[] = { MIXED,   REFORMAT, QUEUE, JOINING, SLOT,    CHURN,
+					  SALVAGE, JOINING,  CHURN, SLOT,    DROPPING };
 
 	plan = (struct plan){ .seed = ~seed };
 	schedule_reset();
@@ -30,6 +30,8 @@ void plan_from_seed(uint64_t seed)
 	plan.evict_rate = CHOOSE(0, 0, 10, 100);
 	plan.early_rate = CHOOSE(0, 2, 8);
 	plan.prefetch_rate = CHOOSE(0, 1, 1, 1, 4);
+	plan.fence_stall_rate = CHOOSE(0, 0, 10, 100);
+	plan.follower_rate = CHOOSE(0, 0, 4);
 	plan.fault_rate = CHOOSE(300, 1000, 3000);
 	plan.faults = CHOOSE(0, 1, 2, 4);
 	plan.damages = one_in(6) && plan.story == MIXED;
@@ -184,9 +186,9 @@ static void story_mixed(void)
 bool run_history(void)
 {
 	static void (*const stories[])(void) = {
-		[MIXED] = story_mixed,	  [JOINING] = story_joining, [REFORMAT] = story_reformat,
-		[QUEUE] = story_queue,	  [SLOT] = story_slot,	     [CHURN] = story_churn,
-		[SALVAGE] = story_salvage
+		[MIXED] = story_mixed,	     [JOINING] = story_joining, [REFORMAT] = story_reformat,
+		[QUEUE] = story_queue,	     [SLOT] = story_slot,	[CHURN] = story_churn,
+		[DROPPING] = story_dropping, [SALVAGE] = story_salvage
 	};
 
 	schedule_reset();

@@ -108,9 +108,12 @@ uint64_t machine_random(void)
 	return random_below(UINT64_MAX);
 }
 
+/* A transaction is about to begin, so no lock that the follower needs is held. */
 void machine_block_signals(sigset_t *saved)
 {
 	(void)saved;
+	if (!calm && current->worker && current->worker->fs && one_in(plan.follower_rate))
+		follow_beside(current->worker->fs);
 }
 
 void machine_restore_signals(const sigset_t *saved)

@@ -60,7 +60,7 @@ static void plan_small(uint64_t seed)
 	plan.processes = 3;
 	plan.operations = 18;
 	plan.data_pages = 8;
-	plan.faults = plan.stall_rate = 0;
+	plan.faults = plan.stall_rate = plan.fence_stall_rate = 0;
 }
 
 static bool crash_at(uint64_t seed, uint64_t first, uint64_t second, uint32_t faults)
@@ -133,6 +133,7 @@ static bool run_omissions(uint64_t count, uint64_t first)
 
 	for (const struct site *site = __start_sim_sites; site < __stop_sim_sites; site++) {
 		uint64_t seed = first, limit;
+		struct outcome caught_by;
 		const char *reason;
 		char name[128];
 
@@ -144,9 +145,14 @@ static bool run_omissions(uint64_t count, uint64_t first)
 		limit = first + (reason ? count / 100 : count);
 		for (; seed < limit && (plan_from_seed(seed), run_history()); seed++)
 			;
+		caught_by = outcome;
+		/* It counts only if that history passes with nothing left out. */
+		omitted_site = NULL;
+		if (seed < limit && (plan_from_seed(seed), !passes("seeds")))
+			return false;
 		printf("%s:%" PRId64 " %s: ", site->file, site->line, name);
 		if (seed < limit)
-			printf("caught by seed %" PRIu64 " (%.70s)\n", seed, outcome.violation);
+			printf("caught by seed %" PRIu64 " (%.70s)\n", seed, caught_by.violation);
 		else
 			printf("%s%s\n", reason ? "survives, as " : "SURVIVES", reason ?: "");
 		++*(seed < limit ? &caught : reason ? &argued : &survived);

@@ -233,8 +233,26 @@ uint64_t pool_load(struct pool *pool, uint64_t offset)
 	return word;
 }
 
+/* Once this word lands another host may append, and a line that lands after it undoes that. */
+static void check_unlock(const struct host *host, uint64_t offset, uint64_t value)
+{
+	const uint64_t old = host->lines[offset / LINE][offset % LINE / 8];
+
+	if (offset - SLOTS_START >= (uint64_t)SLOTS * SLOT_SIZE ||
+	    (offset - SLOTS_START) % SLOT_SIZE != SLOT_LOCK ||
+	    host->state[offset / LINE] == UNCACHED || (old & LOCK_STATE_MASK) != LOCK_ACTIVE ||
+	    (value & LOCK_ACTIVE))
+		return;
+	for (uint64_t at = 0; at < DATA_START; at += PAGE)
+		REQUIRE(!host->dirty_in_page[at / PAGE] ||
+				(at >= FENCE_AT(0) && at < DATA_START - 4 * PAGE),
+			"the append lock goes while a line of the log is dirty, at %" PRIu64, at);
+}
+
 int pool_store(struct pool *pool, uint64_t offset, uint64_t value)
 {
+	if (current->host)
+		check_unlock(current->host, offset, value);
 	REQUIRE(offset % sizeof(value) == 0, "a word is not aligned");
 	return pool_write(pool, offset, &value, sizeof(value));
 }
@@ -278,6 +296,8 @@ void pool_fence(struct pool *pool)
 		chosen = &current->flushes[random_below(current->flush_count)];
 		complete(current->host, *chosen);
 		*chosen = current->flushes[--current->flush_count];
+		if (current->flush_count && !calm && one_in(plan.fence_stall_rate))
+			stall();
 	}
 }
 

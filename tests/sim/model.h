@@ -40,6 +40,7 @@ extern uint32_t content_count;
 
 /* NULL once there are FILES. */
 struct content *content_new(uint64_t size);
+struct content *content_cached(struct famfs_origin *origin);
 void content_generate(const struct content *c, uint16_t serial, void *to, uint64_t offset,
 		      uint64_t length);
 /* Records a write that is about to be made, and gives its bytes. */

@@ -217,8 +217,20 @@ static int print_record(void *context, const struct famfs_record *r)
 	return 0;
 }
 
+/* A reader that has kept up never reads a checkpoint, but one that opens the pool does. */
+static void check_checkpoint(void)
+{
+	struct famfs *fs = open_pool(FAMFS_OBSERVE);
+
+	REQUIRE(fs && catalog_digest(fs->catalog) == catalog_digest(oracle->catalog) &&
+			fs->catalog->space.free == oracle->catalog->space.free,
+		"a checkpoint differs from the log that it replaces");
+	famfs_close(fs);
+}
+
 static void follow(void)
 {
+	const uint64_t generation = oracle->log.generation.number;
 	uint64_t printed = committed;
 	const int err = famfs_sync(oracle);
 
@@ -230,6 +242,8 @@ static void follow(void)
 		return;
 	committed = oracle->log.position;
 	outcome.checkpoint |= oracle->log.generation.number > 1;
+	if (oracle->log.generation.number != generation)
+		check_checkpoint();
 	explain_tree();
 	explain_contents();
 	explain_space();

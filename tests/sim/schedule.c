@@ -105,6 +105,30 @@ void change_thread(void)
 	current->flush_count = 0;
 }
 
+void stall(void)
+{
+	current->wakes_at = now + (STEP_TIME << random_below(16));
+	yield(current);
+}
+
+void follow_beside(struct famfs *fs)
+{
+	struct process *self = current;
+	const uint32_t count = self->flush_count;
+	struct flush own[sizeof(self->flushes) / sizeof(self->flushes[0])];
+
+	memcpy(own, self->flushes, count * sizeof(own[0]));
+	self->flush_count = 0;
+	for (uint32_t i = 0; i < 2; i++) {
+		stall();
+		famfs_sync(fs);
+	}
+	pool_fence(self->pools);
+	stall();
+	memcpy(self->flushes, own, count * sizeof(own[0]));
+	self->flush_count = count;
+}
+
 /* A sleep may take any time longer than was asked, which also keeps long waits cheap. */
 void sim_sleep(int64_t ns)
 {

@@ -38,6 +38,7 @@ enum story {
 	QUEUE,
 	SLOT,
 	CHURN,
+	DROPPING,
 	SALVAGE
 };
 
@@ -47,7 +48,9 @@ struct plan {
 	enum story story;
 	uint32_t hosts, processes, operations, data_pages;
 	uint32_t switch_rate, stall_rate, evict_rate, early_rate, prefetch_rate;
+	uint32_t fence_stall_rate; /* between two of the flushes that one fence completes */
 	uint32_t fault_rate, faults;
+	uint32_t follower_rate; /* of transactions, before which the follower thread runs */
 	bool damages;
 	bool dwells; /* on a few files, all written without locks */
 	/* For enumeration; 0 is never. */
@@ -127,6 +130,9 @@ bool one_in(uint32_t rate);
 void step(void);
 /* The next call comes from another thread, whose fences do nothing for this one's flushes. */
 void change_thread(void);
+/* Another thread of the process follows the log, while this one stalls. */
+void follow_beside(struct famfs *fs);
+void stall(void);
 void sim_sleep(int64_t ns);
 int64_t sim_now(void);
 void schedule_reset(void);
@@ -179,6 +185,7 @@ struct famfs *open_pool(uint32_t flags);
 void story_joining(void);
 void story_reformat(void);
 void story_churn(void);
+void story_dropping(void);
 void story_salvage(void);
 
 /* ---- slot.c ---- */

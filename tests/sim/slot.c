@@ -56,8 +56,9 @@ static void leave(struct famfs *fs, size_t seats)
 
 static void damage_slot(void)
 {
-	memory_damage(SLOTS_START + SLOT_KEY +
-		      random_below((SLOT_SEATS - SLOT_KEY) / LINE + 1) * LINE);
+	const uint64_t line = random_below((SLOT_SEATS - SLOT_KEY) / LINE + 1);
+
+	memory_damage(one_in(6) ? FENCE_AT(0) : SLOTS_START + SLOT_KEY + line * LINE);
 }
 
 static void come_and_go(void)
@@ -77,13 +78,16 @@ static void beat_and_mend(void)
 	sim_sleep(BEAT_PERIOD);
 	before = sim_now() / MILLISECOND;
 	REQUIRE(!famfs_poll(fs), "polling");
+	/* Their fence is the next one that happens to come. */
+	pool_fence(fs->volume.pool);
 	as_oracle(read_memory);
 	REQUIRE(seen.slot.beat >= (uint64_t)before && seen.slot.beat != WORD_BAD,
 		"others don't see a heartbeat");
-	/* The window's own fence is the next one that happens to come. */
-	pool_fence(fs->volume.pool);
-	as_oracle(read_memory);
 	REQUIRE(!seen.is_damaged, "a live host has not mended its slot");
+	REQUIRE(!famfs_setattr(fs, FAMFS_ROOT, NULL), "committing");
+	as_oracle(read_memory);
+	REQUIRE(!(seen.slot.lock & LOCK_STATE_MASK),
+		"a commit has ended, and others still see its lock");
 	famfs_close(fs);
 }
 
@@ -158,6 +162,20 @@ static void try_as_clone(void)
 	famfs_close(fs);
 }
 
+static uint32_t joined;
+
+static void boot_as_clone(void)
+{
+	struct famfs *fs;
+
+	current->host->identity = 0;
+	current->host->boot++;
+	fs = new_handle(0);
+	REQUIRE(hosts_join(&fs->hosts) || !joined++, "two clones that booted together have joined");
+	fs->hosts.owner = 0;
+	famfs_close(fs);
+}
+
 static void run_pair(void (*first)(void), void (*second)(void))
 {
 	is_ready = is_over = false;
@@ -169,7 +187,7 @@ static void run_pair(void (*first)(void), void (*second)(void))
 void story_slot(void)
 {
 	/* These promises rest on time, so nothing stalls or dies unless the story says. */
-	plan.stall_rate = 0;
+	plan.stall_rate = plan.fence_stall_rate = 0;
 	plan.fault_rate = 0;
 	plan.fault_at[0] = plan.fault_at[1] = plan.failing_allocation = 0;
 	format_pool(1);
@@ -179,4 +197,6 @@ void story_slot(void)
 	run_pair(stall_before_locking, evict_first_slot);
 	run_on(&hosts[0], come_and_go);
 	run_pair(stay_alive, try_as_clone);
+	joined = 0;
+	run_pair(boot_as_clone, boot_as_clone);
 }

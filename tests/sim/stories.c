@@ -32,8 +32,8 @@ static void join_and_lock(void)
 		const int err = txn_lock(fs, &txn, &wait);
 
 		/* With nobody dead or stalled, everybody gets a turn. */
-		REQUIRE(!err || (err == -ETIMEDOUT &&
-				 (plan.faults || plan.stall_rate || plan.fault_at[0])),
+		REQUIRE(!err || (err == -ETIMEDOUT && (plan.faults || plan.stall_rate ||
+						       plan.fence_stall_rate || plan.fault_at[0])),
 			"locking: %s", famfs_strerror(err));
 		if (err)
 			break;
@@ -48,6 +48,22 @@ static void join_and_lock(void)
 	famfs_close(fs);
 }
 
+static void watch_names(void)
+{
+	struct famfs *fs;
+
+	if (fs_new("", &(struct famfs_options){ .flags = FAMFS_OBSERVE }, &fs))
+		return;
+	for (uint32_t i = 0, index = 0; i < 60 && index < SLOTS; i++) {
+		struct slot slot;
+
+		hosts_read_slot(&fs->hosts, index, &slot);
+		REQUIRE(!slot.key || slot.name_is_whole, "a slot has a key and no name");
+		index += slot.key != 0;
+	}
+	famfs_close(fs);
+}
+
 /* All hosts claim a slot at once, and fight for the lock. */
 void story_joining(void)
 {
@@ -58,6 +74,7 @@ void story_joining(void)
 	format_pool(1);
 	for (uint32_t i = 0; i < plan.processes; i++)
 		spawn(&hosts[i % plan.hosts], join_and_lock);
+	spawn(&hosts[plan.hosts - 1], watch_names);
 	run_all();
 }
 
@@ -142,7 +159,8 @@ static void make_or_look(void)
 
 		if (w == &workers[0])
 			files_put(w);
-		else if (!famfs_sync(w->fs))
+		else if (!(plan.seed & 64 ? famfs_setattr(w->fs, FAMFS_ROOT, NULL)
+					  : famfs_sync(w->fs)))
 			check_view(w->fs, since);
 		sim_sleep(10 * MICROSECOND);
 		current->drowsiness = 0;
@@ -178,7 +196,8 @@ void story_churn(void)
 	plan.hosts = max_u64(plan.hosts, 3);
 	plan.fault_rate = 0;
 	plan.fault_at[0] = plan.fault_at[1] = 0;
-	plan.stall_rate = 60;
+	plan.stall_rate = 200;
+	plan.fence_stall_rate = 4;
 	plan.early_rate = 2;
 	plan.prefetch_rate = 1;
 	churn_is_over = false;
@@ -187,6 +206,66 @@ void story_churn(void)
 	for (uint32_t i = 0; i < 3; i++) {
 		workers[i] = (struct worker){ 0 };
 		spawn(&hosts[i], i < 2 ? make_or_look : remove_and_free)->worker = &workers[i];
+	}
+	run_all();
+}
+
+static void fill_again_and_again(void)
+{
+	struct worker *w = current->worker;
+	struct famfs_origin origin;
+	struct famfs_file *file;
+
+	w->fs = open_pool(0);
+	w->attempt = (struct attempt){ .count = 1, .made = { content_cached(&origin) } };
+	w->attempt.changes[0] = (struct famfs_change){ .kind = FAMFS_CACHE,
+						       .dir = FAMFS_ROOT,
+						       .name = "a",
+						       .attr = { FAMFS_SET_MODE, 0444 },
+						       .origin = &origin };
+	REQUIRE(!commit_attempt(w) && !famfs_file_open(w->fs, contents[0].id, 0, &file),
+		"adding a cached file");
+	for (uint32_t round = 0; round < 8; round++) {
+		const int err = famfs_cache_fetch(file, 0, FILE_MAX);
+
+		EXPECT(err, "fetching");
+		sim_sleep(20 * MICROSECOND);
+		current->drowsiness = 0;
+	}
+	churn_is_over = true;
+	famfs_close(w->fs);
+}
+
+static void drop_and_free(void)
+{
+	struct worker *w = current->worker;
+
+	w->fs = open_pool(0);
+	for (uint32_t round = 0; !churn_is_over && round < 40; round++) {
+		struct txn txn = { .sweep = true };
+
+		if (contents[0].id && content_count)
+			famfs_cache_drop(w->fs, contents[0].id);
+		if (!txn_begin(w->fs, &txn))
+			txn_end(&txn);
+		sim_sleep(200 * MICROSECOND);
+		current->drowsiness = 0;
+	}
+	famfs_close(w->fs);
+}
+
+/* One host fills a cached file while its follower runs beside it, and another drops the file. */
+void story_dropping(void)
+{
+	plan.fault_rate = plan.stall_rate = 0;
+	plan.fault_at[0] = plan.fault_at[1] = plan.failing_allocation = 0;
+	plan.follower_rate = 2;
+	churn_is_over = false;
+	format_pool(1);
+	oracle_start();
+	for (uint32_t i = 0; i < 2; i++) {
+		workers[i] = (struct worker){ 0 };
+		spawn(&hosts[i], i ? drop_and_free : fill_again_and_again)->worker = &workers[i];
 	}
 	run_all();
 }

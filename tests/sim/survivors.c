@@ -5,7 +5,8 @@
 static const struct {
 	const char *site, *reason;
 } survivors[] = {
-	{ "", "" },
+	{ "end_writable fence 1",
+	  "a mapping keeps its chunks dirty, so the flush that follows always fences" },
 };
 
 const char *survivor_reason(const char *site)

@@ -98,15 +98,7 @@ static void choose_change(struct attempt *attempt, struct famfs_origin *origin)
 		attempt->made[index]->is_wild = plan.dwells || one_in(3);
 	}
 	if (c->kind == FAMFS_CACHE) {
-		struct content *made = attempt->made[index] =
-			content_new((1 + random_below(CELLS)) * CELL);
-
-		made->is_cached = true;
-		for (uint32_t i = 0; i < CELLS; i++)
-			made->published.at[i] = 1;
-		*origin = (struct famfs_origin){ .path = "/o",
-						 .size = made->size,
-						 .mtime = made - contents };
+		attempt->made[index] = content_cached(origin);
 		c->origin = origin;
 	}
 }

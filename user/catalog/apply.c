@@ -34,15 +34,12 @@ static void give_name(struct catalog *catalog, struct node *node, struct node *d
 }
 
 static bool place_is_valid(const struct catalog *catalog, const struct record *r,
-			   const struct node *dir)
+			   const struct node *dir, const struct stamp *stamp)
 {
-	const struct node *last = catalog->removed ? catalog->removed->previous : NULL;
-
 	if (r->id == FAMFS_ROOT)
 		return S_ISDIR(r->mode) && !r->flags && !r->dir && !r->tail_length;
 	if (r->flags & NODE_NAMELESS)
-		return r->dir ? r->dir <= WORD_MAX && (!last || last->died <= r->dir)
-			      : S_ISREG(r->mode);
+		return r->dir ? death_is_in_order(catalog, r->dir, stamp) : S_ISREG(r->mode);
 	return dir && !catalog_lookup(catalog, dir, r->tail, r->tail_length);
 }
 
@@ -52,7 +49,7 @@ static int apply_node(struct catalog *catalog, const struct record *r, const str
 	int err = 0;
 
 	if (r->id == METADATA_ID || catalog_find(catalog, r->id) ||
-	    !place_is_valid(catalog, r, dir) ||
+	    !place_is_valid(catalog, r, dir, stamp) ||
 	    ((r->flags & NODE_HAS_SUM) && chunks_for(r->size) != 1))
 		return contradiction(r);
 	node = node_new(r->id, r->tail, r->tail_length);
@@ -237,7 +234,7 @@ int catalog_apply(struct catalog *catalog, const struct record *r, const struct 
 	if (r->type == RECORD_NODE)
 		return apply_node(catalog, r, stamp);
 	if (r->type == RECORD_PIECE)
-		return apply_piece(catalog, r);
+		return apply_piece(catalog, r, stamp);
 	if (r->type == RECORD_FREE)
 		return apply_free(catalog, r, stamp);
 	if (r->id == METADATA_ID && (r->type == RECORD_EXTEND || r->type == RECORD_CUT))

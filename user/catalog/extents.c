@@ -146,13 +146,12 @@ static void add_piece(struct catalog *catalog, struct node *piece, uint64_t died
 	node_count(catalog, piece, 1);
 }
 
-int apply_piece(struct catalog *catalog, const struct record *r)
+int apply_piece(struct catalog *catalog, const struct record *r, const struct stamp *stamp)
 {
 	struct node *piece;
 	int err;
 
-	if (!r->died || r->died > WORD_MAX ||
-	    (catalog->removed && catalog->removed->previous->died > r->died))
+	if (!r->died || !death_is_in_order(catalog, r->died, stamp))
 		return contradiction(r);
 	err = new_piece(catalog, r->id, r->other, r->born, &piece);
 	if (!err)

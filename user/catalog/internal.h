@@ -34,7 +34,7 @@ int apply_cut(struct catalog *catalog, struct node *node, const struct record *r
 	      const struct stamp *stamp);
 int apply_swap(struct catalog *catalog, struct node *node, const struct record *record,
 	       const struct stamp *stamp);
-int apply_piece(struct catalog *catalog, const struct record *record);
+int apply_piece(struct catalog *catalog, const struct record *record, const struct stamp *stamp);
 int apply_free(struct catalog *catalog, const struct record *record, const struct stamp *stamp);
 /* Leaves a cached file with no space, and nothing present. */
 int node_make_absent(struct node *node);
@@ -47,6 +47,14 @@ int apply_present(struct catalog *catalog, struct node *node, const struct recor
 		  const struct stamp *stamp);
 int apply_fetching(struct catalog *catalog, struct node *node, const struct record *record,
 		   const struct stamp *stamp);
+
+/* The removed are listed by position of death, and later records add to the end. */
+static inline bool death_is_in_order(const struct catalog *catalog, uint64_t died,
+				     const struct stamp *stamp)
+{
+	return died <= stamp->position &&
+	       (!catalog->removed || catalog->removed->previous->died <= died);
+}
 
 static inline int contradiction(const struct record *record)
 {

@@ -17,11 +17,8 @@ int fs_check(const struct famfs *fs)
 
 int fs_check_joined(const struct famfs *fs)
 {
-	if (fs_has_joined(fs))
-		return fs_check(fs);
-	return fail(EROFS, pool_facts(fs->volume.pool)->writable
-				   ? "the pool was opened only to be observed"
-				   : "this needs write access to the pool");
+	return fs_has_joined(fs) ? fs_check(fs)
+				 : fail(EROFS, "this needs write access to the pool");
 }
 
 int fs_note(struct famfs *fs, int err)
@@ -149,7 +146,7 @@ int fs_follow(struct famfs *fs)
 		err = find_safe_end(fs, &end);
 		if (err)
 			break;
-		if (end == fs->log.position && !fs->broken) {
+		if (fs->catalog && end == fs->log.position && !fs->broken) {
 			if (fs->stale)
 				opened_refresh(fs);
 			return 0;

@@ -195,8 +195,7 @@ static int judge(struct salvage *s, const struct node *node)
 	if (err)
 		return patch_set_aside(&s->patcher, node, "damaged",
 				       "its data fails its checksum; now in /lost+found/damaged");
-	if (!node->size && !node->claims)
-		return 0;
+	/* An empty one too: what it was given may be what is lost. */
 	return patch_set_aside(&s->patcher, node, "unverified",
 			       "it has no checksum to vouch for it; now in /lost+found/unverified");
 }

@@ -99,13 +99,12 @@ static void start_afresh(const struct hosts *hosts)
 	const struct volume *volume = hosts->volume;
 	const uint64_t at = slot_word(hosts, hosts->slot, 0);
 
-	/* First, or lifting the fence would bring the old seats and lock back to life. */
+	/* In any order: until all have landed, the old seats and lock only hold more than they
+	 * need. */
 	word_set(volume, at + SLOT_SEATS_USED, 0);
 	word_set(volume, at + SLOT_LOCK, LOCK_IDLE);
 	word_set(volume, at + SLOT_BOOT, hosts->boot);
-	pool_persist(volume->pool, at + SLOT_LOCK, 2 * LINE);
 	word_set(volume, FENCE_AT(hosts->slot), 0);
-	pool_persist(volume->pool, FENCE_AT(hosts->slot), LINE);
 }
 
 static int refuse_clone(const struct hosts *hosts)
@@ -134,8 +133,13 @@ static int take_slot(struct hosts *hosts, struct slot *slot)
 	if (!slot->evicted && slot->seats_used && hosts_is_beating(hosts, hosts->slot))
 		return refuse_clone(hosts);
 	start_afresh(hosts);
-	if (was_another)
+	if (was_another) {
+		/* Of two clones that do this at once, the later store then stands for both to see.
+		 */
+		pool_persist(pool, slot_word(hosts, hosts->slot, SLOT_BOOT), sizeof(uint64_t));
 		machine_sleep(CLONE_PAUSE);
+	}
+	/* Its invalidation also writes back what we have stored. */
 	hosts_read_slot(hosts, hosts->slot, slot);
 	return slot->boot == hosts->boot || boot_is_unknown(slot) ? 0 : refuse_clone(hosts);
 }
@@ -208,11 +212,9 @@ static int join_alone(struct hosts *hosts)
 
 	if (err)
 		return err;
-	if (!slot.name_is_whole || strcmp(slot.name, hosts->identity.name) != 0) {
+	/* Taking a new slot reads it back, so the name is in memory before the key can be. */
+	if (!slot.name_is_whole || strcmp(slot.name, hosts->identity.name) != 0)
 		hosts_write_name(hosts, hosts->slot, hosts->identity.name);
-		/* Before the key, so that a slot with a key has a name. */
-		pool_persist(volume->pool, slot_word(hosts, hosts->slot, SLOT_KEY), 2 * LINE);
-	}
 	err = take_slot(hosts, &slot);
 	if (err)
 		return err;

@@ -74,27 +74,32 @@ int hosts_beat(struct hosts *hosts)
 	/* Before any store: after a stall, the pool or the slot may be someone else's. */
 	err = volume_verify(volume);
 	if (!err && hosts->owner) {
-		pool_invalidate(volume->pool, seat_word(hosts, hosts->owner, 0), SEAT_SIZE);
 		hosts_read_slot(hosts, hosts->slot, &slot);
 		err = hosts_check_standing(hosts);
 	}
 	if (!err && hosts->owner) {
 		mend_own_words(hosts, &slot);
 		word_set(volume, at, (uint64_t)(machine_time() / MILLISECOND) & WORD_MAX);
-		pool_persist(volume->pool, at, LINE);
+		/* The next beat begins with a fence, if nothing sooner does. */
+		pool_write_back(volume->pool, at, LINE);
 	}
 	if (!err)
 		__atomic_store_n(&hosts->last_beat, now, __ATOMIC_RELAXED);
 	return err;
 }
 
-/* With the seat's reach lock held exclusively. */
+static bool seat_is_free(const struct hosts *hosts, uint32_t seat)
+{
+	return !word_get(hosts->volume, seat_word(hosts, place_of(hosts->slot, seat), SEAT_OWNER));
+}
+
+/* With the seat's reach lock held exclusively. The fence is left to uncount_free_seats(). */
 static void free_seat(const struct hosts *hosts, uint64_t place)
 {
 	const uint64_t at = seat_word(hosts, place, SEAT_OWNER);
 
 	word_set(hosts->volume, at, 0);
-	pool_persist(hosts->volume->pool, at, sizeof(uint64_t));
+	pool_write_back(hosts->volume->pool, at, sizeof(uint64_t));
 	pool_lock(hosts->volume->pool, POOL_PROCESS, lock_key_reach(place), POOL_UNLOCKED);
 }
 
@@ -104,20 +109,19 @@ static void uncount_free_seats(const struct hosts *hosts)
 	const struct volume *volume = hosts->volume;
 	const uint64_t key = lock_key_join(hosts->identity.key);
 	const uint64_t at = slot_word(hosts, hosts->slot, SLOT_SEATS_USED);
-	uint64_t used;
 
-	if (!pool_lock(volume->pool, POOL_PROCESS, key, POOL_EXCLUSIVE))
-		return;
-	used = word_get(volume, at);
-	if (used <= seat_count(&volume->super)) {
-		while (used &&
-		       !word_get(volume, seat_word(hosts, place_of(hosts->slot, (uint32_t)used - 1),
-						   SEAT_OWNER)))
-			used--;
-		word_set(volume, at, used);
-		pool_persist(volume->pool, at, sizeof(used));
+	if (pool_lock(volume->pool, POOL_PROCESS, key, POOL_EXCLUSIVE)) {
+		uint64_t used = word_get(volume, at);
+
+		if (used <= seat_count(&volume->super)) {
+			while (used && seat_is_free(hosts, (uint32_t)used - 1))
+				used--;
+			word_set(volume, at, used);
+			pool_write_back(volume->pool, at, sizeof(used));
+		}
+		pool_lock(volume->pool, POOL_PROCESS, key, POOL_UNLOCKED);
 	}
-	pool_lock(volume->pool, POOL_PROCESS, key, POOL_UNLOCKED);
+	pool_fence(volume->pool);
 }
 
 int hosts_reap(struct hosts *hosts, int (*clean)(void *context, uint64_t place), void *context)
@@ -130,7 +134,7 @@ int hosts_reap(struct hosts *hosts, int (*clean)(void *context, uint64_t place),
 		const uint64_t place = place_of(hosts->slot, seat), key = lock_key_reach(place);
 		int err;
 
-		if (seat == hosts->seat || !word_get(volume, seat_word(hosts, place, SEAT_OWNER)) ||
+		if (seat == hosts->seat || seat_is_free(hosts, seat) ||
 		    !pool_lock(volume->pool, POOL_PROCESS, key, POOL_EXCLUSIVE))
 			continue;
 		err = clean(context, place);

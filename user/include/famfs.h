@@ -24,6 +24,9 @@
  *   cause. The library never prints or exits. -EUCLEAN is damaged metadata;
  *   -ESTALE is a file that is gone; -ENODEV is a pool that was reformatted, or a
  *   host that was evicted, and is final for the handle.
+ * - The first open installs a SIGBUS handler, which turns poisoned or lost memory
+ *   under the library's own accesses into -EIO and passes every other signal on.
+ *   A handler that you install later should pass on what is not its own.
  * - Zero every struct that you pass in: `reserved` fields are for later releases.
  */
 #ifndef FAMFS_H
@@ -460,7 +463,7 @@ void famfs_watch_close(struct famfs_watch *watch);
 int famfs_watch_fd(const struct famfs_watch *watch);
 /* Hands over the queued events, in order and in whole transactions, and empties the queue. */
 int famfs_watch_drain(struct famfs_watch *watch, famfs_event_fn *callback, void *context);
-/* Empties the queue, and hands over the whole tree as LINKED events, parents first. */
+/* Empties the queue, and hands over the root as CHANGED, then the rest as LINKED, parents first. */
 int famfs_watch_all(struct famfs_watch *watch, famfs_event_fn *callback, void *context);
 
 /* ---- Hosts ---- */

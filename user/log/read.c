@@ -210,26 +210,39 @@ static int probe_end(const struct volume *volume, uint64_t head, uint64_t *end)
 	return err == -ENOMEM ? err : 0;
 }
 
-static void refresh_heads(const struct volume *volume)
+static void read_heads(const struct volume *volume, uint64_t *lower, uint64_t *higher)
 {
+	uint64_t first, second;
+
 	for (uint32_t copy = 0; copy < COPIES; copy++)
 		pool_invalidate(volume->pool, HEAD_AT(copy), LINE);
 	pool_fence(volume->pool);
+	first = word_get(volume, HEAD_AT(0));
+	second = word_get(volume, HEAD_AT(1));
+	*lower = min_u64(first, second);
+	*higher = max_u64(first, second);
 }
 
 int log_end(struct log *log, uint64_t *end)
 {
 	const struct volume *volume = log->volume;
-	uint64_t first, second;
+	uint64_t lower, higher;
 
-	refresh_heads(volume);
-	first = word_get(volume, HEAD_AT(0));
-	second = word_get(volume, HEAD_AT(1));
-	if (first == WORD_BAD && second == WORD_BAD)
-		return volume_verify(volume) ?: fail(EUCLEAN, "both heads of the log are damaged");
-	if (first == WORD_BAD || second == WORD_BAD)
-		return probe_end(volume, min_u64(first, second), end);
-	*end = max_u64(first, second);
+	read_heads(volume, &lower, &higher);
+	while (higher == WORD_BAD) {
+		const uint64_t head = lower;
+		int err;
+
+		if (head == WORD_BAD)
+			return volume_verify(volume)
+				       ?: fail(EUCLEAN, "both heads of the log are damaged");
+		err = probe_end(volume, head, end);
+		/* If writers have gone on, they may have overwritten what the probe was reading. */
+		read_heads(volume, &lower, &higher);
+		if (lower == head && higher == WORD_BAD)
+			return err;
+	}
+	*end = higher;
 	/*
 	 * A writer on this host may have stored that head and not yet written it back.
 	 * Nobody may act on a commit that a crash could still undo (guarantee 1). The

@@ -1,0 +1,53 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+/* Prints a first input for the records fuzzer: one of every kind of record, all of them valid. */
+#include <stdio.h>
+#include <sys/stat.h>
+
+#include "format/record.h"
+
+#define NAMED(text) .tail = (text), .tail_length = sizeof(text) - 1
+#define LIST(list) .tail = (list), .tail_length = sizeof(list)
+
+int main(void)
+{
+	static const struct media_extent some[] = { { 4 * MIB, 512, 0, 0 }, { 8 * MIB, 2, 0, 0 } };
+	static const struct media_extent more[] = { { 10 * MIB, 513, 0, 0 } },
+					 own[] = { { 3 * MIB, 4, 0, 0 } };
+	static const uint64_t sums[] = { 1, 2 }, ids[] = { 8 };
+	static const uint8_t bits[] = { 5 };
+	static const struct record records[] = {
+		{ RECORD_NODE, 0, .id = 2, .dir = 1, .mode = S_IFDIR, NAMED("d") },
+		{ RECORD_NODE, 0, .id = 3, .dir = 2, .mode = S_IFREG, NAMED("f") },
+		{ RECORD_NODE, 0, .id = 4, .dir = 1, .mode = S_IFLNK, NAMED("l") },
+		{ RECORD_TARGET, 0, .id = 4, NAMED("d/f") },
+		{ RECORD_NODE, NODE_NAMELESS | NODE_HAS_EXTENT | NODE_HAS_SUM, .id = 5, .size = 9,
+		  .mode = S_IFREG, .extent = { 2 * MIB, PAGE }, NAMED("") },
+		{ RECORD_EXTEND, 0, .id = 3, LIST(some) },
+		{ RECORD_EXTEND, 0, .id = METADATA_ID, LIST(own) },
+		{ RECORD_CONTENT, 0, .id = 3, .size = CHUNK + 1 },
+		{ RECORD_SUMS, 0, .id = 3, LIST(sums) },
+		{ RECORD_CLAIM, 0, .id = 3, .owner = 7, .bits = CLAIM_SHARED },
+		{ RECORD_CUT, 0, .id = 3, .other = 8, .offset = CHUNK + PAGE },
+		{ RECORD_SWAP, 0, .id = 3, .other = 5 },
+		{ RECORD_LINK, 0, .id = 3, .dir = 1, NAMED("longer") },
+		{ RECORD_EXCHANGE, 0, .id = 3, .other = 2 },
+		{ RECORD_ATTR, 0, .id = 2, .mode = 0700 },
+		{ RECORD_NODE, 0, .id = 6, .dir = 2, .size = CHUNK + 1, .mode = S_IFREG,
+		  NAMED("c") },
+		{ RECORD_ORIGIN, 0, .id = 6, NAMED("/o") },
+		{ RECORD_EXTEND, 0, .id = 6, LIST(more) },
+		{ RECORD_FETCHING, 0, .id = 6, .length = PAGE },
+		{ RECORD_PRESENT, 0, .id = 6, .length = 3 * PAGE, LIST(bits) },
+		{ RECORD_UNLINK, 0, .id = 4 },
+		{ RECORD_PIECE, 0, .id = 9, .other = 3, .died = 1021 },
+		{ RECORD_FREE, 0, LIST(ids) },
+	};
+	byte_array bytes = { 0 };
+	int err = 0;
+
+	for (size_t i = 0; i < sizeof(records) / sizeof(records[0]); i++)
+		err = err ?: record_encode(&records[i], &bytes);
+	err = err ?: fwrite(bytes.at, bytes.count, 1, stdout) != 1;
+	array_free(&bytes);
+	return err != 0;
+}

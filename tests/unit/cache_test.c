@@ -1,0 +1,126 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+/* Cached files, through the library. */
+#include <fcntl.h>
+
+#include "support.h"
+
+#define SIZE (9 * MIB + 100)
+
+static struct famfs *a, *b;
+static char origin_path[] = "/tmp/famfs-origin-XXXXXX";
+static int origin_fd = -1;
+
+static void remove_origin(void)
+{
+	unlink(origin_path);
+}
+
+/* Each seed has an mtime of its own, however coarse the clock. */
+static void write_origin(uint64_t seed)
+{
+	const struct timespec times[2] = { { 0, UTIME_OMIT }, { (time_t)seed, 0 } };
+	uint8_t *bytes = bytes_of(seed, SIZE);
+
+	if (origin_fd < 0) {
+		origin_fd = mkstemp(origin_path);
+		atexit(remove_origin);
+	}
+	assert_int_equal(pwrite(origin_fd, bytes, SIZE, 0), SIZE);
+	assert_return_code(futimens(origin_fd, times), errno);
+	free(bytes);
+}
+
+static void add(const char *name)
+{
+	struct famfs_origin origin;
+	struct famfs_change change = { .kind = FAMFS_CACHE,
+				       .flags = FAMFS_REPLACE,
+				       .dir = FAMFS_ROOT,
+				       .name = name,
+				       .origin = &origin };
+
+	OK(famfs_origin_describe(origin_path, geteuid(), getegid(), &origin, &change.attr));
+	OK(famfs_commit(a, &change, 1, 0));
+}
+
+static void begin(void)
+{
+	new_pool(32 * MIB);
+	a = open_host("a", 0);
+	b = open_host("b", 0);
+	write_origin(1);
+	add("f");
+}
+
+static uint64_t present(const char *path)
+{
+	uint64_t bytes;
+
+	OK(famfs_cache_status(a, stat_of(a, path).id, NULL, &bytes));
+	return bytes;
+}
+
+TEST(presence_is_by_the_page_and_survives_a_checkpoint)
+{
+	uint8_t *bytes = bytes_of(1, SIZE), byte;
+	struct famfs_file *file;
+
+	begin();
+	file = open_file(b, "f", 0);
+	for (uint64_t i = 0; i < 100; i++) {
+		assert_int_equal(famfs_read(file, &byte, 1, i * 7 * PAGE + i), 1);
+		assert_int_equal(byte, bytes[i * 7 * PAGE + i]);
+	}
+	while (info_of(a).generation == 1)
+		OK(famfs_setattr(a, FAMFS_ROOT, NULL));
+	a = open_host("a", 0);
+	assert_int_equal(present("f"), 100 * PAGE);
+	assert_true(stat_of(a, "f").flags & FAMFS_STAT_PARTIAL);
+	OK(famfs_cache_fill(file, NULL));
+	assert_int_equal(stat_of(a, "f").flags, FAMFS_STAT_CACHED | FAMFS_STAT_SUMMED);
+	write_origin(2);
+	EXPECT_FILE(a, "f", SIZE, 1);
+	FAILS(famfs_file_open(a, stat_of(a, "f").id, FAMFS_WRITE, &file), EPERM, "read-only");
+	free(bytes);
+}
+
+TEST(a_changed_origin_is_never_mixed_in)
+{
+	struct famfs_file *file;
+	uint64_t word, again;
+
+	begin();
+	file = open_file(b, "f", 0);
+	OK(famfs_read(file, &word, sizeof(word), 0));
+	write_origin(2);
+	FAILS(file_holds(file, SIZE, 1), ESTALE, "changed");
+	add("f");
+	EXPECT_FILE(b, "f", SIZE, 2);
+	OK(famfs_read(file, &again, sizeof(again), 0));
+	assert_int_equal(again, word);
+}
+
+TEST(a_full_pool_drops_the_oldest_that_nobody_holds)
+{
+	struct famfs_file *held;
+
+	begin();
+	add("old");
+	add("new");
+	assert_int_equal(file_holds(held = open_file(b, "f", 0), SIZE, 1), 1);
+	EXPECT_FILE(a, "old", SIZE, 1);
+	EXPECT_FILE(a, "new", SIZE, 1);
+	put_file(a, "ordinary", 8 * MIB, 5);
+	assert_true(present("f") == SIZE && present("old") == 0 && present("new") == SIZE);
+	FAILS(try_put_file(a, FAMFS_ROOT, "too large", 15 * MIB, 6), ENOSPC, "");
+	assert_int_equal(present("new"), SIZE);
+	EXPECT_FILE(b, "old", SIZE, 1);
+	EXPECT_FILE(b, "ordinary", 8 * MIB, 5);
+	OK(famfs_cache_drop(a, famfs_file_id(held)));
+	assert_int_equal(present("f"), 0);
+	assert_int_equal(file_holds(held, SIZE, 1), 1);
+	expect_clean();
+}
+
+RUN(CASE(presence_is_by_the_page_and_survives_a_checkpoint),
+    CASE(a_changed_origin_is_never_mixed_in), CASE(a_full_pool_drops_the_oldest_that_nobody_holds))

@@ -1,0 +1,117 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+/* Hosts that are real processes: joining, dying and being evicted. */
+#include "fs/fs.h"
+#include "support.h"
+
+TEST(the_limit_on_hosts_is_named_and_eviction_makes_room)
+{
+	struct famfs_host *hosts;
+	struct famfs *fs;
+	size_t count;
+
+	new_pool(32 * MIB);
+	for (uint32_t i = 0; i < FAMFS_HOSTS_MAX; i++) {
+		fs = open_host(text("h%u", i), FAMFS_MANUAL);
+		put_file(fs, text("f%u", i), 100, i);
+		if (i == 7)
+			close_host(fs);
+	}
+	FAILS(famfs_open(pool, &(struct famfs_options){ .host = "late" }, &(struct famfs *){ 0 }),
+	      EUSERS, "64 hosts");
+	OK(famfs_hosts(fs, &hosts, &count));
+	assert_int_equal(count, FAMFS_HOSTS_MAX);
+	assert_int_equal(hosts[6].state, FAMFS_HOST_JOINED);
+	assert_int_equal(hosts[7].state, FAMFS_HOST_IDLE);
+	free(hosts);
+	OK(famfs_evict(fs, "h7"));
+	EXPECT_FILE(open_host("late", 0), "f7", 100, 7);
+}
+
+static void stop_under_the_lock(uint64_t size)
+{
+	struct famfs *fs = open_host("victim", FAMFS_MANUAL);
+	struct famfs_file *draft;
+	struct txn txn = { 0 };
+
+	OK(famfs_draft(fs, size, NULL, &draft)
+		   ?: famfs_lock(open_file(fs, "f", 0), FAMFS_LOCK_EXCLUSIVE));
+	OK(txn_begin(fs, &txn));
+	raise(SIGSTOP);
+}
+
+/* Returns a handle of another host. */
+static struct famfs *kill_under_the_lock(void)
+{
+	struct famfs *fs;
+	pid_t child;
+
+	new_pool(32 * MIB);
+	put_file(fs = open_host("a", FAMFS_MANUAL), "f", MIB, 1);
+	await_stop(child = start_child(stop_under_the_lock, 8 * MIB));
+	kill_child(child);
+	assert_int_equal(usage_of(fs).pinned, 8 * MIB);
+	return fs;
+}
+
+static void expect_all_released(struct famfs *fs)
+{
+	OK(famfs_lock(open_file(fs, "f", 0), FAMFS_LOCK_EXCLUSIVE | FAMFS_LOCK_TRY));
+	assert_int_equal(usage_of(fs).used, MIB);
+	expect_clean();
+}
+
+TEST(a_dead_host_stops_writers_but_no_reader_until_evicted)
+{
+	struct famfs *fs = kill_under_the_lock();
+
+	EXPECT_FILE(open_host("reader", 0), "f", MIB, 1);
+	FAILS(famfs_mkdir(fs, FAMFS_ROOT, "d", NULL, NULL), ETIMEDOUT,
+	      text("famfs hosts evict %s victim", pool));
+	FAILS(famfs_evict(fs, "reader"), EBUSY, "heartbeat is moving");
+	OK(famfs_evict(fs, "victim"));
+	expect_all_released(fs);
+}
+
+TEST(the_next_process_on_the_host_cleans_up)
+{
+	struct famfs *fs = kill_under_the_lock();
+
+	close_host(open_host("victim", 0));
+	expect_all_released(fs);
+}
+
+TEST(an_evicted_handle_fails_for_good_and_its_host_can_return)
+{
+	struct famfs_file *file;
+	struct famfs *stalled;
+
+	new_pool(32 * MIB);
+	put_file(stalled = open_host("stalled", FAMFS_MANUAL), "f", MIB, 1);
+	file = open_file(stalled, "f", 0);
+	OK(famfs_evict(open_host("a", 0), "stalled"));
+	FAILS(famfs_mkdir(stalled, FAMFS_ROOT, "d", NULL, NULL), ENODEV, "evicted");
+	FAILS(file_holds(file, MIB, 1), ENODEV, "evicted");
+	put_file(open_host("stalled", 0), "g", MIB, 2);
+	FAILS(famfs_sync(stalled), ENODEV, "evicted");
+}
+
+TEST(a_stalled_host_pins_only_what_it_has_seen)
+{
+	struct famfs *fs;
+
+	new_pool(32 * MIB);
+	put_file(fs = open_host("a", 0), "old", 4 * MIB, 1);
+	open_host("stalled", FAMFS_MANUAL);
+	OK(famfs_unlink(fs, FAMFS_ROOT, "old"));
+	for (uint32_t i = 0; i < 10; i++) {
+		put_file(fs, "new", 20 * MIB, i);
+		OK(famfs_unlink(fs, FAMFS_ROOT, "new"));
+	}
+	assert_int_equal(usage_of(fs).pinned, 4 * MIB);
+}
+
+RUN(CASE(the_limit_on_hosts_is_named_and_eviction_makes_room),
+    CASE(a_dead_host_stops_writers_but_no_reader_until_evicted),
+    CASE(the_next_process_on_the_host_cleans_up),
+    CASE(an_evicted_handle_fails_for_good_and_its_host_can_return),
+    CASE(a_stalled_host_pins_only_what_it_has_seen))
