@@ -93,9 +93,8 @@ static struct known *know_mount(const struct mount *mount, int fd)
 static int open_known(struct known *entry, uint32_t flags)
 {
 	struct famfs_options options = { .flags = flags };
-	char *saved =
-		entry->host && getenv("FAMFS_HOST") ? must(strdup(getenv("FAMFS_HOST"))) : NULL;
 	struct famfs_info info;
+	char *saved = NULL;
 	struct famfs *fs;
 	int err;
 
@@ -104,8 +103,10 @@ static int open_known(struct known *entry, uint32_t flags)
 	/* A mount's host is its own, whatever this command's environment says. */
 	if (entry->host && entry->host[0])
 		options.host = entry->host;
-	if (saved)
+	if (entry->host && getenv("FAMFS_HOST")) {
+		saved = must(strdup(getenv("FAMFS_HOST")));
 		unsetenv("FAMFS_HOST");
+	}
 	err = famfs_open(entry->pool, &options, &fs);
 	if (saved)
 		setenv("FAMFS_HOST", saved, 1);
