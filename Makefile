@@ -14,7 +14,7 @@
 #   TEST_PROGRAMS   built before any test runs. $(call objects,SOURCES) names object
 #                   files, and $(LINK) is the recipe that makes a program of them.
 #   TESTS           executables that tests/run runs, with the build directory in $B
-#   ASAN_TESTS      the same, in a build with ASan and UBSan
+#   ASAN_TESTS      the same, in a build with ASan and UBSan, and with TEST_BRIEF=1
 #   TSAN_TESTS      the same, in a build with TSan; only these are built there
 #   SOAK_TESTS      the same, for `make soak`
 #   TEST_TARGETS, SOAK_TARGETS, LINT_TARGETS
@@ -162,10 +162,11 @@ bench:
 
 test-plain:
 	@$(MAKE) -j$(JOBS) test-programs
-	@tests/run $(TESTS)
+	@TEST_JOBS=$(JOBS) tests/run $(TESTS)
 test-asan:
 	@$(MAKE) -j$(JOBS) B=$(B)/asan SANITIZE=address,undefined CFLAGS='-O1 -g' test-programs
-	@B=$(B)/asan tests/run --label asan $(ASAN_TESTS:$(B)/%=$(B)/asan/%)
+	@B=$(B)/asan TEST_JOBS=$(JOBS) TEST_BRIEF=1 \
+		tests/run --label asan $(ASAN_TESTS:$(B)/%=$(B)/asan/%)
 test-tsan:
 	@$(MAKE) -j$(JOBS) B=$(B)/tsan SANITIZE=thread CFLAGS='-O1 -g' \
 		$(TSAN_TESTS:$(B)/%=$(B)/tsan/%)

@@ -62,6 +62,10 @@ need_root() {
 	[ "$(id -u)" = 0 ] || skip "needs root, $1"
 }
 
+rounds() { # COUNT: that many, or a fifth in a run that repeats the tests for a sanitizer
+	echo $((${TEST_BRIEF:-0} ? $1 / 5 : $1))
+}
+
 same() { # FOUND EXPECTED
 	[ "$1" = "$2" ] || fail "found '$1', expected '$2'"
 }

@@ -15,7 +15,7 @@ churn() {
 churn b new &
 
 names=(tar cp rsync git sqlite)
-for ((round = 0; round < ${ROUNDS:-10}; round++)); do
+for ((round = 0; round < ${ROUNDS:-$(rounds 10)}; round++)); do
 	mkdir a/work
 	echo "$round" >a/acknowledged
 	"$TOP/tests/mount/workloads" write a/work "${names[round % 5]}" >/dev/null 2>&1 &

@@ -6,12 +6,13 @@ need python3
 two_hosts 64M
 mount_as c
 
+each=$(rounds 1000)
 echo 0 >a/counter
-"$TOP/tests/mount/workloads" count a/counter 1000 &
+"$TOP/tests/mount/workloads" count a/counter "$each" &
 famfs logplay b
-"$TOP/tests/mount/workloads" count b/counter 1000
+"$TOP/tests/mount/workloads" count b/counter "$each"
 wait $!
-same "$(flock -s c/counter cat c/counter)" 2000
+same "$(flock -s c/counter cat c/counter)" $((2 * each))
 
 # Shared with shared, and nothing else; on a read-only mount too.
 exec 3<c/counter
