@@ -76,11 +76,9 @@ def main() -> None:
     if unknown := set(chosen) - set(names):
         parser.error(f"no such group: {', '.join(unknown)}")
 
-    # In a mount namespace of its own, so that the memory comes back however this ends.
-    if not os.environ.get("FAMFS_BENCH_UNSHARED"):
-        os.environ["FAMFS_BENCH_UNSHARED"] = "1"
-        os.execvp("unshare", ["unshare", "--mount", *(["--map-root-user"] if os.geteuid() else []),
-                              sys.executable, *sys.argv])
+    # Only root can mount a tmpfs, but it may be the root of a user namespace.
+    if os.geteuid() and chosen != ["guest"]:
+        os.execvp("unshare", ["unshare", "--mount", "--map-root-user", sys.executable, *sys.argv])
     os.environ["PATH"] = f"{BUILD}:{BUILD}/tests/bench:{os.environ['PATH']}"
 
     rows: list[Row] = []
