@@ -4,6 +4,7 @@
  * caller hands its request straight to the worker that went idle last, and stays on
  * the CPU until the reply: two context switches, and no interrupt between CPUs.
  */
+#include <linux/fs_struct.h>
 #include <linux/module.h>
 #include <linux/nospec.h>
 #include <linux/sched/signal.h>
@@ -78,6 +79,15 @@ int famfs_channel_connect(struct famfs_channel *channel)
 	return err;
 }
 
+static struct path current_root(void)
+{
+	struct path root;
+
+	get_fs_root(current->fs, &root);
+	path_put(&root);
+	return root;
+}
+
 struct famfs_call *famfs_call_new(u32 op, u64 id, u32 length)
 {
 	struct famfs_call *call = kzalloc(struct_size(call, data, length), GFP_KERNEL);
@@ -89,6 +99,8 @@ struct famfs_call *famfs_call_new(u32 op, u64 id, u32 length)
 	call->request.op = op;
 	call->request.id = id;
 	call->request.length = length;
+	if (op == FAMFS_OP_CALL)
+		call->root = current_root();
 	return call;
 }
 
@@ -409,6 +421,11 @@ long famfs_channel_serve(struct famfs_channel *channel, struct famfs_ioc_serve _
 	if (err)
 		return err;
 	call = worker.call;
+	if (call->request.op == FAMFS_OP_CALL) {
+		const struct path root = current_root();
+
+		call->request.flags = path_equal(&root, &call->root) ? 0 : FAMFS_CALLER_CONFINED;
+	}
 	if (copy_to_user(&arg->request, &call->request, sizeof(call->request)) ||
 	    copy_to_user(arg->data, call->data, call->request.length)) {
 		err = -EFAULT;

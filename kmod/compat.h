@@ -103,6 +103,10 @@
 #define vm_flags_set(vma, flags) ((vma)->vm_flags |= (flags))
 #endif
 
+#ifndef HAVE_RELEASE_FAULT_LOCK
+#define release_fault_lock(vmf) mmap_read_unlock((vmf)->vma->vm_mm)
+#endif
+
 #ifdef HAVE_FAULT_ORDER
 #define famfs_fault_size unsigned int
 #define famfs_fault_order(size) (size)

@@ -166,10 +166,11 @@ static int __init famfs_init(void)
 	int err;
 
 	famfs_memory_init();
+	err = famfs_futex_init();
+	if (err)
+		return err;
 	famfs_workqueue = alloc_workqueue("famfs", WQ_UNBOUND, 0);
-	if (!famfs_workqueue)
-		return -ENOMEM;
-	err = famfs_super_init();
+	err = famfs_workqueue ? famfs_super_init() : -ENOMEM;
 	if (err)
 		goto no_super;
 	err = misc_register(&control_device);
@@ -177,7 +178,9 @@ static int __init famfs_init(void)
 		return 0;
 	famfs_super_exit();
 no_super:
-	destroy_workqueue(famfs_workqueue);
+	if (famfs_workqueue)
+		destroy_workqueue(famfs_workqueue);
+	famfs_futex_exit();
 	return err;
 }
 
@@ -186,6 +189,7 @@ static void __exit famfs_exit(void)
 	misc_deregister(&control_device);
 	destroy_workqueue(famfs_workqueue);
 	famfs_super_exit();
+	famfs_futex_exit();
 }
 
 module_init(famfs_init);

@@ -15,55 +15,51 @@ struct famfs_slice {
 	u64 base;
 };
 
-static void flush_range(struct inode *inode, u64 pos, u64 length, bool invalidate)
-{
-	struct famfs_mount *mount = FAMFS_M(inode);
-	const u64 end = pos + length;
-	u64 offset;
-
-	if (mount->coherent || famfs_failed(mount))
-		return;
-	/* The commit that called for this was read before any line is dropped. */
-	famfs_fence();
-	for (; pos < end; pos += length) {
-		length = min(famfs_map_find(FAMFS_I(inode)->node->map, pos, &offset), end - pos);
-		if (!length)
-			break;
-		if (offset)
-			famfs_flush(mount->client.device, offset, length, invalidate);
-	}
-	/* Before the loads that follow, or the commit that publishes the bytes. */
-	famfs_fence();
-}
-
 static int invalidate_chunk(void *file, u64 offset, u64 length)
 {
-	flush_range(file, offset, length, true);
+	famfs_map_flush(FAMFS_M(file), FAMFS_I(file)->node->map, offset, offset + length, true);
 	return 0;
 }
 
 static int write_back_chunk(void *file, u64 offset, u64 length)
 {
 	const struct famfs_slice *slice = file;
+	const u64 pos = slice->base + offset;
 
-	flush_range(slice->inode, slice->base + offset, length, false);
+	famfs_map_flush(FAMFS_M(slice->inode), FAMFS_I(slice->inode)->node->map, pos, pos + length,
+			false);
 	return 0;
 }
 
-static struct famfs_chunks chunks_from(struct famfs_inode *fi, u64 first, u64 most)
+/* A pin takes stores unannounced, as a mapping does, and may outlive the inode too. */
+static bool open_to_stores(struct inode *inode, u64 pos)
 {
-	first = min(first, fi->chunks.count);
-	return (struct famfs_chunks){ fi->chunks.state + first,
-				      min(most, fi->chunks.count - first) };
+	struct famfs_node *node = FAMFS_I(inode)->node;
+	/* Asked first, as only a mapping leads to new pins. */
+	const bool mapped = mapping_writably_mapped(inode->i_mapping);
+
+	if (!node->was_mapped ||
+	    !famfs_map_referenced(FAMFS_M(inode), node->map, pos, pos + FAMFS_CHUNK_SIZE))
+		return mapped;
+	WRITE_ONCE(node->pinned_dirty, true);
+	return true;
 }
 
-static bool write_back_from(struct inode *inode, u64 first, u64 most)
+static bool write_back_from(struct inode *inode, u64 first, u64 end)
 {
-	struct famfs_chunks chunks = chunks_from(FAMFS_I(inode), first, most);
-	struct famfs_slice slice = { inode, first << FAMFS_CHUNK_SHIFT };
+	struct famfs_chunks *all = &FAMFS_I(inode)->chunks;
+	bool dirty = false;
+	u64 i;
 
-	return famfs_chunks_write_back(&chunks, mapping_writably_mapped(inode->i_mapping),
-				       write_back_chunk, &slice) > 0;
+	for (i = first; i < min(end, all->count); i++) {
+		struct famfs_slice slice = { inode, i << FAMFS_CHUNK_SHIFT };
+		struct famfs_chunks one = { all->state + i, 1 };
+
+		if (famfs_chunk_get(all, i) & FAMFS_CHUNK_DIRTY)
+			dirty |= famfs_chunks_write_back(&one, open_to_stores(inode, slice.base),
+							 write_back_chunk, &slice) > 0;
+	}
+	return dirty;
 }
 
 /* Takes map_lock itself. Returns whether anything was dirty. */
@@ -75,7 +71,7 @@ bool famfs_data_write_back(struct inode *inode)
 
 	for (first = 0; first < READ_ONCE(fi->chunks.count); first += WRITE_BACK_SLICE) {
 		down_write(&fi->map_lock);
-		dirty |= write_back_from(inode, first, WRITE_BACK_SLICE);
+		dirty |= write_back_from(inode, first, first + WRITE_BACK_SLICE);
 		up_write(&fi->map_lock);
 		cond_resched();
 	}

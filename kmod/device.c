@@ -20,6 +20,8 @@ static void revoke_clients(struct famfs_device *device)
 	mutex_lock(&device->clients_lock);
 	list_for_each_entry(client, &device->clients, link)
 		client->revoke(client);
+	if (READ_ONCE(device->dead))
+		famfs_futex_forget(device);
 	mutex_unlock(&device->clients_lock);
 }
 
@@ -70,16 +72,20 @@ static const struct dax_holder_operations holder_ops = {
 static int on_machine_check(struct notifier_block *block, unsigned long unused, void *data)
 {
 	struct famfs_device *device = container_of(block, struct famfs_device, machine_check);
-	const struct mce *mce = data;
+	struct mce *mce = data;
+	phys_addr_t phys;
 	unsigned int i;
 
-	if (!mce || !(mce->status & MCI_STATUS_UC) || !(mce->status & MCI_STATUS_ADDRV))
+	/* AMD reports poison as "deferred", and not every address is a physical one. */
+	if (!mce || mce_is_correctable(mce) || !mce_usable_address(mce))
 		return NOTIFY_DONE;
+	/* The bits above may hold the number of an encryption key. */
+	phys = mce->addr & (BIT_ULL(boot_cpu_data.x86_phys_bits) - 1);
 	for (i = 0; i < device->range_count; i++) {
 		const struct famfs_range *range = &device->ranges[i];
 
-		if (mce->addr - range->phys < range->length)
-			lose_range(device, range->offset + mce->addr - range->phys, 1);
+		if (phys - range->phys < range->length)
+			lose_range(device, range->offset + phys - range->phys, 1);
 	}
 	return NOTIFY_DONE;
 }
@@ -174,25 +180,39 @@ static int add_dax_mapping(struct device *mapping, void *device)
 	return err ?: add_piece(device, PFN_PHYS(page), start, end - start + 1);
 }
 
+static struct device *on_bus(struct device *dev, const char *bus)
+{
+	return dev && dev->bus && !strcmp(dev->bus->name, bus) ? dev : NULL;
+}
+
 /* The device that a driver is bound to, if the file is of a kind that can be a pool. */
 static struct device *bound_device(struct file *pool)
 {
 	struct inode *inode = file_inode(pool);
-	struct device *dev;
+	struct kobject *parent;
 
-	if (S_ISBLK(inode->i_mode)) {
-		dev = disk_to_dev(I_BDEV(pool->f_mapping->host)->bd_disk)->parent;
-		return dev && dev->bus && !strcmp(dev->bus->name, "nd") ? dev : NULL;
-	}
-	/* Only the dax drivers give a character device this flag, and their device as parent. */
-	if (S_ISCHR(inode->i_mode) && IS_DAX(pool->f_mapping->host) && inode->i_cdev &&
-	    inode->i_cdev->kobj.parent)
-		return kobj_to_dev(inode->i_cdev->kobj.parent);
-	return NULL;
+	if (S_ISBLK(inode->i_mode))
+		return on_bus(disk_to_dev(I_BDEV(pool->f_mapping->host)->bd_disk)->parent, "nd");
+	/* The dax drivers, device_dax and fsdev_dax, make their device the parent of its node. */
+	parent = S_ISCHR(inode->i_mode) && inode->i_cdev ? inode->i_cdev->kobj.parent : NULL;
+	if (!parent || !parent->kset || strcmp(kobject_name(&parent->kset->kobj), "devices"))
+		return NULL;
+	return on_bus(kobj_to_dev(parent), "dax");
+}
+
+/* A block device opens for writing even when it is read-only, and refuses each write. */
+bool famfs_pool_writable(struct file *pool)
+{
+	return (pool->f_mode & FMODE_WRITE) && !(S_ISBLK(file_inode(pool)->i_mode) &&
+						 bdev_read_only(I_BDEV(pool->f_mapping->host)));
 }
 
 static void free_device(struct famfs_device *device)
 {
+	/* While an unbind would still wait for us. */
+	mutex_lock(&device->clients_lock);
+	famfs_futex_forget(device);
+	mutex_unlock(&device->clients_lock);
 	if (device->machine_check.notifier_call)
 		mce_unregister_decode_chain(&device->machine_check);
 	bus_unregister_notifier(device->dev->bus, &device->unbind);
@@ -218,6 +238,7 @@ static struct famfs_device *new_device(struct file *pool, struct device *dev)
 	device->dev = get_device(dev);
 	device->unbind.notifier_call = on_bus_event;
 	xa_init(&device->poison);
+	xa_init(&device->owned);
 	mutex_init(&device->clients_lock);
 	INIT_LIST_HEAD(&device->clients);
 

@@ -49,6 +49,7 @@ struct famfs_device {
 	unsigned int range_count;
 	struct famfs_range *ranges;
 	struct xarray poison; /* by page of the pool */
+	struct xarray owned;  /* by 2 MiB of the pool: see futex.c */
 	struct device *dev;
 	struct dax_device *dax;
 	u64 dax_offset;
@@ -64,20 +65,29 @@ struct famfs_client {
 	void (*revoke)(struct famfs_client *client);
 };
 
+bool famfs_pool_writable(struct file *pool);
 int famfs_device_join(struct famfs_client *client, struct file *pool);
 void famfs_device_leave(struct famfs_client *client);
 
 /* ---- memory.c: touching that memory ---- */
 
+u64 famfs_locate(struct famfs_device *device, u64 offset, u64 length, phys_addr_t *phys);
 u64 famfs_span(struct famfs_device *device, u64 offset, u64 length, phys_addr_t *phys);
 void famfs_poison(struct famfs_device *device, u64 offset);
 void famfs_flush(struct famfs_device *device, u64 offset, u64 length, bool invalidate);
-void famfs_fence(void);
+u64 famfs_probe(struct famfs_device *device, u64 offset, phys_addr_t phys, u64 length);
 bool famfs_referenced(struct famfs_device *device, u64 offset, u64 length);
 bool famfs_fault_range(struct vm_fault *vmf, unsigned int order, u64 *pos);
 vm_fault_t famfs_insert(struct vm_fault *vmf, unsigned int order, struct famfs_device *device,
 			u64 offset);
 void famfs_memory_init(void);
+
+/* ---- futex.c: what a shared futex needs of a page ---- */
+
+int famfs_futex_init(void);
+void famfs_futex_exit(void);
+void famfs_futex_allow(struct famfs_device *device, u64 offset);
+void famfs_futex_forget(struct famfs_device *device);
 
 /* ---- window.c ---- */
 
@@ -100,9 +110,13 @@ struct famfs_mount;
 int famfs_map_check(const struct famfs_mount *mount, const struct famfs_sync_node *attr,
 		    const struct famfs_sync_extent *extents, u32 count);
 struct famfs_map *famfs_map_new(const struct famfs_sync_extent *extents, u32 count);
+void famfs_map_free_list(struct famfs_map **list);
 u64 famfs_map_find(const struct famfs_map *map, u64 pos, u64 *offset);
 u64 famfs_map_diverges(const struct famfs_map *old, const struct famfs_map *new);
-bool famfs_map_referenced(struct famfs_device *device, const struct famfs_map *map, u64 from);
+bool famfs_map_referenced(const struct famfs_mount *mount, const struct famfs_map *map, u64 pos,
+			  u64 end);
+void famfs_map_flush(const struct famfs_mount *mount, const struct famfs_map *map, u64 pos, u64 end,
+		     bool invalidate);
 
 static inline u64 famfs_map_bytes(const struct famfs_map *map)
 {
@@ -134,9 +148,10 @@ struct famfs_node {
 	u32 moves;	 /* counts changes of name; read with no lock */
 	u32 epoch;	 /* in which it was last sent */
 	u8 name_length;
-	u8 held;	 /* FAMFS_HOLD_*, as the server has confirmed; under hold_lock */
-	bool removed;	 /* forgotten by the server */
-	bool was_mapped; /* so its pages may be pinned; set under map_lock */
+	u8 held;	   /* FAMFS_HOLD_*, as the server has confirmed; under hold_lock */
+	bool removed;	   /* forgotten by the server */
+	bool was_mapped;   /* so its pages may be pinned; set under map_lock */
+	bool pinned_dirty; /* stores may have come after the last write-back; likewise */
 };
 
 struct famfs_node *famfs_node_new(struct famfs_mount *mount, u64 id, umode_t mode);
@@ -188,6 +203,7 @@ struct famfs_call {
 	bool answered;		      /* the result is the server's, not the channel's */
 	int error;
 	u64 value;
+	struct path root; /* of a FAMFS_OP_CALL's caller; only compared, so with no reference */
 	struct famfs_request request;
 	char data[];
 };
@@ -271,6 +287,7 @@ struct famfs_inode {
 	bool owns_size;	 /* i_size is ahead of the server's */
 	bool wrote;	 /* since the last publication; so is mtime */
 	bool publishing; /* and so they remain until the server has replied */
+	u64 unfetched;	 /* the complement of where a fault's fetch failed, for its retry */
 
 	struct mutex hold_lock; /* across each request about what this host holds */
 	atomic_t writers, shared, exclusive;
@@ -295,6 +312,8 @@ static inline u64 famfs_id(const struct inode *inode)
 {
 	return FAMFS_I(inode)->node->id;
 }
+
+extern const struct address_space_operations famfs_address_ops;
 
 struct inode *famfs_iget(struct super_block *sb, struct famfs_node *node);
 struct inode *famfs_ilookup(struct famfs_mount *mount, struct famfs_node *node);

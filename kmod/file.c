@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Open files: their life, flock, FIEMAP, and the control call. */
 #include <linux/fiemap.h>
-#include <linux/mount.h>
 #include <linux/sched/signal.h>
 #include <linux/uaccess.h>
 
@@ -162,10 +161,6 @@ long famfs_ioctl(struct file *file, unsigned int command, unsigned long arg)
 		return -ENOMEM;
 	call->request.uid = from_kuid(&init_user_ns, current_fsuid());
 	call->request.gid = from_kgid(&init_user_ns, current_fsgid());
-	if (__mnt_is_readonly(file->f_path.mnt))
-		call->request.flags |= FAMFS_CALLER_READ_ONLY;
-	if (file->f_mode & FMODE_WRITE)
-		call->request.flags |= FAMFS_CALLER_WRITER;
 	if (!copy_from_user(call->data, data, FAMFS_CALL_SIZE))
 		err = famfs_call(FAMFS_M(inode), call);
 	if (!err && copy_to_user(data, call->data, FAMFS_CALL_SIZE))

@@ -12,7 +12,7 @@ static const struct inode_operations famfs_symlink_inode_ops = {
 };
 
 /* There is no page cache. With no read_folio, read-ahead leaves the file alone. */
-static const struct address_space_operations famfs_address_ops = {
+const struct address_space_operations famfs_address_ops = {
 	.dirty_folio = noop_dirty_folio,
 };
 

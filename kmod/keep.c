@@ -13,17 +13,32 @@
 #define REAP_INTERVAL (HZ / 4)
 #define REAP_BATCH 32
 
+/* No dirty line may land in space that has a new owner. */
+static void write_back_lost(struct famfs_mount *mount, struct famfs_node *node,
+			    const struct famfs_map *map, u64 from)
+{
+	if (READ_ONCE(node->pinned_dirty))
+		famfs_map_flush(mount, map, from, U64_MAX, false);
+}
+
+/* If it says no, the space is fit to be given up. */
 static bool pinned(struct famfs_mount *mount, struct famfs_node *node, bool own_space_too)
 {
-	struct famfs_device *device = mount->client.device;
 	const struct famfs_map *map;
 
 	if (!S_ISREG(node->attr.mode) || !READ_ONCE(node->was_mapped))
 		return false;
 	for (map = node->retired; map; map = map->next)
-		if (famfs_map_referenced(device, map, map->lost_from))
+		if (famfs_map_referenced(mount, map, map->lost_from, U64_MAX))
 			return true;
-	return own_space_too && famfs_map_referenced(device, node->map, 0);
+	if (own_space_too && famfs_map_referenced(mount, node->map, 0, U64_MAX))
+		return true;
+
+	for (map = node->retired; map; map = map->next)
+		write_back_lost(mount, node, map, map->lost_from);
+	if (own_space_too)
+		write_back_lost(mount, node, node->map, 0);
+	return false;
 }
 
 static int keep(struct famfs_mount *mount, struct famfs_node *node)
@@ -38,8 +53,11 @@ static int keep(struct famfs_mount *mount, struct famfs_node *node)
 /* Disposes of a map that the node had, once its lost part is zapped. Under tree_lock. */
 int famfs_keep_retire(struct famfs_mount *mount, struct famfs_node *node, struct famfs_map *map)
 {
-	if (!map || !READ_ONCE(node->was_mapped) ||
-	    !famfs_map_referenced(mount->client.device, map, map->lost_from)) {
+	if (!map)
+		return 0;
+	if (!READ_ONCE(node->was_mapped) ||
+	    !famfs_map_referenced(mount, map, map->lost_from, U64_MAX)) {
+		write_back_lost(mount, node, map, map->lost_from);
 		kvfree(map);
 		return 0;
 	}
@@ -58,12 +76,8 @@ int famfs_keep_probe(struct famfs_mount *mount, struct famfs_node *node)
 		return keep(mount, node);
 
 	list_del_init(&node->kept);
-	while (S_ISREG(node->attr.mode) && node->retired) {
-		struct famfs_map *map = node->retired;
-
-		node->retired = map->next;
-		kvfree(map);
-	}
+	if (S_ISREG(node->attr.mode))
+		famfs_map_free_list(&node->retired);
 	if (node->removed)
 		famfs_node_erase(mount, node);
 	return 0;

@@ -49,6 +49,16 @@ struct famfs_map *famfs_map_new(const struct famfs_sync_extent *extents, u32 cou
 	return map;
 }
 
+void famfs_map_free_list(struct famfs_map **list)
+{
+	while (*list) {
+		struct famfs_map *map = *list;
+
+		*list = map->next;
+		kvfree(map);
+	}
+}
+
 /* Returns the bytes from `pos` to the end of its extent, or 0 past the last. */
 u64 famfs_map_find(const struct famfs_map *map, u64 pos, u64 *offset)
 {
@@ -86,12 +96,33 @@ u64 famfs_map_diverges(const struct famfs_map *old, const struct famfs_map *new)
 	return U64_MAX;
 }
 
-bool famfs_map_referenced(struct famfs_device *device, const struct famfs_map *map, u64 from)
+/* Is a page between two positions in the file under direct I/O, or pinned? */
+bool famfs_map_referenced(const struct famfs_mount *mount, const struct famfs_map *map, u64 pos,
+			  u64 end)
 {
 	u64 length, offset;
 
-	for (; (length = famfs_map_find(map, from, &offset)); from += length)
-		if (offset && famfs_referenced(device, offset, length))
+	for (; pos < end && (length = famfs_map_find(map, pos, &offset)); pos += length)
+		if (offset &&
+		    famfs_referenced(mount->client.device, offset, min(length, end - pos)))
 			return true;
 	return false;
+}
+
+/* Writes back what lies between two positions, and perhaps drops it from the CPU's caches. */
+void famfs_map_flush(const struct famfs_mount *mount, const struct famfs_map *map, u64 pos, u64 end,
+		     bool invalidate)
+{
+	u64 length, offset;
+
+	if (mount->coherent || famfs_failed(mount))
+		return;
+	/* The commit that called for this was read before any line is dropped. */
+	mb();
+	for (; pos < end && (length = famfs_map_find(map, pos, &offset)); pos += length)
+		if (offset)
+			famfs_flush(mount->client.device, offset, min(length, end - pos),
+				    invalidate);
+	/* Before the commit that publishes the bytes, or the loads that follow: sfence won't do. */
+	mb();
 }

@@ -19,12 +19,10 @@ void famfs_memory_init(void)
 }
 
 /* How much of a range lies in one physical piece, up to the next 2 MiB boundary. */
-static u64 translate(struct famfs_device *device, u64 offset, u64 length, phys_addr_t *phys)
+u64 famfs_locate(struct famfs_device *device, u64 offset, u64 length, phys_addr_t *phys)
 {
 	unsigned int i;
 
-	if (READ_ONCE(device->dead))
-		return 0;
 	for (i = 0; i < device->range_count; i++) {
 		const struct famfs_range *range = &device->ranges[i];
 		const u64 skip = offset - range->offset;
@@ -45,8 +43,9 @@ u64 famfs_span(struct famfs_device *device, u64 offset, u64 length, phys_addr_t 
 {
 	unsigned long page = PHYS_PFN(offset);
 
-	length = translate(device, offset, length, phys);
-	if (!length || PageHWPoison(compound_head(pfn_to_page(PHYS_PFN(*phys)))))
+	length = famfs_locate(device, offset, length, phys);
+	if (!length || READ_ONCE(device->dead) ||
+	    PageHWPoison(compound_head(pfn_to_page(PHYS_PFN(*phys)))))
 		return 0;
 	if (unlikely(!xa_empty(&device->poison)) &&
 	    xa_find(&device->poison, &page, PHYS_PFN(offset + length - 1), XA_PRESENT))
@@ -94,13 +93,22 @@ void famfs_flush(struct famfs_device *device, u64 offset, u64 length, bool inval
 		for (; good; good -= PAGE_SIZE, phys += PAGE_SIZE, offset += PAGE_SIZE)
 			if (!flush_page(__va(phys), __va(phys + PAGE_SIZE), invalidate))
 				famfs_poison(device, offset);
+		cond_resched();
 	}
 }
 
-/* Orders flushes against loads as well as stores, which sfence would not. */
-void famfs_fence(void)
+/* How much of a span is still in the direct map: a machine check may predate the module. */
+u64 famfs_probe(struct famfs_device *device, u64 offset, phys_addr_t phys, u64 length)
 {
-	mb();
+	phys_addr_t page;
+
+	for (page = round_down(phys, PAGE_SIZE); page < phys + length; page += PAGE_SIZE)
+		if (!flush_page(__va(page), __va(page + 64), false)) {
+			length = max(page, phys) - phys;
+			famfs_poison(device, offset + length);
+			break;
+		}
+	return length;
 }
 
 /* Does anything but a page table refer to a page here: direct I/O, or a pin? */
@@ -108,10 +116,10 @@ bool famfs_referenced(struct famfs_device *device, u64 offset, u64 length)
 {
 	while (length) {
 		phys_addr_t phys;
-		const u64 piece = translate(device, offset, length, &phys);
+		const u64 piece = famfs_locate(device, offset, length, &phys);
 		unsigned long pfn;
 
-		if (!piece)
+		if (!piece || READ_ONCE(device->dead))
 			return false;
 		for (pfn = PHYS_PFN(phys); pfn < PHYS_PFN(phys + piece);) {
 			struct folio *folio = page_folio(pfn_to_page(pfn));
@@ -158,6 +166,9 @@ vm_fault_t famfs_insert(struct vm_fault *vmf, unsigned int order, struct famfs_d
 
 	if (famfs_span(device, offset, size, &phys) < size || !IS_ALIGNED(phys, size))
 		return order ? VM_FAULT_FALLBACK : VM_FAULT_SIGBUS;
+
+	if ((vmf->vma->vm_flags & (VM_SHARED | VM_PFNMAP)) == VM_SHARED)
+		famfs_futex_allow(device, offset);
 
 	/* If another thread put in the other kind of entry, the access faults again. */
 	mutex_lock(lock);

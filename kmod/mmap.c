@@ -3,9 +3,9 @@
  * Page tables point straight at the pool. A shared page is writable only after a
  * fault has opened its chunk to writing; a private store gets the core's copy.
  */
-#include "famfs.h"
+#include <linux/file.h>
 
-#define FETCHES_MAX 4
+#include "famfs.h"
 
 /* Under map_lock: readies all that a fault covers, or gives 0 if it can't have all. */
 static s64 use_range(struct vm_fault *vmf, u64 pos, u64 length, u64 *offset)
@@ -27,32 +27,51 @@ static s64 use_range(struct vm_fault *vmf, u64 pos, u64 length, u64 *offset)
 	return usable;
 }
 
+/* Lets go of the process's address space meanwhile, as a slow origin must stall no other thread. */
+static vm_fault_t fetch_page(struct vm_fault *vmf)
+{
+	struct file *file = vmf->vma->vm_file;
+	struct inode *inode = file_inode(file);
+	const u64 pos = (u64)vmf->pgoff << PAGE_SHIFT;
+	u64 *unfetched = &FAMFS_I(inode)->unfetched;
+
+	if (!(vmf->flags & FAULT_FLAG_ALLOW_RETRY))
+		return famfs_data_fetch(inode, pos, PAGE_SIZE) ? VM_FAULT_SIGBUS : VM_FAULT_NOPAGE;
+	if (vmf->flags & FAULT_FLAG_RETRY_NOWAIT)
+		return VM_FAULT_RETRY;
+	/* Once the lock is gone the answer can only be "retry", so the retry reports a failure. */
+	if ((vmf->flags & FAULT_FLAG_TRIED) && cmpxchg(unfetched, ~pos, 0) == ~pos)
+		return VM_FAULT_SIGBUS;
+	get_file(file);
+	release_fault_lock(vmf);
+	if (famfs_data_fetch(inode, pos, PAGE_SIZE))
+		WRITE_ONCE(*unfetched, ~pos);
+	fput(file);
+	return VM_FAULT_RETRY | VM_FAULT_MAJOR;
+}
+
 static vm_fault_t fault_order(struct vm_fault *vmf, unsigned int order)
 {
 	struct inode *inode = file_inode(vmf->vma->vm_file);
 	struct famfs_inode *fi = FAMFS_I(inode);
 	vm_fault_t result = order ? VM_FAULT_FALLBACK : VM_FAULT_SIGBUS;
-	unsigned int fetches = 0;
 	u64 pos, offset;
 	s64 usable;
 
 	if (!famfs_fault_range(vmf, order, &pos))
 		return VM_FAULT_FALLBACK;
-	do {
-		down_read(&fi->map_lock);
-		usable = use_range(vmf, pos, PAGE_SIZE << order, &offset);
-		if (usable > 0) {
-			WRITE_ONCE(fi->node->was_mapped, true);
-			result = famfs_insert(vmf, order, FAMFS_M(inode)->client.device, offset);
-		}
-		up_read(&fi->map_lock);
-		/*
-		 * A huge fault fetches only the page that was touched. Its chunk may
-		 * prove to be whole, which a fall back to small pages would waste.
+	down_read(&fi->map_lock);
+	usable = use_range(vmf, pos, PAGE_SIZE << order, &offset);
+	if (usable > 0) {
+		WRITE_ONCE(fi->node->was_mapped, true);
+		result = famfs_insert(vmf, order, FAMFS_M(inode)->client.device, offset);
+	} else if (order && usable == -ENODATA) {
+		/* Fetch before falling back to small pages: read-ahead may bring the whole chunk.
 		 */
-	} while (usable == -ENODATA && fetches++ < (order ? 1 : FETCHES_MAX) &&
-		 !famfs_data_fetch(inode, (u64)vmf->pgoff << PAGE_SHIFT, PAGE_SIZE));
-	return result;
+		usable = use_range(vmf, (u64)vmf->pgoff << PAGE_SHIFT, PAGE_SIZE, &offset);
+	}
+	up_read(&fi->map_lock);
+	return usable == -ENODATA ? fetch_page(vmf) : result;
 }
 
 static vm_fault_t famfs_fault(struct vm_fault *vmf)

@@ -84,7 +84,7 @@ static int join_pool(struct famfs_mount *mount, int pool_fd)
 
 	if (!pool)
 		return -EBADF;
-	mount->read_only = !(pool->f_mode & FMODE_WRITE);
+	mount->read_only = !famfs_pool_writable(pool);
 	mount->client.revoke = revoke_client;
 	err = famfs_device_join(&mount->client, pool);
 	fput(pool);

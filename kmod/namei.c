@@ -144,6 +144,9 @@ static struct inode *make_node(struct inode *dir, struct dentry *dentry, umode_t
 	else
 		inode = ERR_PTR(-ESTALE);
 	up_read(&mount->tree_lock);
+	/* No file will ever close it. */
+	if (IS_ERR(inode) && hold)
+		famfs_ask(mount, &(struct famfs_request){ .op = FAMFS_OP_HOLD, .id = id }, NULL);
 	return inode;
 }
 

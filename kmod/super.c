@@ -60,11 +60,35 @@ static int famfs_statfs(struct dentry *dentry, struct kstatfs *stat)
 	return 0;
 }
 
+/* Publishes what open files have written. Holding an inode keeps its place in the list. */
+static int famfs_sync_fs(struct super_block *sb, int wait)
+{
+	struct inode *inode, *previous = NULL;
+	int err = 0;
+
+	if (!wait)
+		return 0;
+	spin_lock(&sb->s_inode_list_lock);
+	list_for_each_entry(inode, &sb->s_inodes, i_sb_list) {
+		if (!atomic_read(&FAMFS_I(inode)->writers) || !igrab(inode))
+			continue;
+		spin_unlock(&sb->s_inode_list_lock);
+		iput(previous);
+		previous = inode;
+		err = famfs_settle(inode, FAMFS_SETTLE_PUBLISH) ?: err;
+		spin_lock(&sb->s_inode_list_lock);
+	}
+	spin_unlock(&sb->s_inode_list_lock);
+	iput(previous);
+	return err;
+}
+
 static const struct super_operations famfs_super_ops = {
 	.alloc_inode = famfs_alloc_inode,
 	.evict_inode = famfs_evict_inode,
 	.free_inode = famfs_free_inode,
 	.statfs = famfs_statfs,
+	.sync_fs = famfs_sync_fs,
 };
 
 /* Under tree_lock. */

@@ -40,14 +40,8 @@ void famfs_node_put(struct famfs_node *node)
 	if (S_ISLNK(node->attr.mode)) {
 		kfree(node->target);
 	} else if (S_ISREG(node->attr.mode)) {
-		while (node->retired) {
-			struct famfs_map *map = node->retired;
-
-			node->retired = map->next;
-			kvfree(map);
-		}
+		famfs_map_free_list(&node->retired);
 		kvfree(node->map);
-		famfs_present_forget(node);
 	}
 	kfree(node->name);
 	kfree(node);
@@ -166,6 +160,15 @@ int famfs_node_link(struct famfs_mount *mount, struct famfs_node *node, struct f
 	return 0;
 }
 
+/* Drops the tree's reference. No file is open, and an xarray's lock is not for RCU callbacks.
+ */
+static void drop_node(struct famfs_node *node)
+{
+	if (S_ISREG(node->attr.mode))
+		famfs_present_forget(node);
+	famfs_node_put(node);
+}
+
 /* Takes a node that has no name out of the tree. An inode may keep it alive. */
 void famfs_node_erase(struct famfs_mount *mount, struct famfs_node *node)
 {
@@ -173,7 +176,7 @@ void famfs_node_erase(struct famfs_mount *mount, struct famfs_node *node)
 		famfs_node_unlink(by_name_entry(node->children.rb_node));
 	list_del_init(&node->kept);
 	rb_erase(&node->by_id, &mount->nodes);
-	famfs_node_put(node);
+	drop_node(node);
 }
 
 void famfs_tree_free(struct famfs_mount *mount)
@@ -181,7 +184,7 @@ void famfs_tree_free(struct famfs_mount *mount)
 	struct famfs_node *node, *next;
 
 	rbtree_postorder_for_each_entry_safe(node, next, &mount->nodes, by_id) {
-		famfs_node_put(node);
+		drop_node(node);
 		cond_resched();
 	}
 }

@@ -85,7 +85,7 @@ static const struct file_operations window_ops = {
 
 static struct file *window_file(struct file *pool)
 {
-	const int access = pool->f_mode & FMODE_WRITE ? O_RDWR : O_RDONLY;
+	const int access = famfs_pool_writable(pool) ? O_RDWR : O_RDONLY;
 	struct famfs_window *window = kzalloc(sizeof(*window), GFP_KERNEL_ACCOUNT);
 	struct inode *inode;
 	struct file *file;

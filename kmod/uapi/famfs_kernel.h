@@ -140,7 +140,7 @@ enum famfs_op {
 	FAMFS_OP_GROW,	       /* id, size -> the room granted, until a close, unlock or truncate */
 	FAMFS_OP_RELEASE,      /* id is worth a FAMFS_SYNC_PROBE */
 	FAMFS_OP_FETCH,	       /* id, offset, size: make present */
-	FAMFS_OP_CALL,	       /* id, uid, gid, FAMFS_CALLER_* flags, data -> data */
+	FAMFS_OP_CALL,	       /* id, uid, gid, FAMFS_CALLER_CONFINED, data -> data */
 };
 
 #define FAMFS_ATTR_MODE 0x1U
@@ -158,8 +158,7 @@ enum famfs_op {
 
 #define FAMFS_PUBLISH_WROTE 0x1U /* the file was written and written back: size, mtime */
 
-#define FAMFS_CALLER_READ_ONLY 0x1U /* the mount is */
-#define FAMFS_CALLER_WRITER 0x2U    /* the descriptor is open for writing */
+#define FAMFS_CALLER_CONFINED 0x1U /* its root directory is not the server's */
 
 #define FAMFS_CALL_SIZE 4096
 #define FAMFS_REQUEST_DATA_MAX 4352

@@ -26,7 +26,6 @@ test-vm:
 soak-vm:
 	@$(MAKE) -j$(JOBS) vm-programs
 	@TEST_TIMEOUT=14400 tests/run $(VM_SOAK_TESTS)
-BENCH_TARGETS += bench-vm
 bench-vm: test-programs
 	@tests/bench/guest
 demo:

@@ -19,7 +19,7 @@ static int make(struct module *module, struct famfs_ioc_serve *serve, uint32_t t
 		.name = serve->data,
 		.mode = type | request->mode,
 		.target = type == S_IFLNK ? second_name(serve) : NULL,
-		.caller = { request->uid, request->gid },
+		.caller = { .uid = request->uid, .gid = request->gid },
 	};
 	struct famfs_file *file = NULL;
 	struct famfs_stat st;
@@ -144,7 +144,8 @@ static int dispatch(struct module *module, struct famfs_ioc_serve *serve)
 		return err;
 	case FAMFS_OP_CALL:
 		handle_call(module->server, request->id,
-			    &(struct caller){ request->uid, request->gid }, serve->data);
+			    &(struct caller){ .uid = request->uid, .gid = request->gid },
+			    serve->data);
 		return 0;
 	default:
 		err = change(module, serve);

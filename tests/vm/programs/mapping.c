@@ -4,7 +4,9 @@
  * requests, seen through the ioctls. Overwrites the pool.
  */
 #include <linux/fiemap.h>
+#include <linux/futex.h>
 #include <semaphore.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include "bare.h"
@@ -120,12 +122,29 @@ static void publishing(struct bare *bare)
 	CHECK(!fsync(file) && requests == 1 && last.flags == FAMFS_PUBLISH_WROTE);
 	shared = map(file, PAGE, MAP_SHARED);
 	CHECK(!fsync(file) && requests == 1 && load(shared) == 'w');
+	*shared = 's';
+	CHECK(!syncfs(file) && requests == 2 && last.flags == FAMFS_PUBLISH_WROTE);
 	*shared = 'm';
-	CHECK(!close(file) && requests == 2 && last.hold == FAMFS_HOLD_WRITE);
+	CHECK(!close(file) && requests == 3 && last.hold == FAMFS_HOLD_WRITE);
 	*shared = 'n';
-	CHECK(!munmap(shared, PAGE) && requests == 3);
+	CHECK(!munmap(shared, PAGE) && requests == 4);
 	CHECK(!last.hold && last.flags == FAMFS_PUBLISH_WROTE && last.size == PAGE);
 	bare->answer = NULL;
+}
+
+static void confined_caller(struct bare *bare)
+{
+	const int file = open("written", O_RDONLY);
+	static struct famfs_ioc_call call;
+	int status;
+
+	bare->answer = record;
+	CHECK(!ioctl(file, FAMFS_IOC_CALL, &call) && last.op == FAMFS_OP_CALL && !last.flags);
+	if (!fork())
+		_exit(chroot("/proc") || ioctl(file, FAMFS_IOC_CALL, &call));
+	CHECK(wait(&status) > 0 && !status && last.flags == FAMFS_CALLER_CONFINED);
+	bare->answer = NULL;
+	CHECK(!close(file));
 }
 
 static sem_t asked, may_answer;
@@ -165,6 +184,8 @@ static void waits_end(struct bare *bare)
 	FAILS(access("killed", F_OK), ENOENT);
 }
 
+static uint8_t *spare_page;
+
 static void fetch_one_page(struct bare *bare, struct famfs_ioc_serve *serve)
 {
 	const struct famfs_sync_extent page = { serve->request.offset & ~(PAGE - 1), PAGE };
@@ -173,6 +194,8 @@ static void fetch_one_page(struct bare *bare, struct famfs_ioc_serve *serve)
 	if (serve->request.op != FAMFS_OP_FETCH)
 		return;
 	requests++;
+	/* The faulting thread must have let go of the address space, or this waits for ever. */
+	CHECK(!mprotect(spare_page, PAGE, requests % 2 ? PROT_READ : PROT_NONE));
 	if (page.offset >= 2 * MIB) {
 		serve->error = -ESTALE;
 		return;
@@ -201,6 +224,7 @@ static void absent_ranges(struct bare *bare)
 	CHECK(!send_batch(bare, &batch));
 	FAILS(open("lazy", O_RDWR), EPERM);
 	file = open("lazy", O_RDONLY);
+	spare_page = map(file, PAGE, MAP_PRIVATE);
 	requests = 0;
 	bare->answer = fetch_one_page;
 	CHECK(pread(file, text, 2, PAGE - 1) == 2 && !memcmp(text, "ff", 2) && requests == 2);
@@ -208,9 +232,57 @@ static void absent_ranges(struct bare *bare)
 	CHECK(load(private + PAGE) == 'f' && requests == 2);
 	CHECK(load(private + MIB) == 'f' && requests == 3);
 	FAILS(pread(file, text, 1, 3 * MIB), ESTALE);
-	CHECK(load(private + 3 * MIB) == -1 && lseek(file, 0, SEEK_HOLE) == 4 * MIB);
+	CHECK(load(private + 3 * MIB) == -1 && requests == 5);
+	CHECK(lseek(file, 0, SEEK_HOLE) == 4 * MIB);
 	bare->answer = NULL;
-	CHECK(!munmap(private, 4 * MIB) && !close(file));
+	CHECK(!munmap(private, 4 * MIB) && !munmap(spare_page, PAGE) && !close(file));
+}
+
+static long futex(uint8_t *word, int operation, uint32_t value)
+{
+	return syscall(SYS_futex, word, operation, value, NULL, NULL, 0);
+}
+
+static bool maps_bare_frames(void)
+{
+	FILE *maps = fopen("/proc/self/smaps", "r");
+	bool in_file = false, bare = false;
+	char line[512];
+
+	while (fgets(line, sizeof(line), maps)) {
+		in_file |= strstr(line, "/futexes") != NULL;
+		if (in_file && !strncmp(line, "VmFlags:", 8)) {
+			bare = strstr(line, " pf ");
+			break;
+		}
+	}
+	fclose(maps);
+	return bare;
+}
+
+/* A waiter on a huge page is woken through a small one, and by no other word. */
+static void shared_futex(struct bare *bare)
+{
+	uint8_t *huge, *small;
+	int file, status;
+	long woken;
+
+	memset(bare->memory + 36 * MIB, 0, 2 * PAGE);
+	bare_file(bare, 6, "futexes", 36 * MIB, 2 * MIB);
+	file = open("futexes", O_RDWR);
+	huge = map(file, 2 * MIB, MAP_SHARED);
+	small = map(file, 2 * PAGE, MAP_SHARED);
+	if (maps_bare_frames()) {
+		FAILS(futex(huge, FUTEX_WAKE, 1), EFAULT);
+	} else {
+		if (!fork())
+			_exit(futex(huge + PAGE, FUTEX_WAIT, 0));
+		do
+			CHECK(!futex(small, FUTEX_WAKE, 1));
+		while (!(woken = futex(small + PAGE, FUTEX_WAKE, 1)));
+		CHECK(woken == 1 && wait(&status) > 0 && !status);
+	}
+	CHECK(!munmap(huge, 2 * MIB) && !munmap(small, 2 * PAGE) && !close(file));
 }
 
 static void failed_mount(struct bare *bare)
@@ -237,8 +309,10 @@ int main(int argc, char **argv)
 	scattered_file(&bare);
 	space_taken_away(&bare);
 	publishing(&bare);
+	confined_caller(&bare);
 	waits_end(&bare);
 	absent_ranges(&bare);
+	shared_futex(&bare);
 	failed_mount(&bare);
 	bare_unmount(&bare, argv[2]);
 	return 0;

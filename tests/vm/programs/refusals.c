@@ -172,6 +172,21 @@ static void read_only_by_every_route(struct bare *bare)
 	CHECK(!munmap(shared, 2 * MIB) && !munmap(copy, 2 * MIB) && !close(file));
 }
 
+/* Such a device still opens for writing. */
+static void read_only_device(void)
+{
+	const int device = open(pool, O_RDWR), control = open(FAMFS_CONTROL_PATH, O_RDWR);
+	int window;
+
+	if (!ioctl(device, BLKROSET, &(int){ 1 })) {
+		window = ioctl(control, FAMFS_IOC_WINDOW, device);
+		CHECK(!ioctl(device, BLKROSET, &(int){ 0 }));
+		FAILS(mmap(NULL, PAGE, PROT_WRITE, MAP_SHARED, window, 0), EACCES);
+	} else {
+		CHECK(errno == ENOTTY); /* not a block device */
+	}
+}
+
 int main(int argc, char **argv)
 {
 	struct bare bare = { 0 };
@@ -193,5 +208,6 @@ int main(int argc, char **argv)
 	bare_mount(&bare, pool, dir, MS_RDONLY);
 	read_only_by_every_route(&bare);
 	bare_unmount(&bare, dir);
+	read_only_device();
 	return 0;
 }
