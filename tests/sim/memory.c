@@ -18,6 +18,7 @@ struct pool {
 struct host hosts[HOSTS];
 uint64_t memory[POOL_LINES][WORDS];
 void (*on_commit)(void), (*on_stream)(void);
+void (*on_word)(uint64_t offset, uint64_t value);
 
 static struct pool pools[POOLS];
 /* Past a damaged head, a frame counts as soon as it is whole. */
@@ -233,26 +234,10 @@ uint64_t pool_load(struct pool *pool, uint64_t offset)
 	return word;
 }
 
-/* Once this word lands another host may append, and a line that lands after it undoes that. */
-static void check_unlock(const struct host *host, uint64_t offset, uint64_t value)
-{
-	const uint64_t old = host->lines[offset / LINE][offset % LINE / 8];
-
-	if (offset - SLOTS_START >= (uint64_t)SLOTS * SLOT_SIZE ||
-	    (offset - SLOTS_START) % SLOT_SIZE != SLOT_LOCK ||
-	    host->state[offset / LINE] == UNCACHED || (old & LOCK_STATE_MASK) != LOCK_ACTIVE ||
-	    (value & LOCK_ACTIVE))
-		return;
-	for (uint64_t at = 0; at < DATA_START; at += PAGE)
-		REQUIRE(!host->dirty_in_page[at / PAGE] ||
-				(at >= FENCE_AT(0) && at < DATA_START - 4 * PAGE),
-			"the append lock goes while a line of the log is dirty, at %" PRIu64, at);
-}
-
 int pool_store(struct pool *pool, uint64_t offset, uint64_t value)
 {
-	if (current->host)
-		check_unlock(current->host, offset, value);
+	if (current->host && on_word)
+		on_word(offset, value);
 	REQUIRE(offset % sizeof(value) == 0, "a word is not aligned");
 	return pool_write(pool, offset, &value, sizeof(value));
 }
@@ -262,6 +247,12 @@ int pool_stream(struct pool *pool, uint64_t offset, const void *buffer, size_t l
 	REQUIRE(offset % LINE == 0 && length % LINE == 0, "a streaming store of part of a line");
 	if (on_stream)
 		on_stream();
+	/* Roots are written too seldom for chance alone. */
+	if (offset < FENCE_AT(0) && offset % SIDE_SIZE > HEAD_AT(0) && current->host &&
+	    plan.faults && one_in(16)) {
+		plan.fault[1] = one_in(2) ? KILL : CRASH;
+		plan.fault_at[1] = outcome.steps + 1 + random_below(8);
+	}
 	store(pool, offset, buffer, length);
 	begin_flush(offset, length, false);
 	return 0;
@@ -270,6 +261,11 @@ int pool_stream(struct pool *pool, uint64_t offset, const void *buffer, size_t l
 int pool_zero(struct pool *pool, uint64_t offset, uint64_t length)
 {
 	return pool_stream(pool, offset, NULL, length);
+}
+
+int pool_guard(int (*run)(void *context), void *context)
+{
+	return run(context);
 }
 
 void pool_write_back(struct pool *pool, uint64_t offset, uint64_t length)
@@ -296,7 +292,8 @@ void pool_fence(struct pool *pool)
 		chosen = &current->flushes[random_below(current->flush_count)];
 		complete(current->host, *chosen);
 		*chosen = current->flushes[--current->flush_count];
-		if (current->flush_count && !calm && one_in(plan.fence_stall_rate))
+		if (current->flush_count && current->host->index == 1 && !calm &&
+		    one_in(plan.fence_stall_rate))
 			stall();
 	}
 }

@@ -261,6 +261,37 @@ static void note_writer(void)
 		writer = current->worker;
 }
 
+static void require_clean(uint64_t offset, uint64_t length, const char *when)
+{
+	for (uint64_t at = offset; at < offset + length; at += PAGE)
+		REQUIRE(!current->host->dirty_in_page[at / PAGE],
+			"%s while a line is dirty, at %" PRIu64, when, at);
+}
+
+/* A store may land at once, and a line that lands after it spoils the next owner's work. */
+static void check_release(uint64_t offset, uint64_t word)
+{
+	const struct super *super = &oracle->volume.super;
+	const uint64_t in_slot = (offset - SLOTS_START) % SLOT_SIZE;
+	const uint64_t old = word_decode(super->seed, offset,
+					 current->host->lines[offset / LINE][offset % LINE / 8]);
+
+	if (offset < SLOTS_START || current->host->state[offset / LINE] == UNCACHED ||
+	    old == WORD_BAD)
+		return;
+	if (in_slot == SLOT_LOCK && (old & ~word & LOCK_ACTIVE)) {
+		require_clean(0, COPIES * SIDE_SIZE, "the append lock goes");
+		require_clean(log_space_at(super), DATA_START - log_space_at(super),
+			      "the append lock goes");
+	}
+	if (in_slot < SLOT_SEATS || in_slot % SEAT_SIZE != SEAT_OWNER || (word & WORD_MAX))
+		return;
+	for (const struct node *draft = oracle->catalog->drafts; draft; draft = draft->next)
+		for (uint32_t i = 0; i < draft->extent_count && node_claim(draft, old); i++)
+			require_clean(node_extents(draft)[i].offset, node_extents(draft)[i].length,
+				      "a draft's seat goes");
+}
+
 static void open_oracle(void)
 {
 	oracle = open_pool(FAMFS_OBSERVE);
@@ -278,6 +309,7 @@ void oracle_start(void)
 	as_oracle(open_oracle);
 	on_commit = look;
 	on_stream = note_writer;
+	on_word = check_release;
 }
 
 void oracle_pick_lines(uint64_t places[COPIES])

@@ -16,7 +16,7 @@
 #endif
 
 #define STACK_SIZE (256 * KIB)
-#define STEP_TIME 200
+#define STEP_TIME INT64_C(200)
 #define STEPS_MAX 3000000
 
 struct plan plan;
@@ -107,7 +107,7 @@ void change_thread(void)
 
 void stall(void)
 {
-	current->wakes_at = now + (STEP_TIME << random_below(16));
+	current->wakes_at = now + (STEP_TIME << random_below(13));
 	yield(current);
 }
 
@@ -276,6 +276,7 @@ void schedule_reset(void)
 	calm = false;
 	on_death = NULL;
 	on_commit = on_stream = NULL;
+	on_word = NULL;
 	outcome = (struct outcome){ 0 };
 }
 

@@ -48,7 +48,7 @@ struct plan {
 	enum story story;
 	uint32_t hosts, processes, operations, data_pages;
 	uint32_t switch_rate, stall_rate, evict_rate, early_rate, prefetch_rate;
-	uint32_t fence_stall_rate; /* between two of the flushes that one fence completes */
+	uint32_t fence_stall_rate; /* of host 1, between the flushes that a fence completes */
 	uint32_t fault_rate, faults;
 	uint32_t follower_rate; /* of transactions, before which the follower thread runs */
 	bool damages;
@@ -164,6 +164,8 @@ void anchor_release(struct pool *pool);
 const struct spans *view_spans(const void *address);
 /* Called when the end of the log in memory may have moved, and before each streaming store. */
 extern void (*on_commit)(void), (*on_stream)(void);
+/* Called before a host stores a word. */
+extern void (*on_word)(uint64_t offset, uint64_t value);
 
 /* ---- machine.c ---- */
 

@@ -154,15 +154,18 @@ static void make_or_look(void)
 	struct worker *w = current->worker;
 
 	w->fs = open_pool(0);
-	for (uint32_t round = 0; w->fs && round < 12; round++) {
+	for (uint32_t round = 0; w->fs && round < (w == workers ? 12 : 200) && !churn_is_over;
+	     round++) {
 		const uint64_t since = committed;
 
 		if (w == &workers[0])
 			files_put(w);
-		else if (!(plan.seed & 64 ? famfs_setattr(w->fs, FAMFS_ROOT, NULL)
-					  : famfs_sync(w->fs)))
+		else if (!(plan.seed & 64 && round < 12 ? famfs_setattr(w->fs, FAMFS_ROOT, NULL)
+							: famfs_sync(w->fs)))
 			check_view(w->fs, since);
-		sim_sleep(10 * MICROSECOND);
+		sim_sleep((int64_t)random_below(w == &workers[0] || current->host == hosts ? 20
+											   : 400) *
+			  MICROSECOND);
 		current->drowsiness = 0;
 	}
 	churn_is_over |= w == &workers[0];
@@ -177,11 +180,10 @@ static void remove_and_free(void)
 	for (uint32_t round = 0; w->fs && !churn_is_over && round < 100; round++) {
 		struct txn txn = { .sweep = true };
 
-		if (model.count == 1) {
-			sim_sleep(5 * MICROSECOND);
-			continue;
-		}
 		current->drowsiness = 0;
+		sim_sleep((int64_t)random_below(200) * MICROSECOND);
+		if (model.count == 1)
+			continue;
 		remove_node(w, &model.nodes[1]);
 		if (!txn_begin(w->fs, &txn))
 			txn_end(&txn);
@@ -193,11 +195,13 @@ static void remove_and_free(void)
  */
 void story_churn(void)
 {
+	const bool side_by_side = one_in(4);
 	plan.hosts = max_u64(plan.hosts, 3);
 	plan.fault_rate = 0;
 	plan.fault_at[0] = plan.fault_at[1] = 0;
-	plan.stall_rate = 200;
-	plan.fence_stall_rate = 4;
+	plan.stall_rate = side_by_side ? 30 : 0;
+	plan.switch_rate = 3;
+	plan.fence_stall_rate = 6;
 	plan.early_rate = 2;
 	plan.prefetch_rate = 1;
 	churn_is_over = false;
@@ -205,7 +209,9 @@ void story_churn(void)
 	oracle_start();
 	for (uint32_t i = 0; i < 3; i++) {
 		workers[i] = (struct worker){ 0 };
-		spawn(&hosts[i], i < 2 ? make_or_look : remove_and_free)->worker = &workers[i];
+		spawn(&hosts[i == 1 && side_by_side ? 0 : i],
+		      i < 2 ? make_or_look : remove_and_free)
+			->worker = &workers[i];
 	}
 	run_all();
 }
@@ -331,6 +337,7 @@ void story_salvage(void)
 		oracle_pick_lines(places);
 	may_lose_files = places[0] >= SLOTS_START;
 	on_commit = on_stream = NULL;
+	on_word = NULL;
 	for (uint32_t copy = 0; copy < COPIES; copy++)
 		memory_damage(places[copy]);
 	calm = false;

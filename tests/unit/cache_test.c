@@ -122,5 +122,29 @@ TEST(a_full_pool_drops_the_oldest_that_nobody_holds)
 	expect_clean();
 }
 
-RUN(CASE(presence_is_by_the_page_and_survives_a_checkpoint),
+/* The other user's own directory becomes a way into this process's descriptors. */
+TEST(another_users_origin_is_opened_with_their_rights_alone)
+{
+	char top[] = "/tmp/famfs-origin-XXXXXX";
+	struct famfs_origin origin;
+	struct famfs_change change = {
+		.kind = FAMFS_CACHE, .dir = FAMFS_ROOT, .name = "g", .origin = &origin
+	};
+
+	begin();
+	assert_true(famfs_origin_describe(origin_path, geteuid() + 1, 1, &origin, NULL) < 0);
+	assert_return_code(fchmod(origin_fd, 0644), errno);
+	assert_non_null(mkdtemp(top));
+	assert_return_code(chmod(top, 0755) ?: symlink("/proc/self/root", text("%s/link", top)),
+			   errno);
+	OK(famfs_origin_describe(origin_path, geteuid(), getegid(), &origin, NULL));
+	snprintf(origin.path, sizeof(origin.path), "%s/link%s", top, origin_path);
+	origin.uid = geteuid() + 1;
+	OK(famfs_commit(a, &change, 1, 0));
+	assert_true(path_holds(a, "g", SIZE, 1) < 0);
+	assert_return_code(unlink(text("%s/link", top)) ?: rmdir(top), errno);
+}
+
+RUN(CASE(another_users_origin_is_opened_with_their_rights_alone),
+    CASE(presence_is_by_the_page_and_survives_a_checkpoint),
     CASE(a_changed_origin_is_never_mixed_in), CASE(a_full_pool_drops_the_oldest_that_nobody_holds))

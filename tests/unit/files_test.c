@@ -70,6 +70,40 @@ TEST(a_draft_is_zeros_and_has_no_name_until_published)
 	FAILS(famfs_draft(a, 33 * MIB, NULL, &draft), ENOSPC, "larger than the pool");
 }
 
+static int source;
+
+static void cut_source(void *context, uint64_t bytes)
+{
+	(void)bytes;
+	assert_return_code(ftruncate(source, *(off_t *)context), errno);
+}
+
+TEST(a_source_that_shrinks_is_an_error_and_no_crash)
+{
+	const uint64_t size = 20 * MIB + 100;
+	off_t cuts[] = { (off_t)size, (off_t)size - 1, 9 * MIB };
+	uint8_t *bytes = bytes_of(1, size);
+	struct famfs_verdict verdict;
+	struct famfs_file *draft;
+
+	two_hosts_on_used_memory();
+	source = memfd_create("source", 0);
+	OK(famfs_draft(a, size, NULL, &draft));
+	for (size_t i = COUNT(cuts); i--;) {
+		const struct famfs_fill_options options = { 1, .progress = cut_source,
+							    .context = &cuts[i] };
+
+		assert_int_equal(pwrite(source, bytes, size, 0), size);
+		FAILS(famfs_fill_from(draft, source, &options), i ? ENODATA : 0, "shorter");
+	}
+	OK(famfs_publish(draft, FAMFS_ROOT, "f", 0));
+	EXPECT_FILE(b, "f", size, 1);
+	OK(famfs_scrub(b, NULL, NULL, NULL, &verdict));
+	assert_true(verdict.bytes == size && !verdict.damaged);
+	close(source);
+	free(bytes);
+}
+
 TEST(writes_and_truncations_agree_with_a_buffer)
 {
 	static uint8_t model[3 * MIB], found[sizeof(model) + 1];
@@ -288,6 +322,7 @@ TEST(a_file_may_be_as_large_as_the_largest_pool)
 }
 
 RUN(CASE(a_draft_is_zeros_and_has_no_name_until_published),
+    CASE(a_source_that_shrinks_is_an_error_and_no_crash),
     CASE(writes_and_truncations_agree_with_a_buffer),
     CASE(a_file_that_grew_ends_up_in_huge_pages_with_no_excess),
     CASE(scattered_space_maps_as_one_range),

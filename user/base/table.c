@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #include "base/table.h"
 
-#define FIRST_BUCKETS 16
+#define FIRST_BUCKETS 8
 
 int table_init(struct table *table, uint64_t (*hash)(const struct link *entry))
 {
@@ -27,11 +27,9 @@ void table_expect(struct table *table, size_t count)
 	size_t size = table->mask + 1;
 	struct link **buckets;
 
-	if (count <= size)
-		return;
 	while (size < count)
 		size *= 2;
-	buckets = calloc(size, sizeof(struct link *));
+	buckets = size > table->mask + 1 ? calloc(size, sizeof(struct link *)) : NULL;
 	if (!buckets)
 		return;
 	for (size_t i = 0; i <= table->mask; i++)
@@ -46,7 +44,8 @@ void table_expect(struct table *table, size_t count)
 
 void table_insert(struct table *table, struct link *entry)
 {
-	table_expect(table, ++table->count);
+	if (table->count++ > table->mask)
+		table_expect(table, table->count);
 	push(&table->buckets[table->hash(entry) & table->mask], entry);
 }
 

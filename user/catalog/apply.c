@@ -52,10 +52,9 @@ static int apply_node(struct catalog *catalog, const struct record *r, const str
 	    !place_is_valid(catalog, r, dir, stamp) ||
 	    ((r->flags & NODE_HAS_SUM) && chunks_for(r->size) != 1))
 		return contradiction(r);
-	node = node_new(r->id, r->tail, r->tail_length);
+	node = node_new(r->id, (uint16_t)r->mode, r->tail, r->tail_length);
 	if (!node)
 		return -ENOMEM;
-	node->mode = (uint16_t)r->mode;
 	if (r->flags & NODE_HAS_EXTENT)
 		err = apply_extents(catalog, node, 0, &r->extent, 1);
 	if (err) {
@@ -69,8 +68,10 @@ static int apply_node(struct catalog *catalog, const struct record *r, const str
 	node->uid = (uint32_t)r->uid;
 	node->gid = (uint32_t)r->gid;
 	node->seen = node->version = (uint32_t)r->version;
-	node->sum = r->sum;
-	node->flags = r->flags & NODE_HAS_SUM ? IS_SUMMED : 0;
+	if (r->flags & NODE_HAS_SUM) {
+		node->sum = r->sum;
+		node->flags = IS_SUMMED;
+	}
 	table_insert(&catalog->by_id, &node->by_id);
 	if (r->id == FAMFS_ROOT)
 		catalog->root = node;

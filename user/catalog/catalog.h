@@ -40,8 +40,12 @@ struct extra {
 
 /* There may be tens of millions, so mind its size. */
 struct node {
-	struct link by_id, by_name;
+	/* What a walk along a hash chain reads comes first, in one line. */
+	struct link by_id;
 	uint64_t id;
+	struct link by_name;
+	uint32_t name_hash;
+	uint32_t extent_count;
 	union {
 		struct node *parent;
 		uint64_t died;
@@ -65,13 +69,13 @@ struct node {
 	union {
 		uint64_t sum;
 		struct extra *extra;
+		/* Of a directory. One table each, so that work in one stays in the cache. */
+		struct table *names;
 	};
 	struct claim *claims;
 	uint32_t uid, gid;
 	uint32_t version;
 	uint32_t seen; /* the last version that this handle did not make */
-	uint32_t extent_count;
-	uint32_t name_hash;
 	uint16_t mode;
 	uint8_t name_length, flags;
 	char name[];
@@ -101,7 +105,7 @@ struct catalog_event {
 };
 
 struct catalog {
-	struct table by_id, by_name;
+	struct table by_id;
 	struct node *root;
 	struct node *metadata; /* the log's space beyond its first; in no table */
 	struct node *removed;  /* by position of death */
@@ -192,6 +196,7 @@ static inline uint64_t chunks_for(uint64_t bytes)
 int catalog_new(const struct super *super, struct catalog **catalog);
 void catalog_free(struct catalog *catalog);
 struct node *catalog_find(const struct catalog *catalog, famfs_id id);
+/* `dir` must be a directory. */
 struct node *catalog_lookup(const struct catalog *catalog, const struct node *dir, const char *name,
 			    size_t length);
 /* The named nodes under `top`, parents first. */

@@ -132,7 +132,7 @@ static int new_piece(struct catalog *catalog, famfs_id id, famfs_id from, uint64
 {
 	if (id <= FAMFS_ROOT || catalog_find(catalog, id))
 		return fail(EUCLEAN, "id %" PRIu64 " is made twice", id);
-	*piece = node_new(id, "", 0);
+	*piece = node_new(id, S_IFREG, "", 0);
 	if (*piece && !make_piece(*piece, from, born))
 		return 0;
 	free(*piece);

@@ -18,13 +18,18 @@ static uint64_t hash_by_name(const struct link *link)
 	return container_of(link, struct node, by_name)->name_hash;
 }
 
-static uint32_t hash_name(const struct catalog *catalog, const struct node *dir, const char *name,
-			  size_t length)
+static uint32_t hash_name(const struct catalog *catalog, const char *name, size_t length)
 {
-	return (uint32_t)checksum(catalog->seed + dir->id, name, length);
+	return (uint32_t)checksum(catalog->seed, name, length);
 }
 
-struct node *node_new(famfs_id id, const char *name, size_t length)
+static int add_name_table(struct node *dir)
+{
+	dir->names = calloc(1, sizeof(*dir->names));
+	return dir->names ? table_init(dir->names, hash_by_name) : refuse(ENOMEM);
+}
+
+struct node *node_new(famfs_id id, uint16_t mode, const char *name, size_t length)
 {
 	struct node *node =
 		calloc(1, max_u64(sizeof(*node), offsetof(struct node, name) +
@@ -36,7 +41,12 @@ struct node *node_new(famfs_id id, const char *name, size_t length)
 	}
 	node->id = id;
 	node->name_length = (uint8_t)length;
+	node->mode = mode;
 	memcpy(node->name, name, length);
+	if (S_ISDIR(mode) && add_name_table(node)) {
+		node_delete(node);
+		return NULL;
+	}
 	return node;
 }
 
@@ -53,6 +63,10 @@ void node_delete(struct node *node)
 		free(node->extra->text);
 		free(node->extra->present);
 		free(node->extra);
+	}
+	if (S_ISDIR(node->mode) && node->names) {
+		table_free(node->names);
+		free(node->names);
 	}
 	if (node->extent_count > 1)
 		free(node->many.list);
@@ -130,7 +144,7 @@ void node_detach(struct catalog *catalog, struct node *node)
 		list_remove(node->died ? &catalog->removed : &catalog->drafts, node);
 		return;
 	}
-	table_remove(&catalog->by_name, &node->by_name);
+	table_remove(node->parent->names, &node->by_name);
 	list_remove(&node->parent->dir.first, node);
 	node->parent->dir.subdirectories -= S_ISDIR(node->mode);
 }
@@ -139,8 +153,8 @@ void node_attach(struct catalog *catalog, struct node *node, struct node *dir)
 {
 	node->flags &= (uint8_t)~IS_NAMELESS;
 	node->parent = dir;
-	node->name_hash = hash_name(catalog, dir, node_name(node), node->name_length);
-	table_insert(&catalog->by_name, &node->by_name);
+	node->name_hash = hash_name(catalog, node_name(node), node->name_length);
+	table_insert(dir->names, &node->by_name);
 	list_append(&dir->dir.first, node);
 	dir->dir.subdirectories += S_ISDIR(node->mode);
 }
@@ -175,12 +189,12 @@ struct node *catalog_find(const struct catalog *catalog, famfs_id id)
 struct node *catalog_lookup(const struct catalog *catalog, const struct node *dir, const char *name,
 			    size_t length)
 {
-	const uint32_t hash = hash_name(catalog, dir, name, length);
+	const uint32_t hash = hash_name(catalog, name, length);
 
-	for (struct link *at = table_chain(&catalog->by_name, hash); at; at = at->next) {
+	for (struct link *at = table_chain(dir->names, hash); at; at = at->next) {
 		struct node *node = container_of(at, struct node, by_name);
 
-		if (node->name_hash == hash && node->parent == dir && node->name_length == length &&
+		if (node->name_hash == hash && node->name_length == length &&
 		    !memcmp(node_name(node), name, length))
 			return node;
 	}
@@ -296,14 +310,13 @@ int catalog_new(const struct super *super, struct catalog **result)
 	if (!catalog)
 		return refuse(ENOMEM);
 	catalog->seed = super->seed;
-	catalog->metadata = node_new(METADATA_ID, "", 0);
+	catalog->metadata = node_new(METADATA_ID, S_IFREG, "", 0);
 	if (!catalog->metadata || table_init(&catalog->by_id, hash_by_id) ||
-	    table_init(&catalog->by_name, hash_by_name) ||
+
 	    space_init(&catalog->space, super->data_start, super->pool_size)) {
 		catalog_free(catalog);
 		return -ENOMEM;
 	}
-	catalog->metadata->mode = S_IFREG;
 	node_count(catalog, catalog->metadata, 1);
 	*result = catalog;
 	return 0;
@@ -324,7 +337,6 @@ void catalog_free(struct catalog *catalog)
 	if (catalog->metadata)
 		node_delete(catalog->metadata);
 	table_free(&catalog->by_id);
-	table_free(&catalog->by_name);
 	space_free(&catalog->space);
 	array_free(&catalog->owners);
 	free(catalog);

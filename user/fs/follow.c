@@ -71,11 +71,19 @@ static int apply_frame(void *context, const struct media_frame *header, const ui
 
 static int reload(struct famfs *fs, uint64_t end, bool quietly)
 {
+	struct generation g;
 	struct catalog *fresh;
 	int err = catalog_new(&fs->volume.super, &fresh);
 
 	if (err)
 		return err;
+	/* A node takes about two lines of a checkpoint. Growing into that would visit each again.
+	 */
+	if (!log_find_generation(&fs->volume, end, &g)) {
+		table_expect(&fresh->by_id,
+			     min_u64((g.log_start - g.start) / 2, FAMFS_FILES_MAX / 4));
+		generation_free(&g);
+	}
 	err = log_load(&fs->log, end, apply_frame, fresh) ?: catalog_check_whole(fresh);
 	if (err) {
 		catalog_free(fresh);

@@ -2,7 +2,7 @@
 /* A handle's life: joining, the follower thread, adoption and leaving. */
 #include "fs/file.h"
 
-#define POLL_WATCHED (4 * MILLISECOND)
+#define POLL_WATCHED (6 * MILLISECOND)
 #define POLL_UNWATCHED (10 * MILLISECOND)
 /* The kernel drops its reference to a lent anchor a moment after the unmount. */
 #define ANCHOR_WAIT (500 * MILLISECOND)

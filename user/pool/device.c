@@ -28,7 +28,8 @@ static int describe_dax_device(struct daxctl_dev *dev, struct pool_facts *facts)
 		return fail(ENXIO, "the device is disabled; run `daxctl enable-device %s`", name);
 	facts->kind = FAMFS_POOL_DAX;
 	facts->size = daxctl_dev_get_size(dev);
-	facts->alignment = daxctl_dev_get_align(dev);
+	/* 0 where sysfs does not say, and the kernel's default then holds. */
+	facts->alignment = daxctl_dev_get_align(dev) ?: CHUNK;
 	return 0;
 }
 
@@ -47,7 +48,8 @@ static int describe_dax(dev_t number, struct pool_facts *facts)
 			if (makedev(daxctl_dev_get_major(dev), daxctl_dev_get_minor(dev)) == number)
 				found = dev;
 	err = found ? describe_dax_device(found, facts)
-		    : fail(ENOTBLK, "not a pool: this character device is not a /dev/daxX.Y");
+		    : fail(ENOTBLK, "not a pool: this character device is not a /dev/daxX.Y, or is "
+				    "not in /dev under its own name");
 	daxctl_unref(context);
 	return err;
 }

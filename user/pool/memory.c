@@ -100,12 +100,27 @@ __attribute__((noinline)) static void perform(const struct pool *pool, const str
 		pmem_deep_flush(memory, r->length);
 }
 
-static int touch(const struct pool *pool, const struct request *request)
+int pool_guard(int (*run)(void *context), void *context)
 {
 	sigjmp_buf here;
+	int err;
 
 	if (sigsetjmp(here, 0)) {
 		landing = NULL;
+		return refuse(EIO);
+	}
+	landing = &here;
+	err = run(context);
+	landing = NULL;
+	return err;
+}
+
+static int touch(const struct pool *pool, const struct request *request)
+{
+	sigjmp_buf here, *const outer = landing;
+
+	if (sigsetjmp(here, 0)) {
+		landing = outer;
 		return fail(EIO,
 			    "the pool's memory at offset %" PRIu64 " can't be reached: it is "
 			    "poisoned or gone, or the file system under a pool file is full",
@@ -113,7 +128,7 @@ static int touch(const struct pool *pool, const struct request *request)
 	}
 	landing = &here;
 	perform(pool, request);
-	landing = NULL;
+	landing = outer;
 	return 0;
 }
 

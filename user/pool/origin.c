@@ -7,6 +7,8 @@
 
 #include <fcntl.h>
 #include <grp.h>
+#include <linux/capability.h>
+#include <linux/openat2.h>
 #include <pthread.h>
 #include <pwd.h>
 #include <stdio.h>
@@ -39,6 +41,8 @@ static void release(struct visit *visit)
 
 static int take_rights(uint32_t uid, uint32_t gid)
 {
+	struct __user_cap_header_struct thread = { _LINUX_CAPABILITY_VERSION_3, 0 };
+	struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = { 0 };
 	struct passwd entry, *user = NULL;
 	gid_t groups[GROUPS_MAX];
 	int count = GROUPS_MAX;
@@ -58,7 +62,21 @@ static int take_rights(uint32_t uid, uint32_t gid)
 		return fail(EACCES,
 			    "only root or user %" PRIu32 ", who added it, can fetch this file",
 			    uid);
-	return 0;
+	/* setfsuid() drops only the capabilities that override modes. */
+	return syscall(SYS_capset, &thread, none) ? fail_system("can't drop privileges") : 0;
+}
+
+static int open_origin(const struct famfs_origin *origin)
+{
+	/* The name may have become a FIFO or a symlink since. */
+	const struct open_how how = { .flags = O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK |
+					       O_NOFOLLOW,
+				      .resolve = RESOLVE_NO_MAGICLINKS };
+
+	if (origin->uid == geteuid())
+		return open(origin->path, (int)how.flags);
+	/* /proc/self/fd would lead that user to whatever this process has open. */
+	return (int)syscall(SYS_openat2, AT_FDCWD, origin->path, &how, sizeof(how));
 }
 
 static int fail_on(const struct visit *visit)
@@ -133,8 +151,7 @@ static int open_and_read(struct visit *visit)
 		snprintf(visit->origin.path, sizeof(visit->origin.path), "%s", real);
 		free(real);
 	}
-	/* The name may have become a FIFO or a symlink since. */
-	fd = open(visit->origin.path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK | O_NOFOLLOW);
+	fd = open_origin(&visit->origin);
 	if (fd < 0)
 		return visit->length ? fail_on(visit) : fail_system(NULL);
 	err = visit->length ? read_range(visit, fd) : examine(visit, fd);

@@ -47,6 +47,9 @@ int pool_store(struct pool *pool, uint64_t offset, uint64_t value);
 int pool_stream(struct pool *pool, uint64_t offset, const void *buffer, size_t length);
 int pool_zero(struct pool *pool, uint64_t offset, uint64_t length);
 
+/* The same -EIO for a bus error anywhere in `run`, which must hold nothing. Does not nest. */
+int pool_guard(int (*run)(void *context), void *context);
+
 void pool_write_back(struct pool *pool, uint64_t offset, uint64_t length);
 /* Writes dirty lines back before it drops them. */
 void pool_invalidate(struct pool *pool, uint64_t offset, uint64_t length);
