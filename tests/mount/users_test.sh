@@ -74,6 +74,8 @@ as_nobody famfs cache add --lazy origin a/home/cached
 exits 1 'denied' as_nobody famfs cache add --lazy roots-origin a/home/stolen
 exits 1 'denied' as_nobody famfs cache add origin a/cached
 exits 1 'exists' as_nobody famfs cache add origin a/tmp/roots
+exits 1 'container' unshare --mount setpriv --reuid=65534 --regid=65534 --clear-groups \
+	bin/famfs cache add --lazy origin a/home/from-outside
 same "$(as_nobody famfs cache status --json a/home | jq -c '[.size, .present]')" '[7,0]'
 as_nobody famfs cache fill a/home/cached
 same "$(as_nobody cat b/home/cached)" theirs

@@ -124,6 +124,11 @@ static int add_cached(struct server *server, famfs_id draft, const struct caller
 
 	if (!request.dir)
 		return server_fail(-EPERM, "not a draft of yours");
+	/* Else a container that was given the mount could read any file of the machine. */
+	if (caller->confined)
+		return server_fail(-EPERM,
+				   "from a container or a chroot, adding to the cache needs "
+				   "access to the pool itself");
 	cache->name[sizeof(cache->name) - 1] = cache->path[sizeof(cache->path) - 1] = '\0';
 	err = cache_add(server->fs, &request);
 	if (err)

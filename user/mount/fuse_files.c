@@ -6,6 +6,7 @@
 #include "mount/fuse_mount.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
@@ -218,11 +219,25 @@ static void do_flock(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *info,
 	fuse_reply_err(req, -err);
 }
 
+/* Has this process, which is 0 if out of the server's sight, another root than the server? */
+static bool is_confined(uint32_t pid)
+{
+	const unsigned int wanted = STATX_INO | STATX_MNT_ID;
+	struct statx theirs, ours;
+	char root[32];
+
+	/* Each mount namespace has its own mount ids. */
+	snprintf(root, sizeof(root), "/proc/%u/root", pid);
+	return statx(AT_FDCWD, root, AT_STATX_DONT_SYNC, wanted, &theirs) ||
+	       statx(AT_FDCWD, "/", AT_STATX_DONT_SYNC, wanted, &ours) ||
+	       theirs.stx_mnt_id != ours.stx_mnt_id || theirs.stx_ino != ours.stx_ino;
+}
+
 static void do_ioctl(fuse_req_t req, fuse_ino_t id, unsigned int command, void *argument,
 		     struct fuse_file_info *info, unsigned int flags, const void *in,
 		     size_t in_size, size_t out_size)
 {
-	const struct caller caller = caller_of(req);
+	struct caller caller = caller_of(req);
 	struct fuse_mount *mount = mount_of(req);
 	struct opened *opened = opened_of(info);
 	struct call call;
@@ -240,6 +255,7 @@ static void do_ioctl(fuse_req_t req, fuse_ino_t id, unsigned int command, void *
 		if (call.direct.first_writer || call.direct.flags & DIRECT_PAGE_CACHE)
 			forget_node(mount, id);
 	} else {
+		caller.confined = call.op == CALL_CACHE_ADD && is_confined(fuse_req_ctx(req)->pid);
 		handle_call(mount->server, id, &caller, &call);
 	}
 	fuse_reply_ioctl(req, 0, &call, sizeof(call));

@@ -57,7 +57,7 @@ static inline struct opened *opened_of(const struct fuse_file_info *info)
 
 static inline struct caller caller_of(fuse_req_t req)
 {
-	return (struct caller){ fuse_req_ctx(req)->uid, fuse_req_ctx(req)->gid };
+	return (struct caller){ .uid = fuse_req_ctx(req)->uid, .gid = fuse_req_ctx(req)->gid };
 }
 
 struct fuse_entry_param entry_of(struct fuse_mount *mount, const struct famfs_stat *st);

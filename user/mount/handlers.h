@@ -14,6 +14,8 @@
 
 struct caller {
 	uint32_t uid, gid;
+	/* For handle_call(): a path may mean another file to it than to the server. */
+	bool confined;
 };
 
 struct new_node {

@@ -144,7 +144,9 @@ static int dispatch(struct module *module, struct famfs_ioc_serve *serve)
 		return err;
 	case FAMFS_OP_CALL:
 		handle_call(module->server, request->id,
-			    &(struct caller){ .uid = request->uid, .gid = request->gid },
+			    &(struct caller){ .uid = request->uid,
+					      .gid = request->gid,
+					      .confined = request->flags & FAMFS_CALLER_CONFINED },
 			    serve->data);
 		return 0;
 	default:
