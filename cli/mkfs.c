@@ -1,6 +1,9 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
 #include "verbs.h"
 
+#include <libgen.h>
+#include <unistd.h>
+
 #include "daxmode.h"
 #include "pools.h"
 
@@ -24,6 +27,17 @@ static int describe(const char *pool)
 	printf(": famfs %s, %s, of which %s free\n", info.uuid, size_words(info.pool_size).text,
 	       size_words(usage.free).text);
 	return EXIT_SUCCESS;
+}
+
+/* A mistyped device must not become a pool file that no other host can see. */
+static bool is_missing_device(const char *pool)
+{
+	char *copy = must(strdup(pool)), dir[PATH_MAX];
+	const bool missing = access(pool, F_OK) && errno == ENOENT &&
+			     realpath(dirname(copy), dir) && !strcmp(dir, "/dev");
+
+	free(copy);
+	return missing;
 }
 
 static int run(struct args *args)
@@ -51,6 +65,8 @@ static int run(struct args *args)
 	if (erase && !force)
 		bad_usage(args, "--kill destroys the file system, so it needs --force");
 	pool = args->operands[0];
+	if (is_missing_device(pool))
+		return complain(pool, "no such device; 'famfs doctor' lists those that there are");
 	options.flags = (force ? FAMFS_FORMAT_FORCE : 0) | (erase ? FAMFS_FORMAT_ERASE : 0) |
 			(coherent ? FAMFS_FORMAT_COHERENT : 0);
 	err = (set_mode ? dax_set_mode(pool) : 0) ?: famfs_format(pool, &options);

@@ -28,6 +28,8 @@ exits 1 'small|at least' famfs mkfs -s 31M tiny
 exits 1 '64 ?T' famfs mkfs -s 65T huge
 [[ ! -e tiny && ! -e huge ]]
 exits 1 'no such file' famfs mkfs missing
+# Too small a size, so that nothing is made there even if this check is lost.
+exits 1 'no such device' famfs mkfs -s 1M /dev/dax99.99
 exits 1 'directory|not a' famfs mkfs "$T"
 
 mke2fs -q -t ext4 ext4 40M
