@@ -175,15 +175,18 @@ soak-user:
 	@$(MAKE) -j$(JOBS) test-programs
 	@TEST_TIMEOUT=14400 tests/run $(SOAK_TESTS)
 
-USER_C = $(shell find cli user examples tests -name '*.c' 2>/dev/null | sort)
-USER_H = $(shell find cli user examples tests -name '*.h' 2>/dev/null | sort)
+USER_C := $(shell find cli user examples tests -name '*.c' 2>/dev/null | sort)
+USER_H := $(shell find cli user examples tests -name '*.h' 2>/dev/null | sort)
 
 lint-format:
 	@clang-format --dry-run -Werror $(USER_C) $(USER_H) $(wildcard kmod/*.[ch] kmod/uapi/*.h)
 lint-tidy:
-	@printf '%s\n' $(USER_C) | \
-		xargs -P$(JOBS) -I{} clang-tidy --quiet {} -- $(ALL_CPPFLAGS) -std=gnu11 \
-		-fno-caret-diagnostics
+	@$(MAKE) -s -k -j$(JOBS) -O $(USER_C:%.c=$(B)/tidy/%.ok)
+# The analyser's own bound on the paths of one function makes it three times as slow.
+$(B)/tidy/%.ok: %.c $(USER_H) $(wildcard kmod/uapi/*.h) .clang-tidy
+	@clang-tidy --quiet $< -- $(ALL_CPPFLAGS) -std=gnu11 -fno-caret-diagnostics \
+		-Xclang -analyzer-config -Xclang max-nodes=40000
+	@mkdir -p $(@D) && touch $@
 lint-shell:
 	@grep -rlE '^#!.*[/ ](ba)?sh$$|^# shellcheck shell=' .ci scripts tests kmod packaging | \
 		xargs -P$(JOBS) -n16 shellcheck -x -P SCRIPTDIR

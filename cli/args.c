@@ -36,7 +36,7 @@ static _Noreturn void help(const struct verb *verb, const struct flag *flags)
 			continue;
 		width = flag->letter ? printf("  -%c, ", flag->letter) : printf("      ");
 		width += printf("--%s %s", flag->name, flag->argument ?: "");
-		printf("%*s %s\n", width < 27 ? 27 - width : 0, "", flag->help);
+		printf("%*s %s\n", width < 28 ? 28 - width : 0, "", flag->help);
 	}
 	exit(EXIT_SUCCESS);
 }

@@ -118,7 +118,8 @@ static void check_identity(struct doctor *doctor)
 	if (name && *name)
 		diagnose(doctor, FINE, NULL, "this host is '%s', by FAMFS_HOST", name);
 	else if (strlen(setting_of("/etc/machine-id").text) != 32)
-		diagnose(doctor, PROBLEM, NEW_IDENTITY, "this machine has no id in /etc/machine-id");
+		diagnose(doctor, PROBLEM, NEW_IDENTITY,
+			 "this machine has no id in /etc/machine-id");
 	else
 		diagnose(doctor, FINE, NULL, "this host has a machine id");
 }

@@ -94,7 +94,7 @@ int place_follow(struct place *place)
 	for (int hops = 0; hops < SYMLINKS_MAX; hops++) {
 		char target[FAMFS_TARGET_MAX + 1];
 		struct famfs_stat st;
-		struct place next;
+		struct place next = { .dir = NO_DIR };
 		struct stat end;
 		int err;
 

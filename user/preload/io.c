@@ -52,7 +52,7 @@ static bool move(const struct file *file, const struct transfer *t, uint64_t off
 	if (*now != epoch || famfs_chunks_for(offset + length) > chunk_count ||
 	    !famfs_chunks_ready(&chunks, offset, length, t->write) || offset + length > file->size)
 		return false;
-	for (size_t done = 0; length;) {
+	for (size_t done = 0; length && part < t->vector + t->count;) {
 		const struct piece *found = file_piece(file, offset);
 		const struct piece piece = found ? *found : (struct piece){ 0 };
 		char *pool, *user = (char *)part->iov_base + done;

@@ -52,7 +52,7 @@ static int store_count(struct famfs_file *file, uint64_t offset, uint64_t count)
 
 static int load_count(struct famfs_file *file, uint64_t offset, uint64_t *count)
 {
-	uint64_t words[2];
+	uint64_t words[2] = { 0 };
 	const int err = load(file, words, sizeof(words), offset);
 
 	if (!err && words[0] == ~words[1])
@@ -63,7 +63,7 @@ static int load_count(struct famfs_file *file, uint64_t offset, uint64_t *count)
 /* A crash may have torn it. The larger half is right: what it counts was done before it. */
 static int recover_count(struct famfs_file *file, uint64_t offset, uint64_t *count)
 {
-	uint64_t words[2];
+	uint64_t words[2] = { 0 };
 	const int err = load(file, words, sizeof(words), offset);
 
 	if (err)
