@@ -18,6 +18,12 @@
 #undef fail
 #include <cmocka.h>
 
+/* The analyser can't see that a failed check does not return. */
+#ifdef __clang_analyzer__
+#undef assert_int_equal
+#define assert_int_equal(a, b) ((uint64_t)(a) == (uint64_t)(b) ? (void)0 : abort())
+#endif
+
 #define COUNT(array) (sizeof(array) / sizeof((array)[0]))
 #define TEST(name) static void name(__attribute__((unused)) void **state)
 #define RUN(...)                                                                                   \

@@ -7,7 +7,7 @@ int extents_add(extent_array *list, uint64_t offset, uint64_t length)
 		struct famfs_extent *last = list->count ? &list->at[list->count - 1] : NULL;
 		uint64_t part = min_u64(length, EXTENT_MAX);
 
-		if (last && last->length < EXTENT_MAX &&
+		if (list->count && last->length < EXTENT_MAX &&
 		    offset == (last->offset ? last->offset + last->length : 0)) {
 			part = min_u64(part, EXTENT_MAX - last->length);
 			last->length += part;

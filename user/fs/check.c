@@ -32,7 +32,8 @@ static void note_flaw(struct survey *s, uint64_t offset, uint64_t length, const 
 	struct flaw flaw = { .offset = offset, .length = length };
 
 	snprintf(flaw.what, sizeof(flaw.what), "%s", what);
-	if (last && last->offset + last->length == offset && !strcmp(last->what, flaw.what))
+	if (s->flaws.count && last->offset + last->length == offset &&
+	    !strcmp(last->what, flaw.what))
 		last->length += length;
 	else if (s->flaws.count < FLAWS_MAX)
 		s->err = s->err ?: array_push(&s->flaws, flaw);

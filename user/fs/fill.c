@@ -163,7 +163,7 @@ int famfs_fill_from(struct famfs_file *draft, int fd, const struct famfs_fill_op
 {
 	const uint64_t size = LOAD(draft->node->size);
 	struct filler f = { .fd = fd, .options = options };
-	struct stat before, after;
+	struct stat before = { 0 }, after;
 	int err;
 
 	f.may_map = size >= CHUNK && !fstat(fd, &before) && (uint64_t)before.st_size >= size;

@@ -28,13 +28,12 @@ struct famfs_watch {
 
 static int enqueue(struct famfs_watch *watch, const struct catalog_event *event)
 {
-	const struct queued *last = watch->events.count > watch->marked
-					    ? &watch->events.at[watch->events.count - 1]
-					    : NULL;
+	const bool has_last = watch->events.count > watch->marked;
+	const struct queued *last = has_last ? &watch->events.at[watch->events.count - 1] : NULL;
 	struct queued item = { event->node->id, event->dir,  event->offset,
 			       event->length,	event->kind, event->own };
 
-	if (event->kind == FAMFS_CHANGED && last && last->kind == FAMFS_CHANGED &&
+	if (event->kind == FAMFS_CHANGED && has_last && last->kind == FAMFS_CHANGED &&
 	    last->id == item.id && last->own == item.own)
 		return 0;
 	if (event->dir) {
