@@ -34,7 +34,9 @@ kill -9 $!
 flock b/counter true
 exec 3<c/counter
 flock 3
-kill -9 "$(server_of c)"
+server=$(server_of c)
+kill -9 "$server"
+eventually is_gone "$server"
 exec 3<&-
 on c famfs ls pool:/ >/dev/null
 flock b/counter true

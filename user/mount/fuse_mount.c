@@ -11,6 +11,8 @@
 #include <sys/eventfd.h>
 #include <sys/mount.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
 #include <unistd.h>
 
 #define DRAIN_MS 500 /* this handle's own changes queue up without waking anyone */
@@ -31,6 +33,8 @@ static void negotiate(void *mount, struct fuse_conn_info *connection)
 	(void)mount;
 	/* The kernel then sends the truncation, and the loss of setuid bits, as setattr. */
 	connection->want &= ~(FUSE_CAP_ATOMIC_O_TRUNC | FUSE_CAP_HANDLE_KILLPRIV);
+	/* The parts of a large direct write would come side by side, and an append out of order. */
+	connection->want &= ~FUSE_CAP_ASYNC_DIO;
 	connection->want |= connection->capable & FUSE_CAP_CACHE_SYMLINKS;
 	/* Read-ahead that waits for a slow origin must not use up the places of other files. */
 	connection->max_background = 1024;
@@ -98,6 +102,16 @@ static struct fuse_session *new_session(struct fuse_mount *mount)
 	return session;
 }
 
+/* Asks no server. 0 if there is nothing there. */
+static dev_t device_at(const char *path)
+{
+	struct statx st;
+
+	if (statx(AT_FDCWD, path, AT_STATX_DONT_SYNC, 0, &st))
+		return 0;
+	return makedev(st.stx_dev_major, st.stx_dev_minor);
+}
+
 static int start(struct server *server)
 {
 	struct fuse_mount *mount = server->state;
@@ -115,6 +129,7 @@ static int start(struct server *server)
 	if (!mount->mounted)
 		return server_fail(-EPERM, "cannot mount through FUSE: %s; try 'famfs doctor'",
 				   libfuse_said[0] ? libfuse_said : "fusermount3 refused");
+	mount->device = device_at(server->options.dir);
 	err = notifier_connect(&mount->notifier, fuse_session_fd(mount->session));
 	return err ? server_fail(err, "cannot start the server: %s", strerror(-err)) : 0;
 }
@@ -122,8 +137,24 @@ static int start(struct server *server)
 struct changes {
 	struct fuse_mount *mount;
 	struct notices notices;
-	famfs_id last_dir;
+	famfs_id last_dir, last_parent;
 };
+
+/*
+ * The reply to a node's first lookup may be on its way, with the old attributes, and
+ * the kernel would ignore a notice about a node that it does not know yet. A lookup
+ * holds the parent's lock, so first send a notice that takes that lock and no more.
+ */
+static int note_node(struct changes *changes, famfs_id id, const struct famfs_stat *st)
+{
+	int err = 0;
+
+	if (st && st->parent && st->parent != changes->last_parent) {
+		changes->last_parent = st->parent;
+		err = notice_name(&changes->notices, st->parent, ".");
+	}
+	return err ?: notice_node(&changes->notices, id);
+}
 
 static int note_change(void *context, const struct famfs_event *event)
 {
@@ -143,11 +174,11 @@ static int note_change(void *context, const struct famfs_event *event)
 		err = notice_name(&changes->notices, event->dir, event->name);
 	if (!err && event->kind != FAMFS_LINKED) {
 		direct_changed(&changes->mount->direct, event->id);
-		err = notice_node(&changes->notices, event->id);
+		err = note_node(changes, event->id, event->node ? &event->node->st : NULL);
 	}
 	if (!err && event->kind != FAMFS_CHANGED && event->dir != changes->last_dir) {
 		changes->last_dir = event->dir;
-		err = notice_node(&changes->notices, event->dir);
+		err = note_node(changes, event->dir, event->dir_stat);
 	}
 	return err;
 }
@@ -230,6 +261,23 @@ static int serve(struct server *server)
 	return err < 0 ? server_fail(err, "FUSE: %s", strerror(-err)) : 0;
 }
 
+/*
+ * libfuse unmounts by path, where there may be another mount by now. It leaves the
+ * path alone if its descriptor has no connection, and a new descriptor has none.
+ */
+static void unmount(struct fuse_mount *mount)
+{
+	if (device_at(mount->server->options.dir) != mount->device) {
+		const int fd = open("/dev/fuse", O_RDWR | O_CLOEXEC);
+
+		if (fd < 0)
+			return;
+		dup2(fd, fuse_session_fd(mount->session));
+		close(fd);
+	}
+	fuse_session_unmount(mount->session);
+}
+
 static void finish(struct server *server)
 {
 	struct fuse_mount *mount = server->state;
@@ -239,7 +287,7 @@ static void finish(struct server *server)
 	if (mount->following)
 		pthread_join(mount->follower, NULL);
 	if (mount->mounted)
-		fuse_session_unmount(mount->session);
+		unmount(mount);
 	if (mount->session)
 		fuse_session_destroy(mount->session);
 	notifier_stop(&mount->notifier);

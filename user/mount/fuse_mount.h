@@ -28,6 +28,7 @@ struct fuse_mount {
 	struct server *server;
 	struct fuse_session *session;
 	bool mounted;
+	dev_t device; /* of the mount */
 	struct notifier notifier;
 	struct direct direct;
 	struct famfs_watch *watch;
