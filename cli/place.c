@@ -100,8 +100,7 @@ int place_follow(struct place *place)
 
 		if (node_stat(&place->dir, place->name, &st) || !S_ISLNK(st.mode))
 			return 0;
-		/* A link such as /dev/stdin may lead to a pipe, which only the kernel can follow.
-		 */
+		/* Only the kernel can follow a link to a pipe, such as /dev/stdin. */
 		if (!place->dir.fs && !fstatat(place->dir.fd, place->name, &end, 0) &&
 		    !S_ISDIR(end.st_mode) && !S_ISREG(end.st_mode))
 			return 0;
@@ -109,9 +108,10 @@ int place_follow(struct place *place)
 			      ?: place_from(&place->dir, target, &next);
 		if (err)
 			return err;
-		next.want_dir |= place->want_dir;
 		place_close(place);
-		*place = next;
+		place->dir = next.dir;
+		place->name = next.name;
+		place->want_dir |= next.want_dir;
 	}
 	return because(-ELOOP, "%s", strerror(ELOOP));
 }

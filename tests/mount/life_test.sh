@@ -67,7 +67,9 @@ eventually is_gone "$server"
 fails mountpoint b
 
 mount_as b
-kill -9 "$(server_of b)"
+server=$(server_of b)
+kill -9 "$server"
+eventually is_gone "$server"
 exits 1 'died' famfs logplay b
 famfs umount b
 
