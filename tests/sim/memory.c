@@ -239,7 +239,10 @@ int pool_store(struct pool *pool, uint64_t offset, uint64_t value)
 	if (current->host && on_word)
 		on_word(offset, value);
 	REQUIRE(offset % sizeof(value) == 0, "a word is not aligned");
-	return pool_write(pool, offset, &value, sizeof(value));
+	store(pool, offset, &value, sizeof(value));
+	if (plan.lingers && current->host && !calm && is_head(offset / LINE))
+		stall();
+	return 0;
 }
 
 int pool_stream(struct pool *pool, uint64_t offset, const void *buffer, size_t length)

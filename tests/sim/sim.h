@@ -51,6 +51,7 @@ struct plan {
 	uint32_t fence_stall_rate; /* of host 1, between the flushes that a fence completes */
 	uint32_t fault_rate, faults;
 	uint32_t follower_rate; /* of transactions, before which the follower thread runs */
+	bool lingers;		/* between the store of a head and its write-back */
 	bool damages;
 	bool dwells; /* on a few files, all written without locks */
 	/* For enumeration; 0 is never. */

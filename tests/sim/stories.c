@@ -153,7 +153,9 @@ static void make_or_look(void)
 {
 	struct worker *w = current->worker;
 
-	w->fs = open_pool(0);
+	/* One that has joined reads the heads twice, and the second time writes them back. */
+	w->observes = w != workers && plan.lingers && !(plan.seed & 64);
+	w->fs = open_pool(w->observes ? FAMFS_OBSERVE : 0);
 	for (uint32_t round = 0; w->fs && round < (w == workers ? 12 : 200) && !churn_is_over;
 	     round++) {
 		const uint64_t since = committed;
@@ -196,10 +198,12 @@ static void remove_and_free(void)
 void story_churn(void)
 {
 	const bool side_by_side = one_in(4);
+
 	plan.hosts = max_u64(plan.hosts, 3);
 	plan.fault_rate = 0;
 	plan.fault_at[0] = plan.fault_at[1] = 0;
 	plan.stall_rate = side_by_side ? 30 : 0;
+	plan.lingers = side_by_side;
 	plan.switch_rate = 3;
 	plan.fence_stall_rate = 6;
 	plan.early_rate = 2;

@@ -298,6 +298,25 @@ TEST(a_full_pool_refuses_the_write_and_can_be_emptied)
 	expect_clean();
 }
 
+TEST(the_space_of_removed_names_is_there_for_the_very_next_file)
+{
+	const uint32_t names = 5000;
+	uint64_t size;
+
+	new_pool(32 * MIB);
+	a = open_host("a", FAMFS_MANUAL);
+	b = open_host("b", FAMFS_MANUAL);
+	size = usage_of(a).size;
+	for (uint32_t i = 0; i < names; i++)
+		OK(famfs_create(a, FAMFS_ROOT, text("%200u", i), NULL, NULL));
+	assert_true(usage_of(a).metadata > 0);
+	OK(famfs_sync(b));
+	for (uint32_t i = 0; i < names; i++)
+		OK(famfs_unlink(a, FAMFS_ROOT, text("%200u", i)));
+	OK(famfs_sync(b));
+	put_file(a, "f", size, 1);
+}
+
 TEST(a_file_may_be_as_large_as_the_largest_pool)
 {
 	struct famfs_change draft = { .kind = FAMFS_DRAFT, .flags = FAMFS_NO_ZERO };
@@ -331,4 +350,5 @@ RUN(CASE(a_draft_is_zeros_and_has_no_name_until_published),
     CASE(locks_exclude_as_flock_does), CASE(an_observer_gets_right_bytes_or_an_error),
     CASE(a_child_keeps_mappings_and_must_open_again),
     CASE(a_full_pool_refuses_the_write_and_can_be_emptied),
+    CASE(the_space_of_removed_names_is_there_for_the_very_next_file),
     CASE(a_file_may_be_as_large_as_the_largest_pool))

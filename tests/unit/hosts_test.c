@@ -110,7 +110,49 @@ TEST(a_stalled_host_pins_only_what_it_has_seen)
 	assert_int_equal(usage_of(fs).pinned, 4 * MIB);
 }
 
-RUN(CASE(the_limit_on_hosts_is_named_and_eviction_makes_room),
+static void serve_and_stop(uint64_t pipe_fd)
+{
+	const uint64_t owner = famfs_owner(open_host("server", FAMFS_MANUAL));
+
+	assert_int_equal(write((int)pipe_fd, &owner, sizeof(owner)), sizeof(owner));
+	raise(SIGSTOP);
+}
+
+TEST(a_dead_server_is_adopted_through_damage_to_its_slot_but_not_through_eviction)
+{
+	static const uint16_t words[] = { SLOT_KEY,	   SLOT_NAME,  SLOT_BOOT,
+					  SLOT_SEATS_USED, SLOT_SEATS, 0 };
+
+	for (size_t i = 0; i < COUNT(words); i++) {
+		struct famfs_options options = { .host = "server", .flags = FAMFS_MANUAL };
+		struct famfs *fs;
+		int ends[2];
+		pid_t child;
+
+		new_pool(32 * MIB);
+		assert_int_equal(pipe(ends), 0);
+		await_stop(child = start_child(serve_and_stop, (uint64_t)ends[1]));
+		assert_int_equal(read(ends[0], &options.adopt, sizeof(uint64_t)), sizeof(uint64_t));
+		close(ends[0]);
+		close(ends[1]);
+		FAILS(famfs_open(pool, &options, &fs), EBUSY, "alive");
+		kill_child(child);
+		if (!words[i]) {
+			OK(famfs_evict(open_host("a", 0), "server"));
+			FAILS(famfs_open(pool, &options, &fs), ENODEV, "evicted");
+			break;
+		}
+		flip_bits(SLOTS_START + words[i] + 7, 0x55);
+		OK(famfs_open(pool, &options, &fs) ?: famfs_adopted(fs));
+		assert_string_equal(info_of(fs).host, "server");
+		put_file(fs, "f", PAGE, 1);
+		expect_clean();
+		famfs_close(fs);
+	}
+}
+
+RUN(CASE(a_dead_server_is_adopted_through_damage_to_its_slot_but_not_through_eviction),
+    CASE(the_limit_on_hosts_is_named_and_eviction_makes_room),
     CASE(a_dead_host_stops_writers_but_no_reader_until_evicted),
     CASE(the_next_process_on_the_host_cleans_up),
     CASE(an_evicted_handle_fails_for_good_and_its_host_can_return),

@@ -204,6 +204,14 @@ static int make_room(struct txn *txn, int64_t waited)
 	    (catalog->nameless_bytes >= CHUNK && txn->space >= CHUNK))
 		err = reclaim(txn);
 	wanted = txn->space + metadata_shortfall(fs, txn->records);
+	/* With what was freed, the log may need less of its own space. */
+	if (!err && wanted == txn->space && wanted > fs->catalog->space.free) {
+		const uint64_t before = metadata_size(fs);
+
+		err = metadata_fit(txn);
+		if (!err && metadata_size(fs) < before)
+			err = reclaim(txn);
+	}
 	if (!err && wanted > fs->catalog->space.free && !txn->patience) {
 		if (fs->catalog->cached_bytes)
 			err = reclaim_cached(txn, wanted);

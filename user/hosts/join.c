@@ -260,15 +260,19 @@ int hosts_adopt(struct hosts *hosts, uint64_t owner)
 	if (!pool_lock(volume->pool, POOL_PROCESS, lock_key_alive(owner), POOL_EXCLUSIVE))
 		return fail(EBUSY, "the process whose place this would take is alive");
 	hosts_read_slot(hosts, owner_slot(owner), &slot);
-	if (!pool_lock(volume->pool, POOL_ANCHOR, lock_key_reach(owner), POOL_SHARED) ||
-	    slot.evicted || slot.boot != hosts->boot ||
-	    word_get(volume, seat_word(hosts, owner, SEAT_OWNER)) != owner)
-		return fail(ENODEV, "this host was evicted, or the pool reformatted; unmount it");
 	hosts->owner = owner;
 	hosts->slot = owner_slot(owner);
 	hosts->seat = owner_seat(owner);
-	hosts->identity.key = slot.key;
-	memcpy(hosts->identity.name, slot.name, sizeof(slot.name));
+	/* A damaged word is no eviction: nobody was here to mend it, and our first beat will. */
+	if (!pool_lock(volume->pool, POOL_ANCHOR, lock_key_reach(owner), POOL_SHARED) ||
+	    slot.evicted || hosts_check_standing(hosts)) {
+		hosts->owner = 0;
+		return fail(ENODEV, "this host was evicted, or the pool reformatted; unmount it");
+	}
+	if (slot.key != hosts->identity.key && slot.key != WORD_BAD) {
+		hosts->identity.key = slot.key;
+		memcpy(hosts->identity.name, slot.name, sizeof(slot.name));
+	}
 	hosts->low = word_get(volume, seat_word(hosts, owner, SEAT_LOW));
 	if (hosts->low == WORD_BAD)
 		hosts->low = 0;
