@@ -17,13 +17,10 @@ struct pool {
 
 struct host hosts[HOSTS];
 uint64_t memory[POOL_LINES][WORDS];
-void (*on_commit)(void), (*on_stream)(void);
+void (*on_commit)(void), (*on_stream)(uint64_t offset);
 void (*on_word)(uint64_t offset, uint64_t value);
 
 static struct pool pools[POOLS];
-/* Past a damaged head, a frame counts as soon as it is whole. */
-static bool head_was_damaged;
-static uint64_t damaged_line;
 
 void memory_reset(void)
 {
@@ -31,7 +28,6 @@ void memory_reset(void)
 	/* What an earlier file system left. */
 	memset(memory[SLOTS_START / LINE], 0xee, sizeof(memory) - SLOTS_START);
 	memset(pools, 0, sizeof(pools));
-	head_was_damaged = false;
 	for (uint32_t i = 0; i < HOSTS; i++) {
 		struct host *host = &hosts[i];
 
@@ -87,9 +83,8 @@ static void land(struct host *host, uint64_t line, uint64_t words)
 			if (words >> i & 1)
 				memory[line][i] = host->lines[line][i];
 	set_state(host, line, CLEAN);
-	if (on_commit && (is_head(line) || head_was_damaged))
+	if (on_commit && is_head(line))
 		on_commit();
-	head_was_damaged &= line != damaged_line;
 }
 
 static void complete(struct host *host, struct flush flush)
@@ -150,8 +145,6 @@ void memory_damage(uint64_t offset)
 		printf("step %" PRIu64 ": damage at %" PRIu64 "\n", outcome.steps, offset);
 	before_change(offset / LINE);
 	memset(memory[offset / LINE], one_in(2) ? 0 : 0xff, LINE);
-	damaged_line = offset / LINE;
-	head_was_damaged = is_head(damaged_line);
 	if (on_commit)
 		on_commit();
 }
@@ -249,7 +242,7 @@ int pool_stream(struct pool *pool, uint64_t offset, const void *buffer, size_t l
 {
 	REQUIRE(offset % LINE == 0 && length % LINE == 0, "a streaming store of part of a line");
 	if (on_stream)
-		on_stream();
+		on_stream(offset);
 	/* Roots are written too seldom for chance alone. */
 	if (offset < FENCE_AT(0) && offset % SIDE_SIZE > HEAD_AT(0) && current->host &&
 	    plan.faults && one_in(16)) {

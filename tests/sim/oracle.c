@@ -254,18 +254,23 @@ static void look(void)
 	as_oracle(follow);
 }
 
-/* It may be dead by the time that its commit lands, but no other has appended by then. */
-static void note_writer(void)
-{
-	if (!current->worker || !current->worker->fs || current->worker->fs->appending)
-		writer = current->worker;
-}
-
 static void require_clean(uint64_t offset, uint64_t length, const char *when)
 {
 	for (uint64_t at = offset; at < offset + length; at += PAGE)
 		REQUIRE(!current->host->dirty_in_page[at / PAGE],
 			"%s while a line is dirty, at %" PRIu64, when, at);
+}
+
+static void note_stream(uint64_t offset)
+{
+	const uint64_t log_space = log_space_at(&oracle->volume.super);
+
+	/* It may be dead by the time that its commit lands, but no other has appended by then. */
+	if (!current->worker || !current->worker->fs || current->worker->fs->appending)
+		writer = current->worker;
+	/* Only a repair writes a root for a checkpoint that is committed already. */
+	if (current->host && offset < FENCE_AT(0) && !plan.damages)
+		require_clean(log_space, DATA_START - log_space, "a root is written");
 }
 
 /* A store may land at once, and a line that lands after it spoils the next owner's work. */
@@ -308,7 +313,7 @@ void oracle_start(void)
 	memset(page_uses, 0, sizeof(page_uses));
 	as_oracle(open_oracle);
 	on_commit = look;
-	on_stream = note_writer;
+	on_stream = note_stream;
 	on_word = check_release;
 }
 

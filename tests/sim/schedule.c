@@ -275,7 +275,8 @@ void schedule_reset(void)
 	faults_left = plan.faults;
 	calm = false;
 	on_death = NULL;
-	on_commit = on_stream = NULL;
+	on_commit = NULL;
+	on_stream = NULL;
 	on_word = NULL;
 	outcome = (struct outcome){ 0 };
 }

@@ -164,7 +164,7 @@ struct pool *anchor_keep(void);
 void anchor_release(struct pool *pool);
 const struct spans *view_spans(const void *address);
 /* Called when the end of the log in memory may have moved, and before each streaming store. */
-extern void (*on_commit)(void), (*on_stream)(void);
+extern void (*on_commit)(void), (*on_stream)(uint64_t offset);
 /* Called before a host stores a word. */
 extern void (*on_word)(uint64_t offset, uint64_t value);
 

@@ -340,7 +340,8 @@ void story_salvage(void)
 	if (!one_in(4))
 		oracle_pick_lines(places);
 	may_lose_files = places[0] >= SLOTS_START;
-	on_commit = on_stream = NULL;
+	on_commit = NULL;
+	on_stream = NULL;
 	on_word = NULL;
 	for (uint32_t copy = 0; copy < COPIES; copy++)
 		memory_damage(places[copy]);

@@ -192,7 +192,7 @@ static void survey_log(struct survey *s)
 			    .mirror = { .volume = volume } };
 	bool bad_head = false;
 	uint64_t end;
-	int err = log_end(&r.log, &end);
+	int err = log_end(&r.log, s->mend, &end);
 
 	for (uint32_t copy = 0; copy < COPIES && !err; copy++)
 		if (word_get(volume, HEAD_AT(copy)) == WORD_BAD) {
@@ -223,7 +223,7 @@ static uint64_t present_generation(const struct famfs *fs)
 	struct log log = { .volume = &fs->volume };
 	uint64_t end, number = 0;
 
-	if (!log_end(&log, &end) && !log_find_generation(&fs->volume, end, &log.generation))
+	if (!log_end(&log, false, &end) && !log_find_generation(&fs->volume, end, &log.generation))
 		number = log.generation.number;
 	log_free(&log);
 	return number;

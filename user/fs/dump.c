@@ -80,7 +80,8 @@ int famfs_read_log(struct famfs *fs, uint64_t *position, famfs_record_fn *callba
 	int err = fs_check(fs);
 
 	/* A failure is damage only if no writer has moved on meanwhile. */
-	for (int last = 0; !err && !(err = log_end(&log, &end)) && dump.from < end; tried = end) {
+	for (int last = 0; !err && !(err = log_end(&log, false, &end)) && dump.from < end;
+	     tried = end) {
 		if (last && end == tried) {
 			err = last;
 			break;

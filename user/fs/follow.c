@@ -130,7 +130,7 @@ static int advance(struct famfs *fs, uint64_t end)
 static int find_safe_end(struct famfs *fs, uint64_t *end)
 {
 	for (uint64_t margin = FIRST_MARGIN;; margin *= 2) {
-		const int err = log_end(&fs->log, end);
+		const int err = log_end(&fs->log, fs->appending, end);
 
 		if (err || !fs_has_joined(fs) || fs->appending || *end <= fs->hosts.high)
 			return err;

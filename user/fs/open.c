@@ -185,6 +185,9 @@ int famfs_open(const char *path, const struct famfs_options *options, struct fam
 	else if (options->adopt)
 		err = fs_check_joined(fs);
 	err = err ?: famfs_sync(fs);
+	/* Or the predecessor's last claims could turn up after we have gone through them. */
+	if (!err && fs->adopting && log_is_in_commit(&fs->log))
+		err = sweep(fs, 0);
 	if (!err && fs->adopting)
 		err = fs_write_back_for(fs, OWNER_PLACE(fs->hosts.owner));
 	if (!err && fs_has_joined(fs)) {

@@ -293,15 +293,10 @@ int salvage(struct txn *txn, const struct reporter *to)
 {
 	struct famfs *fs = txn->fs;
 	struct salvage s = { .fs = fs, .patcher.to = to };
-	int err = log_end(&fs->log, &s.end);
+	int err = log_end(&fs->log, true, &s.end);
 
 	if (err && err != -EUCLEAN)
 		return err;
-	/* With one good head and no root, that head is the best word that we have. */
-	if (err)
-		s.end = min_u64(word_get(&fs->volume, HEAD_AT(0)),
-				word_get(&fs->volume, HEAD_AT(1)));
-	s.end = s.end == WORD_BAD ? 0 : s.end;
 	catalog_free(fs->catalog);
 	fs->catalog = NULL;
 	fs->broken = -ENOMEM;

@@ -26,10 +26,17 @@ typedef int frame_fn(void *context, const struct media_frame *header, const uint
 
 void log_free(struct log *log);
 
+/* ---- heads.c ---- */
+
+/* Where the committed log ends, as of now. With the append lock, ends a dead writer's commit. */
+int log_end(const struct log *log, bool has_lock, uint64_t *end);
+/* Has a commit moved one head and not yet the other? */
+bool log_is_in_commit(const struct log *log);
+/* Under the append lock. */
+int log_set_heads(const struct volume *volume, uint64_t position);
+
 /* ---- read.c ---- */
 
-/* Where the committed log ends, as of now. */
-int log_end(struct log *log, uint64_t *end);
 /* Hands over the frames up to `end`. -ESTALE if they are no longer all there: use log_load(). */
 int log_follow(struct log *log, uint64_t end, frame_fn *apply, void *context);
 /* Hands over the checkpoint that `end` builds on, and the frames after it. */
@@ -59,7 +66,6 @@ int log_append(struct log *log, byte_array *frame, int64_t time, uint32_t slot);
 /* Writes whole lines to one copy. */
 int log_write(const struct volume *volume, const struct generation *generation, uint32_t copy,
 	      uint64_t position, const byte_array *lines);
-int log_set_heads(const struct volume *volume, uint64_t position);
 
 struct checkpoint {
 	struct log *log;

@@ -117,22 +117,16 @@ int log_read_frame(struct log *log, uint32_t copy, uint64_t position, uint64_t l
 	return err;
 }
 
-static int read_next(struct log *log, uint64_t limit, bool chained, struct media_frame *header)
+static int read_next(struct log *log, uint64_t limit, struct media_frame *header)
 {
 	for (uint32_t copy = 0; copy < COPIES; copy++) {
 		const int err = log_read_frame(log, copy, log->position, limit, header);
 
-		if (err == -ENOMEM || (!err && (!chained || header->chain == log->chain)))
+		if (err == -ENOMEM || (!err && header->chain == log->chain))
 			return err;
 	}
 	return fail(EUCLEAN, "both copies of the log are damaged at position %" PRIu64,
 		    log->position);
-}
-
-static void step_over(struct log *log, const struct media_frame *header)
-{
-	log->position += frame_lines(header->length);
-	log->chain = header->sum;
 }
 
 static int replay(struct log *log, uint64_t end, frame_fn *apply, void *context)
@@ -143,12 +137,14 @@ static int replay(struct log *log, uint64_t end, frame_fn *apply, void *context)
 	while (log->position < end && !err) {
 		struct media_frame header;
 
-		err = read_next(log, end, true, &header);
+		err = read_next(log, end, &header);
 		err = err
 			      ?: apply(context, &header, log->frame.at + sizeof(header),
 				       header.length - sizeof(header));
-		if (!err)
-			step_over(log, &header);
+		if (!err) {
+			log->position += frame_lines(header.length);
+			log->chain = header.sum;
+		}
 	}
 	log->fresh_to = 0;
 	return err;
@@ -160,97 +156,6 @@ static void enter(struct log *log, const struct generation *next)
 	log->generation = *next;
 	log->position = next->log_start;
 	log->chain = next->chain;
-}
-
-/* Is there a later generation that begins where this log stands? Then enter it. */
-static bool enter_successor(struct log *log)
-{
-	for (uint32_t copy = 0; copy < COPIES; copy++) {
-		struct generation next;
-
-		if (log_read_root(log->volume, copy, log->generation.number + 1, &next))
-			continue;
-		if (next.start > log->generation.end && next.previous_end == log->position) {
-			enter(log, &next);
-			return true;
-		}
-		generation_free(&next);
-	}
-	return false;
-}
-
-/*
- * With one head damaged, the other may be the one that a crash left behind, and
- * a reader may have seen more. So whatever is valid beyond it counts as committed.
- */
-static int probe_end(const struct volume *volume, uint64_t head, uint64_t *end)
-{
-	struct log probe = { .volume = volume, .position = head };
-	bool chained = false;
-	int err = log_find_generation(volume, head, &probe.generation);
-
-	if (err)
-		return err;
-	for (;; chained = true) {
-		struct media_frame header;
-
-		err = read_next(&probe, probe.generation.end, chained, &header);
-		if (err == -ENOMEM || (err && !enter_successor(&probe)))
-			break;
-		if (err)
-			continue;
-		/* As with a head, a writer on this host may not have written it back yet. */
-		for (uint32_t copy = 0; copy < COPIES; copy++)
-			refresh_lines(&probe, copy, probe.position,
-				      probe.position + frame_lines(header.length));
-		step_over(&probe, &header);
-	}
-	*end = probe.position;
-	log_free(&probe);
-	return err == -ENOMEM ? err : 0;
-}
-
-static void read_heads(const struct volume *volume, uint64_t *lower, uint64_t *higher)
-{
-	uint64_t first, second;
-
-	for (uint32_t copy = 0; copy < COPIES; copy++)
-		pool_invalidate(volume->pool, HEAD_AT(copy), LINE);
-	pool_fence(volume->pool);
-	first = word_get(volume, HEAD_AT(0));
-	second = word_get(volume, HEAD_AT(1));
-	*lower = min_u64(first, second);
-	*higher = max_u64(first, second);
-}
-
-int log_end(struct log *log, uint64_t *end)
-{
-	const struct volume *volume = log->volume;
-	uint64_t lower, higher;
-
-	read_heads(volume, &lower, &higher);
-	while (higher == WORD_BAD) {
-		const uint64_t head = lower;
-		int err;
-
-		if (head == WORD_BAD)
-			return volume_verify(volume)
-				       ?: fail(EUCLEAN, "both heads of the log are damaged");
-		err = probe_end(volume, head, end);
-		/* If writers have gone on, they may have overwritten what the probe was reading. */
-		read_heads(volume, &lower, &higher);
-		if (lower == head && higher == WORD_BAD)
-			return err;
-	}
-	*end = higher;
-	/*
-	 * A writer on this host may have stored that head and not yet written it back.
-	 * Nobody may act on a commit that a crash could still undo (guarantee 1). The
-	 * fence is the one that comes before the frames are read.
-	 */
-	for (uint32_t copy = 0; copy < COPIES && *end != log->position; copy++)
-		pool_write_back(volume->pool, HEAD_AT(copy), LINE);
-	return 0;
 }
 
 int log_follow(struct log *log, uint64_t end, frame_fn *apply, void *context)

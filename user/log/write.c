@@ -36,22 +36,6 @@ static int write_copies(const struct volume *volume, const struct generation *g,
 	return log_write(volume, g, 1, position, lines) ? first : 0;
 }
 
-/* The commit point. */
-int log_set_heads(const struct volume *volume, uint64_t position)
-{
-	int failures = 0;
-
-	/* Frames and root are in memory before a head can be (guarantees 1 and 2). */
-	pool_fence(volume->pool);
-	for (uint32_t copy = 0; copy < COPIES; copy++) {
-		failures += word_set(volume, HEAD_AT(copy), position) != 0;
-		pool_write_back(volume->pool, HEAD_AT(copy), LINE);
-	}
-	/* And a head is in memory before the commit is acknowledged, or the lock let go. */
-	pool_fence(volume->pool);
-	return failures == COPIES ? -EIO : 0;
-}
-
 int log_append(struct log *log, byte_array *frame, int64_t time, uint32_t slot)
 {
 	struct media_frame header = {
@@ -140,7 +124,7 @@ static int switch_generation(struct checkpoint *c)
 	err = err ?: root_encode(volume->super.seed, g, &c->frame);
 	if (err)
 		return err;
-	/* A valid root may be adopted past a damaged head, so its checkpoint comes first. */
+	/* With both heads lost, a repair takes the newest root, so its checkpoint comes first. */
 	pool_fence(volume->pool);
 	for (uint32_t copy = 0; copy < COPIES; copy++)
 		failures += pool_stream(volume->pool, ROOT_AT(copy, g->number), c->frame.at,
