@@ -77,10 +77,11 @@ static void print_json(const struct survey *survey)
 static int evict(const char *text, const char *host)
 {
 	struct target target;
-	struct famfs *fs;
-	const int err =
-		target_find(text, &target) ?: target_open(&target, 0, &fs) ?: famfs_evict(fs, host);
+	int err = target_find(text, &target) ?: target_check_access(&target);
 
+	if (!err && target.mount)
+		unsetenv("FAMFS_HOST");
+	err = err ?: famfs_evict(target.pool, &(struct famfs_options){ .host = target.host }, host);
 	if (err)
 		return fail(text, err);
 	fputs("Evicted ", stdout);

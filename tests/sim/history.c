@@ -137,7 +137,8 @@ static void evict_the_rest(void)
 			REQUIRE(h->state == FAMFS_HOST_IDLE && !h->holds_lock,
 				"host %s has left, and others don't see it", h->name);
 		else
-			REQUIRE(!famfs_evict(fs, h->slot < 10 ? (char[]){ '#', slot[2], 0 } : slot),
+			REQUIRE(!famfs_evict("", NULL,
+					     h->slot < 10 ? (char[]){ '#', slot[2], 0 } : slot),
 				"evicting at the end");
 	}
 	sim_free(list);

@@ -133,7 +133,7 @@ static void evict(struct worker *w)
 		return;
 	host->being_evicted = true;
 	w->evicting = host;
-	err = famfs_evict(w->fs, name);
+	err = famfs_evict("", NULL, name);
 	w->evicting = NULL;
 	host->being_evicted = false;
 	host->was_evicted = !err;

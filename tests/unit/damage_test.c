@@ -175,6 +175,22 @@ static void damage_at_random(void)
 	}
 }
 
+/* As an operator would. A slot that may hide a stalled host stays until it is evicted. */
+static int repair(struct famfs_verdict *verdict)
+{
+	const struct famfs_options options = { .host = "a" };
+	const int err = famfs_check(pool, &options, FAMFS_REPAIR, NULL, NULL, verdict);
+	const uint64_t lost = verdict->lost;
+
+	if (err || !verdict->damaged)
+		return err;
+	assert_true(check_pool(FAMFS_REPAIR).damaged);
+	OK(evict("c", "#0"));
+	*verdict = check_pool(FAMFS_REPAIR);
+	verdict->lost += lost;
+	return 0;
+}
+
 TEST(heavy_damage_is_reported_and_never_read_as_data)
 {
 	uint64_t whole = 0, salvaged = 0, refused = 0;
@@ -194,9 +210,9 @@ TEST(heavy_damage_is_reported_and_never_read_as_data)
 		damage_at_random();
 		assert_true(famfs_check(pool, NULL, 0, NULL, NULL, &verdict) || verdict.damaged);
 		count_missing(FAMFS_OBSERVE, false);
-		if (famfs_check(pool, &(struct famfs_options){ .host = "a" }, FAMFS_REPAIR, NULL,
-				NULL, &verdict) ||
-		    verdict.damaged) {
+		if (repair(&verdict)) {
+			assert_true(memcmp(memory, original, PAGE) &&
+				    memcmp(memory + SIDE_SIZE, original, PAGE));
 			count_missing(0, true);
 			refused++;
 			continue;
@@ -212,7 +228,7 @@ TEST(heavy_damage_is_reported_and_never_read_as_data)
 		++*(verdict.lost ? &salvaged : &whole);
 	}
 	print_message("%" PRIu64 " repaired whole, %" PRIu64 " salvaged, %" PRIu64
-		      " left as damaged\n",
+		      " with both superblocks gone\n",
 		      whole, salvaged, refused);
 	assert_true(whole && salvaged > refused);
 	free(data);

@@ -23,7 +23,7 @@ TEST(the_limit_on_hosts_is_named_and_eviction_makes_room)
 	assert_int_equal(hosts[6].state, FAMFS_HOST_JOINED);
 	assert_int_equal(hosts[7].state, FAMFS_HOST_IDLE);
 	free(hosts);
-	OK(famfs_evict(fs, "h7"));
+	OK(evict("late", "h7"));
 	EXPECT_FILE(open_host("late", 0), "f7", 100, 7);
 }
 
@@ -67,9 +67,23 @@ TEST(a_dead_host_stops_writers_but_no_reader_until_evicted)
 	EXPECT_FILE(open_host("reader", 0), "f", MIB, 1);
 	FAILS(famfs_mkdir(fs, FAMFS_ROOT, "d", NULL, NULL), ETIMEDOUT,
 	      text("famfs hosts evict %s victim", pool));
-	FAILS(famfs_evict(fs, "reader"), EBUSY, "heartbeat is moving");
-	OK(famfs_evict(fs, "victim"));
+	FAILS(evict("a", "reader"), EBUSY, "heartbeat is moving");
+	FAILS(evict("a", "a"), EBUSY, "this host");
+	OK(evict("a", "victim"));
 	expect_all_released(fs);
+}
+
+TEST(a_dead_host_can_be_evicted_from_a_pool_that_does_not_open)
+{
+	struct famfs *fs = kill_under_the_lock();
+
+	close_host(fs);
+	for (uint32_t copy = 0; copy < COPIES; copy++)
+		flip_bits(HEAD_AT(copy) + 7, 0x55);
+	FAILS(famfs_open(pool, &(struct famfs_options){ .host = "a" }, &fs), EUCLEAN, "heads");
+	OK(evict("a", "victim"));
+	assert_int_equal(check_pool(FAMFS_REPAIR).damaged, 0);
+	EXPECT_FILE(open_host("a", 0), "f", MIB, 1);
 }
 
 TEST(the_next_process_on_the_host_cleans_up)
@@ -88,7 +102,7 @@ TEST(an_evicted_handle_fails_for_good_and_its_host_can_return)
 	new_pool(32 * MIB);
 	put_file(stalled = open_host("stalled", FAMFS_MANUAL), "f", MIB, 1);
 	file = open_file(stalled, "f", 0);
-	OK(famfs_evict(open_host("a", 0), "stalled"));
+	OK(evict("a", "stalled"));
 	FAILS(famfs_mkdir(stalled, FAMFS_ROOT, "d", NULL, NULL), ENODEV, "evicted");
 	FAILS(file_holds(file, MIB, 1), ENODEV, "evicted");
 	put_file(open_host("stalled", 0), "g", MIB, 2);
@@ -138,7 +152,7 @@ TEST(a_dead_server_is_adopted_through_damage_to_its_slot_but_not_through_evictio
 		FAILS(famfs_open(pool, &options, &fs), EBUSY, "alive");
 		kill_child(child);
 		if (!words[i]) {
-			OK(famfs_evict(open_host("a", 0), "server"));
+			OK(evict("a", "server"));
 			FAILS(famfs_open(pool, &options, &fs), ENODEV, "evicted");
 			break;
 		}
@@ -154,6 +168,7 @@ TEST(a_dead_server_is_adopted_through_damage_to_its_slot_but_not_through_evictio
 RUN(CASE(a_dead_server_is_adopted_through_damage_to_its_slot_but_not_through_eviction),
     CASE(the_limit_on_hosts_is_named_and_eviction_makes_room),
     CASE(a_dead_host_stops_writers_but_no_reader_until_evicted),
+    CASE(a_dead_host_can_be_evicted_from_a_pool_that_does_not_open),
     CASE(the_next_process_on_the_host_cleans_up),
     CASE(an_evicted_handle_fails_for_good_and_its_host_can_return),
     CASE(a_stalled_host_pins_only_what_it_has_seen))

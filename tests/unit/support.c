@@ -89,6 +89,11 @@ void close_host(struct famfs *fs)
 	famfs_close(fs);
 }
 
+int evict(const char *by, const char *host)
+{
+	return famfs_evict(pool, &(struct famfs_options){ .host = by }, host);
+}
+
 int close_all(void **state)
 {
 	(void)state;

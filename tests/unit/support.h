@@ -56,6 +56,7 @@ void new_pool(uint64_t size);
 void flip_bits(uint64_t offset, uint8_t bits);
 struct famfs *open_host(const char *name, uint32_t flags);
 void close_host(struct famfs *fs);
+int evict(const char *by, const char *host);
 int close_all(void **state);
 
 /* Runs `run` in a child process, where a failed check is an abort. */

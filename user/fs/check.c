@@ -202,14 +202,14 @@ static void survey_log(struct survey *s)
 	err = err ?: catalog_new(&volume->super, &r.catalog);
 	err = err ?: log_load(&r.log, end, survey_frame, &r);
 	s->generation = r.log.generation.number;
-	if (s->generation)
-		survey_roots(s, &r.log.generation);
 	err = err ?: catalog_check_whole(r.catalog);
 	err = err ?: check_bounds(&volume->super, r.catalog, &r.log.generation);
 	if (err)
 		note_loss(s, err, 0);
 	else
 		count_files(s, r.catalog);
+	if (s->generation)
+		survey_roots(s, &r.log.generation);
 	if (!err && s->mend && bad_head)
 		log_set_heads(volume, end);
 	catalog_free(r.catalog);

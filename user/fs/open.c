@@ -238,6 +238,26 @@ void famfs_close(struct famfs *fs)
 	delete_handle(fs);
 }
 
+int famfs_evict(const char *path, const struct famfs_options *given, const char *host)
+{
+	const struct famfs_options options = { .host = given ? given->host : NULL,
+					       .flags = FAMFS_MANUAL };
+	struct famfs *fs;
+	uint32_t index;
+	int err = fs_new(path, &options, &fs);
+
+	if (err)
+		return err;
+	/* With no seat and no catalog, as a full table or a damaged log may be why it is needed. */
+	if (!pool_facts(fs->volume.pool)->writable)
+		err = fail(EACCES, "evicting needs write access to the pool");
+	err = err ?: hosts_find(&fs->hosts, host, &index) ?: hosts_evict(&fs->hosts, index);
+	/* Another dead host may hold the lock; whoever needs the space will sweep then. */
+	if (!err && !hosts_is_own(&fs->hosts, index) && !fs_join(fs, &options))
+		sweep(fs, SECOND);
+	return fs_close_failing(fs, err);
+}
+
 int famfs_anchor(struct famfs *fs)
 {
 	const int err = fs_check_joined(fs);

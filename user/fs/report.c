@@ -195,16 +195,3 @@ int famfs_hosts(struct famfs *fs, struct famfs_host **hosts, size_t *count)
 	*count = found.count;
 	return err;
 }
-
-int famfs_evict(struct famfs *fs, const char *name)
-{
-	/* Another dead host may hold the lock; whoever needs the space will sweep then. */
-	struct txn txn = { .sweep = true, .patience = SECOND };
-	uint32_t index;
-	int err = fs_check_joined(fs) ?: hosts_find(&fs->hosts, name, &index);
-
-	err = err ?: hosts_evict(&fs->hosts, index);
-	if (!err && !txn_begin(fs, &txn))
-		txn_end(&txn);
-	return err;
-}

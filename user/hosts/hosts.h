@@ -88,11 +88,12 @@ bool seats_include(const seat_array *seats, uint64_t owner);
 /* Waits up to BEAT_WATCH for the heartbeat to move. */
 bool hosts_is_beating(const struct hosts *hosts, uint32_t index);
 int hosts_find(struct hosts *hosts, const char *name, uint32_t *index);
+bool hosts_is_own(const struct hosts *hosts, uint32_t index);
 int hosts_evict(struct hosts *hosts, uint32_t index);
 
 static inline bool is_evicted(uint64_t fence, uint64_t boot)
 {
-	return fence && fence != WORD_BAD && (boot == fence || boot == WORD_BAD);
+	return fence && fence != WORD_BAD && (boot == fence || !boot || boot == WORD_BAD);
 }
 
 /* ---- join.c: getting a slot and a seat ---- */

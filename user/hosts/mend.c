@@ -87,10 +87,12 @@ void hosts_rebuild_slot(struct hosts *hosts, uint32_t index)
 		hosts_write_name(hosts, index, "");
 		pool_persist(hosts->volume->pool, at + SLOT_KEY, 2 * LINE);
 	}
-	rebuild(hosts, at + SLOT_KEY, key);
+	if (key)
+		rebuild(hosts, at + SLOT_KEY, key);
 	/* The rest is the host's own while it may have a process in the pool. */
 	if (slot.seats_used == WORD_BAD ? !has_no_seat(hosts, index, &slot) : slot.seats_used != 0)
 		return;
+	rebuild(hosts, at + SLOT_KEY, key);
 	rebuild(hosts, at + SLOT_BEAT, 0);
 	rebuild(hosts, at + SLOT_KEY_AGAIN, key);
 	rebuild(hosts, at + SLOT_SEATS_USED, 0);

@@ -24,7 +24,7 @@ int hosts_check_standing(const struct hosts *hosts)
 	if (boot && boot != WORD_BAD && boot != hosts->boot)
 		return fail(ENODEV, "another machine with this host's identity has taken its "
 				    "place in the pool; unmount it");
-	if (word_get(volume, FENCE_AT(hosts->slot)) == hosts->boot || used <= hosts->seat ||
+	if (is_evicted(word_get(volume, FENCE_AT(hosts->slot)), boot) || used <= hosts->seat ||
 	    (owner != hosts->owner && owner != WORD_BAD))
 		return fail(ENODEV, "this host was evicted from the pool; unmount it, and mount "
 				    "it again");

@@ -174,6 +174,14 @@ int hosts_find(struct hosts *hosts, const char *name, uint32_t *index)
 	return matches ? 0 : fail(ENOENT, "no such host; `famfs hosts` lists them");
 }
 
+bool hosts_is_own(const struct hosts *hosts, uint32_t index)
+{
+	struct slot slot;
+
+	hosts_read_slot(hosts, index, &slot);
+	return slot.key == hosts->identity.key;
+}
+
 /*
  * The victim's slot is left alone. Its fence word names the boot that no longer
  * counts, so an evictor that stalls can't harm the host after it has come back.
@@ -184,8 +192,9 @@ int hosts_evict(struct hosts *hosts, uint32_t index)
 	struct slot slot;
 	int err;
 
-	if (hosts->owner && index == hosts->slot)
-		return fail(EBUSY, "that is this host, which is alive");
+	if (hosts_is_own(hosts, index) &&
+	    pool_is_locked(volume->pool, lock_key_reach(place_of(index, 0)), SEATS_MAX))
+		return fail(EBUSY, "that is this host, which is alive and uses the pool");
 	hosts_read_slot(hosts, index, &slot);
 	if (slot.evicted)
 		return 0;

@@ -513,9 +513,10 @@ int famfs_pins(struct famfs *fs, struct famfs_pin **pins, size_t *count);
  * Asserts that a host can no longer reach the memory, and frees its lock and
  * all that it holds. If it can after all, it may damage the pool. Watches its
  * heartbeat for a second and gives -EBUSY if that moves, but a still heartbeat
- * is no proof of death. `host` is a name, or "#" and a slot's number.
+ * is no proof of death. `host` is a name, or "#" and a slot's number. It works on
+ * a pool that can't be opened too. `options` gives the caller's host, and may be NULL.
  */
-int famfs_evict(struct famfs *fs, const char *host);
+int famfs_evict(const char *pool, const struct famfs_options *options, const char *host);
 
 /* ---- Inspecting and mending ---- */
 
