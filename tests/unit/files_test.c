@@ -78,6 +78,7 @@ static void cut_source(void *context, uint64_t bytes)
 	assert_return_code(ftruncate(source, *(off_t *)context), errno);
 }
 
+/* Runs first: cmocka takes SIGBUS back from the library after each case. */
 TEST(a_source_that_shrinks_is_an_error_and_no_crash)
 {
 	const uint64_t size = 20 * MIB + 100;
@@ -340,8 +341,8 @@ TEST(a_file_may_be_as_large_as_the_largest_pool)
 	assert_string_equal(word, "end");
 }
 
-RUN(CASE(a_draft_is_zeros_and_has_no_name_until_published),
-    CASE(a_source_that_shrinks_is_an_error_and_no_crash),
+RUN(CASE(a_source_that_shrinks_is_an_error_and_no_crash),
+    CASE(a_draft_is_zeros_and_has_no_name_until_published),
     CASE(writes_and_truncations_agree_with_a_buffer),
     CASE(a_file_that_grew_ends_up_in_huge_pages_with_no_excess),
     CASE(scattered_space_maps_as_one_range),
