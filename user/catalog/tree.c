@@ -312,7 +312,6 @@ int catalog_new(const struct super *super, struct catalog **result)
 	catalog->seed = super->seed;
 	catalog->metadata = node_new(METADATA_ID, S_IFREG, "", 0);
 	if (!catalog->metadata || table_init(&catalog->by_id, hash_by_id) ||
-
 	    space_init(&catalog->space, super->data_start, super->pool_size)) {
 		catalog_free(catalog);
 		return -ENOMEM;

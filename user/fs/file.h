@@ -15,6 +15,7 @@ struct open_node {
 
 	/* Under famfs.mutex. These decide our claim in the log; see opened_claim(). */
 	uint32_t users, writers, pins, fillers, shared_locks, exclusive_locks;
+	uint32_t maps;
 	bool growing;
 	uint64_t growing_since;
 	u64_array pieces; /* space that it lost while pinned */
@@ -57,14 +58,6 @@ struct famfs_file {
 	bool is_writer; /* counted in `writers`; a published draft is not, until it is written */
 	bool pinned;
 	uint32_t lock;
-};
-
-struct mapping {
-	struct mapping *next;
-	struct open_node *node;
-	struct pool_view view;
-	struct spans spans;
-	bool writable;
 };
 
 /* ---- opened.c: with the mutex ---- */
@@ -126,6 +119,11 @@ int grow(struct open_node *n, uint64_t end, bool append, bool in_steps);
 void straighten(struct open_node *n);
 /* Plans space, and adds the records that give it to a node. */
 int txn_put_space(struct txn *txn, famfs_id id, const struct request_for_space *request);
+
+/* ---- map.c ---- */
+
+int mappings_init(struct famfs *fs);
+void mappings_end(struct famfs *fs);
 
 /* ---- rival.c ---- */
 

@@ -24,7 +24,6 @@
 #define STORE(x, value) __atomic_store_n(&(x), (value), __ATOMIC_RELEASE)
 
 struct open_node;
-struct mapping;
 
 /* A host whose acknowledgement we have waited for, and since when its heartbeat has stood. */
 struct lagger {
@@ -52,7 +51,7 @@ struct famfs {
 	struct open_node *stale, *pending;
 	struct famfs_watch *watches;
 	struct famfs_file *files;
-	struct mapping *mappings;
+	struct table mappings; /* by address */
 	byte_array frame;
 	seat_array seats;
 	uint64_t reclaim_at; /* this many nameless nodes are worth a look at the seats */

@@ -2,6 +2,37 @@
 /* Mapping files. */
 #include "fs/file.h"
 
+struct mapping {
+	struct link link;
+	struct open_node *node;
+	struct pool_view view;
+	struct spans spans;
+	bool writable;
+};
+
+static void *address_of(const struct link *link)
+{
+	return container_of(link, struct mapping, link)->view.address;
+}
+
+static uint64_t hash_mapping(const struct link *link)
+{
+	return mix64((uintptr_t)address_of(link));
+}
+
+int mappings_init(struct famfs *fs)
+{
+	return table_init(&fs->mappings, hash_mapping);
+}
+
+void mappings_end(struct famfs *fs)
+{
+	for (struct link *at = table_next(&fs->mappings, NULL), *next; at; at = next) {
+		next = table_next(&fs->mappings, at);
+		famfs_unmap(fs, address_of(at));
+	}
+}
+
 /* With `change`. The pin comes first, so that the extents that we copy stay ours. */
 static int map_pinned(struct mapping *m, uint64_t *length)
 {
@@ -47,8 +78,8 @@ static int try_map(struct mapping *m, uint64_t *length)
 	} else {
 		n->users++;
 		n->writers += m->writable;
-		m->next = fs->mappings;
-		fs->mappings = m;
+		n->maps++;
+		table_insert(&fs->mappings, &m->link);
 	}
 	fs_leave(fs);
 	pthread_mutex_unlock(&n->change);
@@ -101,7 +132,7 @@ static int end_writable(struct mapping *m)
 
 int famfs_unmap(struct famfs *fs, void *address)
 {
-	struct mapping **at = &fs->mappings, *m;
+	struct mapping *m = NULL;
 	int err;
 
 	if (!address)
@@ -109,11 +140,14 @@ int famfs_unmap(struct famfs *fs, void *address)
 	if (pool_is_inherited(fs->volume.pool))
 		return fs_check(fs);
 	pthread_mutex_lock(&fs->mutex);
-	while (*at && (*at)->view.address != address)
-		at = &(*at)->next;
-	m = *at;
-	if (m)
-		*at = m->next;
+	for (struct link *at = table_chain(&fs->mappings, mix64((uintptr_t)address)); at && !m;
+	     at = at->next)
+		if (address_of(at) == address)
+			m = container_of(at, struct mapping, link);
+	if (m) {
+		table_remove(&fs->mappings, &m->link);
+		m->node->maps--;
+	}
 	fs_leave(fs);
 	if (!m)
 		return fail(EINVAL, "famfs_map() did not give that address");

@@ -18,6 +18,7 @@ static void delete_handle(struct famfs *fs)
 {
 	if (fs->opened.buckets)
 		opened_free(fs);
+	table_free(&fs->mappings);
 	catalog_free(fs->catalog);
 	log_free(&fs->log);
 	array_free(&fs->frame);
@@ -50,7 +51,7 @@ int fs_new(const char *path, const struct famfs_options *options, struct famfs *
 	fs->follower_wake = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
 	fs->log = (struct log){ .volume = &fs->volume, .pulse = pulse, .owner = fs };
 	fs->reclaim_at = RECLAIM_BATCH;
-	err = volume_init(&fs->volume, pool) ?: opened_init(fs);
+	err = volume_init(&fs->volume, pool) ?: opened_init(fs) ?: mappings_init(fs);
 	if (!err) {
 		err = hosts_init(&fs->hosts, &fs->volume, options->host);
 		/* An observer can do without an identity. */
@@ -221,8 +222,7 @@ void famfs_close(struct famfs *fs)
 		pthread_mutex_unlock(&fs->follower_mutex);
 		pthread_join(fs->follower, NULL);
 	}
-	while (fs->mappings)
-		famfs_unmap(fs, fs->mappings->view.address);
+	mappings_end(fs);
 	while (fs->files)
 		famfs_file_close(fs->files);
 	/* Whatever has the anchor may still be where the watch says, so the window stays there. */

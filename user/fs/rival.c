@@ -93,12 +93,11 @@ static int try_lock(struct famfs_file *file, uint32_t lock)
 /* Loads through a mapping don't ask, so its chunks are invalidated now. */
 static int refresh_mappings(struct open_node *n)
 {
-	bool mapped = false;
+	bool mapped;
 	int err = 0;
 
 	pthread_mutex_lock(&n->fs->mutex);
-	for (const struct mapping *m = n->fs->mappings; m && !mapped; m = m->next)
-		mapped = m->node == n;
+	mapped = n->maps;
 	fs_leave(n->fs);
 	if (mapped) {
 		pthread_rwlock_rdlock(&n->io);

@@ -200,8 +200,10 @@ static int make_room(struct txn *txn, int64_t waited)
 	uint64_t wanted = txn->space + metadata_shortfall(fs, txn->records);
 	int err = 0;
 
+	/* A large file is worth a look for aligned space, if that costs less than filling it. */
 	if (txn->sweep || wanted > catalog->space.free || catalog->nameless >= fs->reclaim_at ||
-	    (catalog->nameless_bytes >= CHUNK && txn->space >= CHUNK))
+	    (catalog->nameless_bytes >= CHUNK && txn->space >= CHUNK &&
+	     catalog->nameless <= txn->space / PAGE))
 		err = reclaim(txn);
 	wanted = txn->space + metadata_shortfall(fs, txn->records);
 	/* With what was freed, the log may need less of its own space. */
