@@ -14,6 +14,15 @@ fail() {
 	exit 1
 }
 
+skip() {
+	((HOST)) || echo "$*"
+	exit 77
+}
+
+offers_pins() {
+	[[ -c $POOL && $(uname -r) != 6.1.* ]]
+}
+
 # Waits for the other guest. True on the given host: `if turn 0; then ...; fi`.
 turn() {
 	barrier turn || exit 1
@@ -74,9 +83,10 @@ mount_pool() {
 	famfs mount --nofuse "$@" "$POOL" /mnt >/dev/null
 }
 
-# Host 0 formats, and both mount for writing.
+# Host 0 formats, with any options given, and both mount for writing.
+# shellcheck disable=SC2120 # the cases give them
 fresh_pool() {
-	if turn 0; then famfs mkfs -f "$POOL" >/dev/null; fi
+	if turn 0; then famfs mkfs -f "$@" "$POOL" >/dev/null; fi
 	turn
 	mount_pool -o rw
 	turn
@@ -121,6 +131,22 @@ ask() {
 	echo "$*" >&"${HOLDER[1]}"
 	read -r answer <&"${HOLDER[0]}"
 	echo "$answer"
+}
+
+# Usage: faults OFFSET. Does a load from the held file get SIGBUS?
+faults() {
+	[[ $(ask load "$1") == SIGBUS ]]
+}
+
+# Usage: physical OFFSET [FILE]. The address of a byte of the pool, or of a file's first extent.
+physical() {
+	local start=0 device=/sys/bus/dax/devices/dax0.0
+	[[ -c $POOL ]] || device=/sys/block/pmem0/device
+	if (($# == 2)); then
+		[[ $(famfs getmap --json "$2") =~ \"offset\":\ *([1-9][0-9]+) ]] || fail "$2 has no extent"
+		start=${BASH_REMATCH[1]}
+	fi
+	echo $(($(<$device/resource) + start + $1))
 }
 
 let_go() {

@@ -15,21 +15,31 @@ $(VM_PROGRAMS): $(B)/%: $(B)/obj/%.o
 vm-tests = $(foreach kernel,$(2),$(VM_DEVICES:%=$(B)/tests/vm/$(1)-$(kernel)-%))
 VM_TESTS := $(call vm-tests,quick,$(VM_KERNELS))
 VM_SOAK_TESTS := $(call vm-tests,soak,$(VM_SOAK_KERNELS))
-$(VM_TESTS) $(VM_SOAK_TESTS):
+VM_DEBUG_TESTS := $(call vm-tests,quick,debug)
+VM_LINKS := $(sort $(VM_TESTS) $(VM_SOAK_TESTS) $(VM_DEBUG_TESTS))
+$(VM_LINKS):
 	$(Q)mkdir -p $(@D) && ln -sf $(abspath tests/vm/boot) $@
 
-vm-programs: test-programs $(VM_PROGRAMS) $(VM_TESTS) $(VM_SOAK_TESTS)
+vm-programs: all $(B)/tests/mount/random_ops $(VM_PROGRAMS) $(VM_LINKS)
 
 test-vm:
 	@$(MAKE) -j$(JOBS) vm-programs
 	@TEST_TIMEOUT=1800 tests/run $(VM_TESTS)
 soak-vm:
 	@$(MAKE) -j$(JOBS) vm-programs
-	@TEST_TIMEOUT=14400 tests/run $(VM_SOAK_TESTS)
+	@TEST_TIMEOUT=14400 tests/run $(VM_SOAK_TESTS) tests/vm/install
+# Every case, on a kernel with KASAN and lockdep, which the first run compiles.
+debug-vm:
+	@$(MAKE) -j$(JOBS) vm-programs
+	@TEST_TIMEOUT=14400 tests/run $(VM_DEBUG_TESTS)
+FUZZ_SECONDS ?= 1800
+fuzz-vm:
+	@$(MAKE) -j$(JOBS) vm-programs
+	@CASES=fuzz HOSTS=1 FUZZ_SECONDS=$(FUZZ_SECONDS) $(firstword $(VM_SOAK_TESTS))
 bench-vm: test-programs
 	@tests/bench/guest
 demo:
 	@$(MAKE) -s -j$(JOBS) all >/dev/null
 	@scripts/demo
 
-.PHONY: bench-vm demo soak-vm test-vm vm-programs
+.PHONY: bench-vm debug-vm demo fuzz-vm soak-vm test-vm vm-programs

@@ -3,7 +3,7 @@
 # Host 1 is mounted first, and sees what host 0 copies in, by every way of reading.
 . tests/vm/lib.sh
 
-tree=$(by_level /usr/include/linux /usr/include)
+tree=$(by_level /usr/include/linux/netfilter /usr/include)
 
 if turn 0; then famfs mkfs -f "$POOL" >/dev/null; fi
 turn
@@ -14,10 +14,9 @@ same "$(findmnt -no OPTIONS /mnt | cut -d, -f1-3)" "$( ((HOST)) && echo ro || ec
 if turn 0; then
 	famfs cp -r "$tree" /mnt/tree
 	truncate -s 512M /dev/shm/large
-	use fill /dev/shm/large 1
+	tell sum "$(use fill /dev/shm/large 1)"
 	famfs cp /dev/shm/large /mnt/large
 	famfs creat -s 2M /mnt/slate
-	tell sum "$(use sum /dev/shm/large)"
 	rm /dev/shm/large
 fi
 listed() {

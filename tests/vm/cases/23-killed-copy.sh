@@ -10,7 +10,7 @@ copying() {
 fresh_pool
 if turn 0; then
 	famfs creat -s 128M /mnt/earlier
-	use fill /mnt/earlier 7
+	use fill /mnt/earlier 7 >/dev/null
 fi
 leave_pool
 

@@ -6,7 +6,7 @@
 fresh_pool
 if turn 0; then
 	famfs creat -s 32M /mnt/held
-	use fill /mnt/held 3
+	use fill /mnt/held 3 >/dev/null
 fi
 if turn 1; then
 	hold hold /mnt/held

@@ -3,10 +3,6 @@
 # A host that was evicted, or whose pool was reformatted, fails its files.
 . tests/vm/lib.sh
 
-mapping_faults() {
-	[[ $(ask load 0) == SIGBUS ]]
-}
-
 for loss in eviction reformat; do
 	fresh_pool
 	if turn 1; then
@@ -34,7 +30,7 @@ for loss in eviction reformat; do
 	fi
 	if turn 1; then
 		kill -CONT "$(server)"
-		eventually mapping_faults
+		eventually faults 0
 		same "$(ask read 0)" ENODEV
 		refused 'no such device' cat /mnt/file
 		refused 'no such device' touch /mnt/new

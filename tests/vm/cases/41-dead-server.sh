@@ -9,7 +9,7 @@ if turn 1; then
 	echo removed >/mnt/removed
 	echo doomed >/mnt/doomed
 	famfs creat -s 4M /mnt/mapped
-	use fill /mnt/mapped 5
+	use fill /mnt/mapped 5 >/dev/null
 	hold hold-rw /mnt/mapped
 	same "$(ask lock)" ok
 	exec {removed}</mnt/removed {growing}>/mnt/growing

@@ -7,7 +7,7 @@ fresh_pool
 if turn 0; then
 	for name in lazy changed; do
 		truncate -s $((9 * MIB + 8)) "/dev/shm/$name"
-		use fill "/dev/shm/$name" 11
+		use fill "/dev/shm/$name" 11 >/dev/null
 		famfs cache add --lazy "/dev/shm/$name" "/mnt/$name"
 	done
 	tell sum "$(use sum /dev/shm/lazy)"

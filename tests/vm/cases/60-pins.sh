@@ -11,7 +11,7 @@ if turn 1; then
 	same "$(ask unmap) $(ask close)" 'ok ok'
 fi
 turn
-if [[ -b $POOL || $(uname -r) == 6.1.* ]]; then
+if ! offers_pins; then
 	[[ $(told pin) =~ EOPNOTSUPP|EFAULT ]] || fail "a pin was not refused"
 	if turn 1; then let_go; fi
 	leave_pool

@@ -1,47 +1,57 @@
 # SPDX-License-Identifier: LGPL-2.1-or-later
 # shellcheck shell=bash
-# Poison in one file is SIGBUS or EIO there, and nothing else stops.
+# Poison in a file is SIGBUS or EIO there; in one copy of the metadata it stops nothing.
 . tests/vm/lib.sh
 
 expect-log 'Injecting memory failure' 'Memory failure' 'Hardware Error'
 
-# /dev/dax takes MADV_HWPOISON only for pages that were mapped through the device itself,
-# so it gets the report of an uncorrected machine check, from mce-inject.
-report_machine_check() {
+# Only the report of a machine check, from mce-inject: the page stays in the kernel's map.
+report_poison() {
 	local inject=/sys/kernel/debug/mce-inject
-	[[ $(famfs getmap --json /mnt/victim) =~ \"offset\":\ *([1-9][0-9]+) ]]
-	modprobe mce-inject
-	mount -t debugfs debugfs /sys/kernel/debug
 	echo sw >$inject/flags
 	echo 0xbc0000000000009f >$inject/status # valid, uncorrected, has an address: a memory read
 	echo 0x8c >$inject/misc
-	echo $(($(</sys/bus/dax/devices/dax0.0/resource) + BASH_REMATCH[1] + $1)) >$inject/addr
+	physical "$@" >$inject/addr
 	echo 1 >$inject/bank
-}
-
-faults() {
-	[[ $(ask load "$1") == SIGBUS ]]
 }
 
 fresh_pool
 if turn 0; then
+	modprobe mce-inject
+	mount -t debugfs debugfs /sys/kernel/debug
 	famfs creat -s 8M /mnt/victim
 	echo fine >/mnt/other
 	hold hold-rw /mnt/victim
 	same "$(ask load $((4 * MIB)))" 0
-	if [[ -b $POOL ]]; then
+	# MADV_HWPOISON needs a pmem device, and a kernel that can pin our mappings of it.
+	if [[ -b $POOL && $(uname -r) == 6.@(1|12).* ]]; then
 		same "$(ask poison $((4 * MIB)))" ok
 	else
-		report_machine_check $((4 * MIB))
+		report_poison $((4 * MIB)) /mnt/victim
 	fi
 	eventually faults $((4 * MIB))
 	same "$(ask read $((4 * MIB))) $(ask write $((4 * MIB)))" 'EIO EIO'
 	same "$(ask load $((4 * MIB + 4096))) $(ask read 0) $(ask store 0 1)" '0 ok ok'
+
+	# The first superblock and the first head. Reports are taken in order.
+	pid=$(server)
+	report_poison 0
+	report_poison 4096
+	report_poison 0 /mnt/victim
+	eventually faults 0
 	let_go
 	echo still >>/mnt/other
+	status=0
+	famfs fsck "$POOL" >/tmp/fsck || status=$?
+	same "$status $(server)" "4 $pid"
 fi
 if turn 1; then
 	famfs logplay /mnt
 	same "$(xargs </mnt/other)" 'fine still'
+	echo on >>/mnt/other
+fi
+if turn 0; then
+	famfs logplay /mnt
+	same "$(xargs </mnt/other)" 'fine still on'
 fi
 leave_pool

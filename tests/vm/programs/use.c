@@ -69,13 +69,17 @@ static void sum(const struct target *target)
 	printf("%016llx\n", (unsigned long long)by_read);
 }
 
-/* Fills the file with bytes that differ from place to place, through a mapping. */
+/* Fills a file of whole words, through a mapping, and prints the checksum that it should have. */
 static void fill(const struct target *target)
 {
 	uint64_t *words = (void *)map(target, PROT_WRITE), value = number(target->arguments[0]);
+	uint64_t sum = 0;
 
-	for (uint64_t i = 0; i < target->size / 8; i++)
+	for (uint64_t i = 0; i < target->size / 8; i++) {
 		words[i] = value += UINT64_C(0x9e3779b97f4a7c15);
+		sum = add_to_sum(sum, &value, sizeof(value));
+	}
+	printf("%016llx\n", (unsigned long long)sum);
 }
 
 /* Copies 4 MiB of input over the start of a device. /dev/dax has no write(). */
@@ -130,6 +134,10 @@ static int run_command(const struct target *target, uint8_t *bytes, const char *
 		return pread(target->file, &byte, 1, at) == 1 ? 0 : errno;
 	else if (!strcmp(command, "write"))
 		return pwrite(target->file, &byte, 1, at) == 1 ? 0 : errno;
+	else if (!strcmp(command, "sendfile"))
+		return sendfile(memfd_create("byte", 0), target->file, &(off_t){ at }, 1) == 1
+			       ? 0
+			       : errno;
 	else if (!strcmp(command, "lock"))
 		return flock(target->file, LOCK_EX) ? errno : 0;
 	else if (!strcmp(command, "poison"))
