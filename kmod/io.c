@@ -19,32 +19,19 @@
 /* From the *_piece() functions: the file needs more room. */
 #define NEEDS_ROOM (-ERANGE)
 
-/* The kernel's copies survive a missing page only with user memory, and stores only by words. */
-static bool has_fixup(const struct iov_iter *iter, u64 pos, bool write)
+/* Under map_lock: the kernel's address of the start of a range, and how much lies there. */
+static s64 reach(struct inode *inode, u64 pos, u64 length, bool write, void **address)
 {
-	return iter && user_backed_iter(iter) &&
-	       (!write || IS_ALIGNED(pos | iov_iter_alignment(iter), 8));
-}
-
-/*
- * Under map_lock: the kernel's address of the start of a range, and how much lies there.
- * `iter` is the other side of the copy, or NULL for zeroing.
- */
-static s64 reach(struct inode *inode, u64 pos, u64 length, const struct iov_iter *iter,
-		 void **address)
-{
-	const struct famfs_mount *mount = FAMFS_M(inode);
-	const bool write = !iter || iov_iter_rw(iter) == WRITE;
+	struct famfs_device *device = FAMFS_M(inode)->client.device;
 	phys_addr_t phys;
 	u64 offset;
 	s64 usable = famfs_data_use(inode, pos, length, write, &offset);
 
 	if (usable < 0)
 		return usable;
-	usable = famfs_span(mount->client.device, offset, usable, &phys);
-	/* On any other pool, invalidating the chunk has probed it. */
-	if (usable && mount->coherent && !has_fixup(iter, pos, write))
-		usable = famfs_probe(mount->client.device, offset, phys, usable);
+	usable = famfs_span(device, offset, usable, &phys);
+	if (usable)
+		usable = famfs_probe(device, offset, phys, usable);
 	if (!usable)
 		return -EIO;
 	*address = __va(phys);
@@ -62,8 +49,8 @@ static s64 read_piece(struct inode *inode, u64 pos, struct iov_iter *to)
 	down_read(&fi->map_lock);
 	size = i_size_read(inode);
 	if (pos < size)
-		result =
-			reach(inode, pos, min_t(u64, iov_iter_count(to), size - pos), to, &address);
+		result = reach(inode, pos, min_t(u64, iov_iter_count(to), size - pos), false,
+			       &address);
 	if (result > 0) {
 		pagefault_disable();
 		result = (s64)_copy_mc_to_iter(address, result, to) ?: -EFAULT;
@@ -127,7 +114,7 @@ static int zero_tail(struct inode *inode)
 
 	if (PAGE_ALIGNED(size))
 		return 0;
-	length = reach(inode, size, PAGE_ALIGN(size) - size, NULL, &address);
+	length = reach(inode, size, PAGE_ALIGN(size) - size, true, &address);
 	if (length < 0)
 		return length;
 	memset(address, 0, length);
@@ -149,7 +136,7 @@ static s64 write_piece(struct inode *inode, u64 pos, struct iov_iter *from, bool
 		result = NEEDS_ROOM;
 	else if (pos > size)
 		result = zero_tail(inode);
-	result = result ?: reach(inode, pos, length, from, &address);
+	result = result ?: reach(inode, pos, length, true, &address);
 	if (result > 0) {
 		pagefault_disable();
 		result = (s64)_copy_from_iter_flushcache(address, result, from) ?: -EFAULT;

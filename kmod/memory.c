@@ -97,17 +97,26 @@ void famfs_flush(struct famfs_device *device, u64 offset, u64 length, bool inval
 	}
 }
 
-/* How much of a span is still in the direct map: a machine check may predate the module. */
+/*
+ * How much of a span is still in the direct map. A machine check may predate the
+ * module, and not every copy of the kernel's survives a page that is missing there.
+ */
 u64 famfs_probe(struct famfs_device *device, u64 offset, phys_addr_t phys, u64 length)
 {
-	phys_addr_t page;
+	phys_addr_t at;
 
-	for (page = round_down(phys, PAGE_SIZE); page < phys + length; page += PAGE_SIZE)
-		if (!flush_page(__va(page), __va(page + 64), false)) {
-			length = max(page, phys) - phys;
-			famfs_poison(device, offset + length);
-			break;
+	for (at = phys; at < phys + length; at = round_down(at, PAGE_SIZE) + PAGE_SIZE) {
+		unsigned int level;
+		const pte_t *entry = lookup_address((unsigned long)__va(at), &level);
+
+		if (!entry || !(pte_flags(*entry) & _PAGE_PRESENT)) {
+			famfs_poison(device, offset + at - phys);
+			return at - phys;
 		}
+		/* A span lies within 2 MiB. */
+		if (level != PG_LEVEL_4K)
+			break;
+	}
 	return length;
 }
 

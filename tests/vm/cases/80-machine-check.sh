@@ -1,10 +1,10 @@
 # SPDX-License-Identifier: LGPL-2.1-or-later
 # shellcheck shell=bash
 # A machine check from QEMU, after which the kernel takes a pmem page out of its own map.
-# The pool is coherent, so that no invalidation finds that out before a copy does.
+# A module loaded later must find that out before it copies; no flush does on a coherent pool.
 . tests/vm/lib.sh
 
-expect-log 'Memory failure' 'Hardware Error'
+expect-log 'Memory failure' 'Hardware Error' 'Disabling lock debugging due to kernel taint'
 spot=$((4 * MIB))
 
 fresh_pool --coherent
