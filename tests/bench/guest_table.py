@@ -8,7 +8,7 @@ import sys
 DAX = ("xfs", "ext4")
 BOTH = ("famfs-dax", "famfs-pmem")
 # row, words, systems, rivals, and the least ratio of the best rival's time to ours
-ROWS = [
+ROWS: list[tuple[str, str, tuple[str, ...], tuple[str, ...], float | None]] = [
     ("touch", "first touch of 2 GiB", ("famfs-dax-coherent",), DAX, 3),
     ("touch", "first touch of 2 GiB", BOTH, DAX, None),
     ("pread-1", "4 KiB pread, 1 job", BOTH, DAX, 1),
@@ -23,20 +23,21 @@ ROWS = [
 ]
 
 
-def summary(times):
+def summary(times: list[int]) -> dict[str, float]:
     median = statistics.median(times)
     low, _, high = statistics.quantiles(times, n=4)
     return {"median_ns": median, "spread": (high - low) / median, "samples": len(times)}
 
 
-def words(figure):
+def words(figure: dict[str, float]) -> str:
     time = figure["median_ns"]
     scale, unit = (1e6, "ms") if time >= 1e6 else (1e3, "us")
     return f"{time / scale:8.2f} {unit} ±{50 * figure['spread']:3.0f}%"
 
 
-def main(samples_path, json_path):
-    samples, kernel, results = collections.defaultdict(list), None, []
+def main(samples_path: str, json_path: str) -> None:
+    samples: dict[tuple[str, str], list[int]] = collections.defaultdict(list)
+    kernel, results = None, []
     with open(samples_path, encoding="utf-8") as lines:
         for fields in map(str.split, lines):
             if fields[:1] == ["sample"]:
@@ -46,7 +47,7 @@ def main(samples_path, json_path):
 
     print(f"Emulated guest, Linux {kernel}: median time, and half the interquartile range")
     for row, work, systems, rivals, target in ROWS:
-        rival = min(rivals, key=lambda name, row=row: statistics.median(samples[row, name]))
+        _, rival = min((statistics.median(samples[row, name]), name) for name in rivals)
         theirs = summary(samples[row, rival])
         for system in systems:
             ours = summary(samples[row, system])

@@ -128,12 +128,10 @@ size_t batch_length(const struct module_batch *batch)
 	return length;
 }
 
-static void read_results(struct module_batch *batch)
+static void read_results(struct module_batch *batch, const char *ops, size_t length)
 {
-	const struct module_buffer *ops = &batch->phases[0];
-
-	for (size_t at = 0; at < ops->length;) {
-		const struct famfs_sync_op *op = (const void *)(ops->bytes + at);
+	for (size_t at = 0; at < length;) {
+		const struct famfs_sync_op *op = (const void *)(ops + at);
 		famfs_id *busy;
 
 		if (op->result == -EBUSY && (busy = extend(batch, &batch->busy, sizeof(*busy))))
@@ -165,14 +163,14 @@ int batch_send(struct module_batch *batch, int channel)
 			memcpy(end, phase->bytes, phase->length);
 		empty(phase);
 	}
-	if (all->length && !batch->error) {
+	if (all->bytes && all->length && !batch->error) {
 		const struct famfs_ioc_sync sync = { (uintptr_t)all->bytes, all->length };
 		const int results = ioctl(channel, FAMFS_IOC_SYNC, &sync);
 
 		if (results < 0)
 			batch->error = -errno;
 		else if (results)
-			read_results(batch);
+			read_results(batch, all->bytes, all->length);
 	}
 	empty(all);
 	return batch->error;

@@ -84,7 +84,7 @@ static int add_current(struct module *module, famfs_id id, uint64_t *room)
 		err = famfs_stat(fs, id, &node.st);
 		if (!err && S_ISREG(node.st.mode))
 			err = famfs_extents(fs, id, &extents, &node.extent_count);
-		for (size_t i = 0; !err && i < node.extent_count; i++)
+		for (size_t i = 0; !err && extents && i < node.extent_count; i++)
 			*room += extents[i].length;
 	} while (!err && S_ISREG(node.st.mode) && *room < node.st.size);
 

@@ -13,7 +13,7 @@ same "$(findmnt -no OPTIONS /mnt | cut -d, -f1-3)" "$( ((HOST)) && echo ro || ec
 
 if turn 0; then
 	famfs cp -r "$tree" /mnt/tree
-	truncate -s 512M /dev/shm/large
+	truncate -s "$(by_level 64M 512M)" /dev/shm/large
 	tell sum "$(use fill /dev/shm/large 1)"
 	famfs cp /dev/shm/large /mnt/large
 	famfs creat -s 2M /mnt/slate

@@ -4,7 +4,7 @@
 . tests/vm/lib.sh
 
 if turn 0; then
-	for round in {1..20}; do
+	for round in $(seq "$(by_level 5 20)"); do
 		famfs mkfs -f "$POOL" >/dev/null
 		mount_pool
 		[[ ! -e /mnt/file ]]

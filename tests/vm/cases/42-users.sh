@@ -24,6 +24,12 @@ if turn 1; then
 	refused 'not permitted' as_user chown 0 /mnt/home/copy
 	refused 'not permitted' ln /mnt/secret /mnt/link
 	refused 'not permitted' mkfifo /mnt/fifo
+
+	# The server opens a cache's origin, and its files are not those of a container.
+	as_user famfs cache add --lazy /etc/passwd /mnt/home/cached
+	refused denied as_user famfs cache add --lazy /mnt/secret /mnt/home/stolen
+	refused container unshare --mount setpriv --reuid 1000 --regid 1000 --clear-groups \
+		famfs cache add --lazy /etc/passwd /mnt/home/outside
 fi
 if turn 0; then
 	famfs logplay /mnt

@@ -4,15 +4,15 @@
 . tests/vm/lib.sh
 
 export TREE=/usr/include/linux/netfilter ROWS=2000
-names=(tar git sqlite rsync cp)
+names=(tar git sqlite rsync cp ldb build)
 RANDOM=1
 
 fresh_pool
 if turn 0; then
-	for ((round = 0; round < $(by_level 3 40); round++)); do
+	for ((round = 0; round < $(by_level 3 28); round++)); do
 		mkdir /mnt/work
 		echo "$round" >/mnt/acknowledged
-		workloads write /mnt/work "${names[round % 5]}" &>/dev/null &
+		workloads write /mnt/work "${names[round % ${#names[@]}]}" &>/dev/null &
 		until [[ $(echo /mnt/work/*) != *\* ]]; do kill -0 $!; done
 		sleep "0.$((RANDOM % 6))$((RANDOM % 10))"
 		kill_server

@@ -197,9 +197,11 @@ static long step(int files[2])
 		close(*file);
 		return *file = open(path, modes[below(COUNT(modes))], 0644);
 	case 3 ... 4:
-		return copies += pread(*file, buffer, below(sizeof(buffer)), some_size()) > 0;
+		copies += pread(*file, buffer, below(sizeof(buffer)), some_size()) > 0;
+		return 0;
 	case 5 ... 6:
-		return copies += pwrite(*file, buffer, below(sizeof(buffer)), some_size()) > 0;
+		copies += pwrite(*file, buffer, below(sizeof(buffer)), some_size()) > 0;
+		return 0;
 	case 7 ... 8:
 		use_mapping(*file, files[below(2)]);
 		return 0;
