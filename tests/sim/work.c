@@ -253,6 +253,11 @@ static void worker_died(struct process *process, enum fault fault)
 	struct worker *w = process->worker;
 
 	outcome.crash_under_lock |= w->fs && w->fs->appending;
+	/* The worst moment to lose the words that say whose lock and dirty lines these are. */
+	if (plan.damages && plan.seed % 3 && !has_damaged && w->fs && w->fs->appending) {
+		has_damaged = true;
+		memory_damage(slot_word(&w->fs->hosts, w->fs->hosts.slot, SLOT_BOOT));
+	}
 	files_forget(w);
 	user_lose_server(process->host, fault == CRASH ? NULL : w);
 	if (w->evicting)

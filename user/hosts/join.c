@@ -132,7 +132,11 @@ static int take_slot(struct hosts *hosts, struct slot *slot)
 		return 0;
 	if (!slot->evicted && slot->seats_used && hosts_is_beating(hosts, hosts->slot))
 		return refuse_clone(hosts);
-	start_afresh(hosts);
+	/* The seats may be this boot's, with dirty lines: they are reaped like any dead one's. */
+	if (!slot->evicted && slot->seats_used && boot_is_unknown(slot))
+		word_set(hosts->volume, slot_word(hosts, hosts->slot, SLOT_BOOT), hosts->boot);
+	else
+		start_afresh(hosts);
 	if (was_another) {
 		/* Of two clones that do this at once, the later store then stands for both to see.
 		 */
