@@ -11,6 +11,8 @@
 
 #define TRANSFER_MAX 0x7ffff000 /* the kernel moves no more in one call */
 #define TRIES 8
+#define LINE 64
+#define PREFETCH_MAX 4096
 
 struct transfer {
 	int fd;
@@ -35,6 +37,13 @@ static bool is_current(const struct file *file, uint32_t sequence)
 {
 	atomic_thread_fence(memory_order_acquire);
 	return !(sequence & 1) && file->sequence == sequence;
+}
+
+/* A short copy ends before the processor's own prefetching has got up to speed. */
+static void prefetch(const char *bytes, size_t length)
+{
+	for (size_t at = 0; at < length && at < PREFETCH_MAX; at += LINE)
+		__builtin_prefetch(bytes + at, 0, 1);
 }
 
 /* With no lock and no system call. False if the server has to be asked first. */
@@ -63,6 +72,8 @@ static bool move(const struct file *file, const struct transfer *t, uint64_t off
 		pool = mount->window + (offset + piece.delta);
 		step = step < length ? step : length;
 		step = step < piece.end - offset ? step : piece.end - offset;
+		if (!t->write)
+			prefetch(pool, step);
 		if (step)
 			memcpy(t->write ? pool : user, t->write ? user : pool, step);
 		offset += step;
