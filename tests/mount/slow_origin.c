@@ -4,7 +4,8 @@
  *
  * A read-only FUSE view of SOURCE on DIR, which caches nothing, delays each read,
  * and counts the bytes that it serves in COUNTER, as 8 native bytes. Reads of a
- * file hang for as long as SOURCE has a file of its name and ".hang".
+ * file hang for as long as SOURCE has a file of its name and ".hang", or, as on
+ * NFS, until the reader is killed.
  */
 #define FUSE_USE_VERSION 312
 #include <dirent.h>
@@ -69,8 +70,11 @@ static int origin_read(const char *path, char *buffer, size_t size, off_t offset
 	ssize_t got;
 
 	snprintf(hang, sizeof(hang), "%s.hang", relative(path));
-	while (!faccessat(source, hang, F_OK, 0))
+	while (!faccessat(source, hang, F_OK, 0)) {
+		if (fuse_interrupted())
+			return -EINTR;
 		usleep(10000);
+	}
 	if (delay_us)
 		usleep(delay_us);
 	got = pread(info->fh, buffer, size, offset);
