@@ -51,20 +51,8 @@ static int check(struct file *file)
 
 static int run(struct args *args)
 {
-	int status = EXIT_SUCCESS;
-
 	parse_args(args, NULL, 1, MANY);
-	for (int i = 0; i < args->count; i++) {
-		struct file file;
-		const int err = file_find(args->operands[i], &file) ?: check(&file);
-
-		if (err)
-			status = fail(args->operands[i], err);
-		else
-			report_done("read and mmap agree on", args->operands[i], NULL);
-		file_close(&file);
-	}
-	return status;
+	return files_each(args->operands, args->count, check, "read and mmap agree on");
 }
 
 const struct verb verb_chkread = {

@@ -77,6 +77,23 @@ int file_find(const char *text, struct file *file)
 	return err;
 }
 
+int files_each(char *const *operands, int count, int (*work)(struct file *file), const char *done)
+{
+	int status = EXIT_SUCCESS;
+
+	for (int i = 0; i < count; i++) {
+		struct file file;
+		const int err = file_find(operands[i], &file) ?: work(&file);
+
+		if (err)
+			status = fail(operands[i], err);
+		else if (done)
+			report_done(done, operands[i], NULL);
+		file_close(&file);
+	}
+	return status;
+}
+
 int64_t file_read(struct file *file, void *buffer, size_t length, uint64_t offset)
 {
 	size_t done = 0;

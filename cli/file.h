@@ -23,6 +23,8 @@ struct file {
 int file_open(const struct dir *dir, const char *name, uint32_t flags, struct file *file);
 /* For reading: an operand that must be a file in a pool or a famfs mount. */
 int file_find(const char *text, struct file *file);
+/* Does `work` on each, and reports it as `done` unless NULL. Returns an exit status. */
+int files_each(char *const *operands, int count, int (*work)(struct file *file), const char *done);
 /* Returns the bytes read, which are fewer only at the end. */
 int64_t file_read(struct file *file, void *buffer, size_t length, uint64_t offset);
 int file_write(struct file *file, const void *bytes, size_t length, uint64_t offset);

@@ -17,20 +17,8 @@ static int flush(struct file *file)
 
 static int run(struct args *args)
 {
-	int status = EXIT_SUCCESS;
-
 	parse_args(args, NULL, 1, MANY);
-	for (int i = 0; i < args->count; i++) {
-		struct file file;
-		const int err = file_find(args->operands[i], &file) ?: flush(&file);
-
-		if (err)
-			status = fail(args->operands[i], err);
-		else if (args->verbose)
-			report_done("flushed", args->operands[i], NULL);
-		file_close(&file);
-	}
-	return status;
+	return files_each(args->operands, args->count, flush, args->verbose ? "flushed" : NULL);
 }
 
 const struct verb verb_flush = {

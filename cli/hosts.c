@@ -1,8 +1,7 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
 #include "verbs.h"
 
-#include <time.h>
-
+#include "mount/times.h"
 #include "survey.h"
 
 static const char *state_word(const struct famfs_host *host)
@@ -22,12 +21,9 @@ static const char *state_word(const struct famfs_host *host)
 /* In ns. It is only as right as the two hosts' clocks agree. */
 static int64_t heartbeat_age(const struct famfs_host *host)
 {
-	struct timespec now;
 	int64_t age;
 
-	clock_gettime(CLOCK_REALTIME, &now);
-	if (__builtin_sub_overflow(now.tv_sec * INT64_C(1000000000) + now.tv_nsec, host->heartbeat,
-				   &age))
+	if (__builtin_sub_overflow(clock_ns(CLOCK_REALTIME), host->heartbeat, &age))
 		return INT64_MAX;
 	return age > 0 ? age : 0;
 }

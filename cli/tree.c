@@ -9,20 +9,12 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "mount/times.h"
 #include "report.h"
-
-#define NS INT64_C(1000000000)
 
 static int checked(int result)
 {
 	return result < 0 ? system_error() : 0;
-}
-
-static int64_t to_ns(struct timespec time)
-{
-	if (time.tv_sec >= INT64_MAX / NS)
-		return INT64_MAX;
-	return time.tv_sec <= INT64_MIN / NS ? INT64_MIN : time.tv_sec * NS + time.tv_nsec;
 }
 
 void stat_from_kernel(const struct stat *kernel, struct famfs_stat *st)
@@ -38,14 +30,6 @@ void stat_from_kernel(const struct stat *kernel, struct famfs_stat *st)
 		.gid = kernel->st_gid,
 		.nlink = kernel->st_nlink,
 	};
-}
-
-void times_from_attr(const struct famfs_attr *attr, struct timespec times[2])
-{
-	const int64_t rest = attr->mtime % NS;
-
-	times[0] = (struct timespec){ .tv_nsec = UTIME_OMIT };
-	times[1] = (struct timespec){ attr->mtime / NS - (rest < 0), rest < 0 ? rest + NS : rest };
 }
 
 void attr_default_mode(struct famfs_attr *attr, uint32_t mode)
@@ -170,13 +154,12 @@ int node_readlink(const struct dir *dir, const char *name, char target[FAMFS_TAR
 
 int node_setattr(const struct dir *dir, const char *name, const struct famfs_attr *attr)
 {
-	struct timespec times[2];
+	const struct timespec times[2] = { { .tv_nsec = UTIME_OMIT }, to_timespec(attr->mtime) };
 	struct famfs_stat st;
 	int result = 0;
 
 	if (dir->fs)
 		return node_stat(dir, name, &st) ?: famfs_setattr(dir->fs, st.id, attr);
-	times_from_attr(attr, times);
 	if (attr->set & FAMFS_SET_MTIME)
 		result = utimensat(dir->fd, name, times, AT_SYMLINK_NOFOLLOW);
 	if (!result && attr->set & (FAMFS_SET_UID | FAMFS_SET_GID))

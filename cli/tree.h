@@ -82,7 +82,6 @@ void attr_default_mode(struct famfs_attr *attr, uint32_t mode);
 /* Does for the library what the kernel does: a setgid directory hands its group on. */
 void attr_inherit(const struct dir *dir, struct famfs_attr *attr);
 void stat_from_kernel(const struct stat *kernel, struct famfs_stat *st);
-void times_from_attr(const struct famfs_attr *attr, struct timespec times[2]);
 /* A name that nobody else will choose; free() it. */
 char *temporary_name(const char *prefix);
 

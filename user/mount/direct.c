@@ -8,9 +8,9 @@
 #include <string.h>
 #include <sys/shm.h>
 #include <sys/stat.h>
-#include <time.h>
 
 #include "mount/handlers.h"
+#include "mount/times.h"
 #include "pool/locks.h"
 
 struct direct_node {
@@ -216,7 +216,6 @@ static int mark_dirty(struct direct *direct, struct direct_user *user, const str
 	struct direct_node *node = user->node;
 	struct famfs_chunks *chunks = &node->chunks;
 	const uint64_t needed = famfs_chunks_for(end);
-	struct timespec now;
 	const int err =
 		node->writer ? 0 : handle_open(direct->server, node->id, true, &node->writer);
 
@@ -234,9 +233,7 @@ static int mark_dirty(struct direct *direct, struct direct_user *user, const str
 	for (uint64_t i = offset >> FAMFS_CHUNK_SHIFT; i < needed; i++)
 		famfs_chunk_set(chunks, i, FAMFS_CHUNK_DIRTY);
 	/* The mtime moves now, so that one set later stands. publish() reports the bytes. */
-	clock_gettime(CLOCK_REALTIME, &now);
-	return famfs_file_wrote(node->writer, st->size,
-				now.tv_sec * INT64_C(1000000000) + now.tv_nsec);
+	return famfs_file_wrote(node->writer, st->size, clock_ns(CLOCK_REALTIME));
 }
 
 static int grant(struct direct *direct, struct direct_user *user, struct famfs_file *file,

@@ -13,7 +13,9 @@
 
 #include "mount/call.h"
 
-int opened_add(struct fuse_mount *mount, struct famfs_file *file, struct fuse_file_info *info)
+/* Takes `file`, even if it fails. */
+static int opened_add(struct fuse_mount *mount, struct famfs_file *file,
+		      struct fuse_file_info *info)
 {
 	struct opened *opened = calloc(1, sizeof(*opened));
 

@@ -62,8 +62,6 @@ static inline struct caller caller_of(fuse_req_t req)
 }
 
 struct fuse_entry_param entry_of(struct fuse_mount *mount, const struct famfs_stat *st);
-/* Takes `file`, even if it fails. */
-int opened_add(struct fuse_mount *mount, struct famfs_file *file, struct fuse_file_info *info);
 void opened_close(struct fuse_mount *mount, struct opened *opened);
 
 #endif

@@ -6,24 +6,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define NS INT64_C(1000000000)
+#include "mount/times.h"
+
 #define BLOCK 4096
 
 _Static_assert(FUSE_ROOT_ID == FAMFS_ROOT, "ids pass unchanged");
-
-static struct timespec to_timespec(int64_t ns)
-{
-	const int64_t rest = ns % NS;
-
-	return (struct timespec){ ns / NS - (rest < 0), rest < 0 ? rest + NS : rest };
-}
-
-static int64_t to_ns(struct timespec time)
-{
-	if (time.tv_sec >= INT64_MAX / NS)
-		return INT64_MAX;
-	return time.tv_sec <= INT64_MIN / NS ? INT64_MIN : time.tv_sec * NS + time.tv_nsec;
-}
 
 struct fuse_entry_param entry_of(struct fuse_mount *mount, const struct famfs_stat *st)
 {

@@ -5,8 +5,9 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/stat.h>
-#include <time.h>
 #include <unistd.h>
+
+#include "mount/times.h"
 
 /*
  * The kernel tells a server of a last close after close() has returned. So the
@@ -17,18 +18,10 @@
 #define LOCK_GRACE_US 20000
 #define LONGEST_NAP_US 4000
 
-static uint64_t now_us(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return now.tv_sec * UINT64_C(1000000) + now.tv_nsec / 1000;
-}
-
 /* How long a wait has lasted. `*start` is 0 until the first call. */
 static uint64_t waited_us(uint64_t *start)
 {
-	const uint64_t now = now_us();
+	const uint64_t now = clock_ns(CLOCK_MONOTONIC) / 1000;
 
 	*start = *start ?: now;
 	return now - *start;
