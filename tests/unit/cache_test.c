@@ -145,6 +145,22 @@ TEST(another_users_origin_is_opened_with_their_rights_alone)
 	assert_return_code(unlink(text("%s/link", top)) ?: rmdir(top), errno);
 }
 
-RUN(CASE(another_users_origin_is_opened_with_their_rights_alone),
+TEST(the_limit_on_a_cached_size_is_named)
+{
+	struct famfs_origin huge = { .path = "/huge", .size = FAMFS_CACHED_MAX * (32 * MIB) + 1 };
+	struct famfs_change change = { FAMFS_CACHE, .dir = FAMFS_ROOT, .name = "f",
+				       .origin = &huge };
+	struct famfs *fs;
+
+	new_pool(32 * MIB);
+	fs = open_host("a", FAMFS_MANUAL);
+	FAILS(famfs_commit(fs, &change, 1, 0), EFBIG, "64 times");
+	huge.size--;
+	OK(famfs_commit(fs, &change, 1, 0));
+	expect_clean();
+}
+
+RUN(CASE(the_limit_on_a_cached_size_is_named),
+    CASE(another_users_origin_is_opened_with_their_rights_alone),
     CASE(presence_is_by_the_page_and_survives_a_checkpoint),
     CASE(a_changed_origin_is_never_mixed_in), CASE(a_full_pool_drops_the_oldest_that_nobody_holds))

@@ -191,6 +191,12 @@ static inline uint64_t chunks_for(uint64_t bytes)
 	return round_up(bytes, CHUNK) / CHUNK;
 }
 
+/* It bounds the memory that a file's presence takes. */
+static inline uint64_t catalog_cached_max(const struct catalog *catalog)
+{
+	return min_u64(FAMFS_CACHED_MAX * catalog->space.end, FAMFS_POOL_MAX);
+}
+
 /* ---- tree.c ---- */
 
 int catalog_new(const struct super *super, struct catalog **catalog);

@@ -34,9 +34,9 @@ int apply_origin(struct catalog *catalog, struct node *node, const struct record
 {
 	struct extra *extra;
 
-	(void)catalog;
 	(void)stamp;
-	if (!S_ISREG(node->mode) || node->extent_count || (node->flags & HAS_EXTRA))
+	if (!S_ISREG(node->mode) || node->extent_count || (node->flags & HAS_EXTRA) ||
+	    node->size > catalog_cached_max(catalog))
 		return contradiction(r);
 	extra = node_extra(node);
 	if (!extra || !(extra->text = strndup(r->tail, r->tail_length)) || node_make_absent(node))

@@ -135,7 +135,7 @@ static int put_text(struct txn *txn, const struct famfs_change *c)
 					      .tail_length = strlen(origin->path) });
 }
 
-static int check_text(const struct famfs_change *c)
+static int check_text(const struct txn *txn, const struct famfs_change *c)
 {
 	if (c->kind == FAMFS_SYMLINK && (!c->target || !c->target[0]))
 		return refuse(ENOENT);
@@ -145,14 +145,18 @@ static int check_text(const struct famfs_change *c)
 	if (c->kind == FAMFS_CACHE && (!c->origin || c->origin->path[0] != '/' ||
 				       !memchr(c->origin->path, '\0', sizeof(c->origin->path))))
 		return fail(EINVAL, "a cached file needs the absolute path of its origin");
-	return c->kind == FAMFS_CACHE && c->origin->size > FAMFS_POOL_MAX ? refuse(EFBIG) : 0;
+	if (c->kind == FAMFS_CACHE && c->origin->size > catalog_cached_max(txn->catalog))
+		return fail(EFBIG,
+			    "a cached file may have %d times the pool's size, and at most 64 TiB",
+			    FAMFS_CACHED_MAX);
+	return 0;
 }
 
 static int create(struct txn *txn, struct famfs_change *c, uint32_t mode)
 {
 	struct record record;
 	struct place place;
-	int err = check_text(c) ?: find_place(txn, c->dir, c->name, EEXIST, &place);
+	int err = check_text(txn, c) ?: find_place(txn, c->dir, c->name, EEXIST, &place);
 
 	err = err ?: check_replace(&place, false, (c->flags & FAMFS_REPLACE) && !S_ISDIR(mode));
 	err = err ?: begin_node(txn, c, mode, &record);

@@ -47,6 +47,7 @@ extern "C" {
 #define FAMFS_HOST_NAME_MAX 63
 #define FAMFS_HOSTS_MAX 64
 #define FAMFS_FILES_MAX 50000000
+#define FAMFS_CACHED_MAX 64 /* times the pool's size, for a cached file that is read in part */
 #define FAMFS_POOL_MIN (UINT64_C(32) << 20)
 #define FAMFS_POOL_MAX (UINT64_C(64) << 40)
 
