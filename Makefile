@@ -102,8 +102,10 @@ $(B)/libfamfs.so: $(B)/libfamfs.so.1
 	$(Q)ln -sf $(<F) $@
 
 LIBDIR ?= $(PREFIX)/lib
-PC_FILE = sed -e 's|@PREFIX@|$(PREFIX)|; s|@LIBDIR@|$(LIBDIR)|; s|@VERSION@|$(VERSION)|' \
-	-e 's|@REQUIRES@|$(LIB_PKGS)|' packaging/famfs.pc.in
+# A prefix given from the checkout, such as ../famfs, must not lead through it.
+absolute = $(shell realpath -ms '$(1)/')
+PC_FILE = sed -e 's|@PREFIX@|$(call absolute,$(PREFIX))|; s|@LIBDIR@|$(call absolute,$(LIBDIR))|' \
+	-e 's|@VERSION@|$(VERSION)|; s|@REQUIRES@|$(LIB_PKGS)|' packaging/famfs.pc.in
 $(B)/famfs.pc: packaging/famfs.pc.in user/include/famfs.h
 	$(call say,GEN)
 	$(Q)$(PC_FILE) >$@

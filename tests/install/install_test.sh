@@ -16,7 +16,7 @@ build install install-dkms DESTDIR="$T/staged"
 grep -qx 'prefix=/usr/local' staged/usr/local/lib/pkgconfig/famfs.pc
 build uninstall DESTDIR="$T/staged"
 same "$(find staged ! -type d)" ''
-build install PREFIX="$T/prefix"
+build install PREFIX=../prefix
 rm -r source
 
 PATH=$T/prefix/bin:$T/prefix/sbin:${PATH#"$BUILD":}

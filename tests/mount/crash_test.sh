@@ -2,7 +2,7 @@
 # SPDX-License-Identifier: LGPL-2.1-or-later
 # Killing a server under load, while another host's changes pour in, hangs nothing and harms nothing.
 . "$(dirname "$0")/../cli/lib.sh"
-need tar rsync git sqlite3
+need tar rsync git cc sqlite3 ldb
 two_hosts 512M
 RANDOM=${SEED:-1}
 
@@ -14,11 +14,11 @@ churn() {
 }
 churn b new &
 
-names=(tar cp rsync git sqlite)
+names=(tar cp rsync git build sqlite ldb)
 for ((round = 0; round < ${ROUNDS:-$(rounds 10)}; round++)); do
 	mkdir a/work
 	echo "$round" >a/acknowledged
-	"$TOP/tests/mount/workloads" write a/work "${names[round % 5]}" >/dev/null 2>&1 &
+	"$TOP/tests/mount/workloads" write a/work "${names[round % ${#names[@]}]}" >/dev/null 2>&1 &
 	workload=$!
 	churn a other &
 	local_churn=$!

@@ -3,7 +3,7 @@
 # Real programs write on one host, and another finds their work right.
 . "$(dirname "$0")/../cli/lib.sh"
 need tar rsync git cc sqlite3 ldb
-two_hosts 512M
+two_hosts "${SIZE:-512M}"
 
 "$TOP/tests/mount/workloads" write a
 famfs logplay b

@@ -1,0 +1,3 @@
+#!/bin/bash
+# SPDX-License-Identifier: LGPL-2.1-or-later
+TREE=/usr/include ROWS=500000 SIZE=4G exec "$(dirname "$0")/programs_test.sh"
