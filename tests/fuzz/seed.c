@@ -12,7 +12,8 @@ int main(void)
 {
 	static const struct media_extent some[] = { { 4 * MIB, 512, 0, 0 }, { 8 * MIB, 2, 0, 0 } };
 	static const struct media_extent more[] = { { 10 * MIB, 513, 0, 0 } },
-					 own[] = { { 3 * MIB, 4, 0, 0 } };
+					 own[] = { { 3 * MIB, 4, 0, 0 } },
+					 part[] = { { 14 * MIB, 1, 0, 0 } };
 	static const uint64_t sums[] = { 1, 2 }, ids[] = { 8 };
 	static const uint8_t bits[] = { 5 };
 	static const struct record records[] = {
@@ -41,6 +42,11 @@ int main(void)
 		{ RECORD_UNLINK, 0, .id = 4 },
 		{ RECORD_PIECE, 0, .id = 9, .other = 3, .died = 1021 },
 		{ RECORD_FREE, 0, LIST(ids) },
+		/* A chunk with space for only a part of it. */
+		{ RECORD_NODE, 0, .id = 10, .dir = 1, .size = CHUNK, .mode = S_IFREG, NAMED("p") },
+		{ RECORD_ORIGIN, 0, .id = 10, NAMED("/o") },
+		{ RECORD_EXTEND, 0, .id = 10, LIST(part) },
+		{ RECORD_PRESENT, 0, .id = 10, .length = PAGE },
 	};
 	byte_array bytes = { 0 };
 	int err = 0;

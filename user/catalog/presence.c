@@ -62,13 +62,26 @@ static bool has_space(const struct node *node, uint64_t start, uint64_t length)
 	return start + length <= at;
 }
 
+static bool all_have_space(const struct node *node, const struct record *r)
+{
+	bool present = true;
+
+	for (uint64_t at = 0, end = r->length; at < r->length; at = end) {
+		if (r->tail_length)
+			end = presence_run(r->tail, at, r->length, &present);
+		if (present && !has_space(node, r->offset + at, end - at))
+			return false;
+	}
+	return r->offset + r->length <= node_length(node);
+}
+
 int apply_present(struct catalog *catalog, struct node *node, const struct record *r,
 		  const struct stamp *stamp)
 {
 	const uint64_t first = r->offset / PAGE, count = r->length / PAGE;
 	struct extra *extra;
 
-	if (!(node->flags & IS_CACHED) || !count || !has_space(node, r->offset, r->length))
+	if (!(node->flags & IS_CACHED) || !count || !all_have_space(node, r))
 		return contradiction(r);
 	extra = node->extra;
 	if (!r->tail_length && r->length == node_length(node))
