@@ -42,6 +42,9 @@ int main(void)
 		{ RECORD_UNLINK, 0, .id = 4 },
 		{ RECORD_PIECE, 0, .id = 9, .other = 3, .died = 1021 },
 		{ RECORD_FREE, 0, LIST(ids) },
+		/* A file that had several checksums, and now has one. */
+		{ RECORD_CONTENT, 0, .id = 3, .size = 1 },
+		{ RECORD_SUMS, 0, .id = 3, LIST(ids) },
 		/* A chunk with space for only a part of it. */
 		{ RECORD_NODE, 0, .id = 10, .dir = 1, .size = CHUNK, .mode = S_IFREG, NAMED("p") },
 		{ RECORD_ORIGIN, 0, .id = 10, NAMED("/o") },

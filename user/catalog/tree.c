@@ -96,9 +96,14 @@ int node_set_name(struct node *node, const char *name, size_t length)
 void node_drop_sums(struct node *node)
 {
 	node->flags &= (uint8_t)~IS_SUMMED;
-	if (node->flags & HAS_EXTRA) {
-		free(node->extra->sums);
-		node->extra->sums = NULL;
+	if (!(node->flags & HAS_EXTRA))
+		return;
+	free(node->extra->sums);
+	node->extra->sums = NULL;
+	if (!node->extra->text && !(node->flags & IS_PIECE)) {
+		free(node->extra);
+		node->extra = NULL;
+		node->flags &= (uint8_t)~HAS_EXTRA;
 	}
 }
 
