@@ -45,6 +45,11 @@ int main(void)
 		/* A file that had several checksums, and now has one. */
 		{ RECORD_CONTENT, 0, .id = 3, .size = 1 },
 		{ RECORD_SUMS, 0, .id = 3, LIST(ids) },
+		/* Checksums under a writer, which must be refused. */
+		{ RECORD_NODE, NODE_HAS_EXTENT, .id = 11, .dir = 1, .size = 1, .mode = S_IFREG,
+		  .extent = { 15 * MIB, PAGE }, NAMED("w") },
+		{ RECORD_CLAIM, 0, .id = 11, .owner = 7, .bits = CLAIM_WRITE },
+		{ RECORD_SUMS, 0, .id = 11, LIST(ids) },
 		/* A chunk with space for only a part of it. */
 		{ RECORD_NODE, 0, .id = 10, .dir = 1, .size = CHUNK, .mode = S_IFREG, NAMED("p") },
 		{ RECORD_ORIGIN, 0, .id = 10, NAMED("/o") },
