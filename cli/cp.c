@@ -4,6 +4,7 @@
 #include <search.h>
 
 #include "copy.h"
+#include "pools.h"
 #include "progress.h"
 
 struct cp {
@@ -326,20 +327,6 @@ static void copy_operand(struct cp *cp, const char *source, const struct place *
 	free(name);
 }
 
-/* Without its ":/", a pool that was meant as the place to copy to would be overwritten. */
-static bool is_a_pool(const struct place *dest, const char *text)
-{
-	const struct famfs_options look = { .flags = FAMFS_OBSERVE | FAMFS_MANUAL };
-	struct famfs *fs;
-	struct stat st;
-
-	if (!dest->name || dir_is_famfs(&dest->dir) || stat(text, &st) ||
-	    (!S_ISREG(st.st_mode) && !S_ISBLK(st.st_mode)) || famfs_open(text, &look, &fs))
-		return false;
-	famfs_close(fs);
-	return true;
-}
-
 static int run(struct args *args)
 {
 	struct cp cp = { 0 };
@@ -379,7 +366,8 @@ static int run(struct args *args)
 			 : place_open_dest(dest_text, args->count, &dest);
 	if (err)
 		return fail(dest_text, err);
-	if (is_a_pool(&dest, dest_text)) {
+	/* Without its ":/", a pool that was meant as the place to copy to would be overwritten. */
+	if (dest.name && !dir_is_famfs(&dest.dir) && holds_famfs(dest_text)) {
 		place_close(&dest);
 		return complain(dest_text, "this is a pool; to copy into it, write POOL:/path");
 	}

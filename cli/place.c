@@ -70,12 +70,29 @@ static int place_from(const struct dir *from, const char *path, struct place *pl
 	return err;
 }
 
+/* POOL:name, as scp would take it, names a file beside the pool. */
+static int check_slash(const char *text)
+{
+	const char *colon = strchr(text, ':');
+	char *pool;
+	int err = 0;
+
+	if (!colon || !faccessat(AT_FDCWD, text, F_OK, AT_SYMLINK_NOFOLLOW))
+		return 0;
+	pool = must(strndup(text, colon - text));
+	if (!mount_of_path(pool) && holds_famfs(pool))
+		err = because(-EINVAL, "a path in a pool begins with a slash: write %s:/%s", pool,
+			      colon + 1);
+	free(pool);
+	return err;
+}
+
 int place_open(const char *text, struct place *place)
 {
 	struct dir from = { .id = FAMFS_ROOT, .fd = AT_FDCWD };
 	char *pool;
 	const char *path = split_pool_path(text, &pool);
-	const int err = path ? pool_get(pool, 0, &from.fs) : 0;
+	const int err = path ? pool_get(pool, 0, &from.fs) : check_slash(text);
 
 	free(pool);
 	*place = (struct place){ .dir = NO_DIR };
