@@ -29,3 +29,23 @@ exits 4 'damaged: /a-name-to-find: .*offset 0 of the file' famfs scrub pool
 
 truncate -s 40M pool
 exits 1 'short|smaller|size' famfs ls pool:/
+
+# A stray write takes the superblocks, the heads, the roots and the hosts' slots.
+for size in 64M 1G; do
+	new_pool $size
+	famfs cp data pool:/kept
+	dd if=/dev/zero of=pool bs=1M count=1 conv=notrunc status=none
+	exits 1 'remains.*fsck' famfs ls pool:/
+	exits 4 'superblocks.*--repair' famfs fsck pool
+	exits 1 'spare' famfs fsck --repair pool
+	clean
+	famfs cat pool:/kept | cmp - data
+done
+
+# What was erased or overwritten on purpose stays so.
+famfs mkfs -f -k pool
+exits 8 'no famfs' famfs fsck --repair pool
+new_pool 64M
+dd if=/dev/zero of=pool bs=1M count=1 conv=notrunc status=none
+mkswap -q pool 2>/dev/null
+exits 8 'swap' famfs fsck --repair pool

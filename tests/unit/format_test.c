@@ -69,7 +69,8 @@ TEST(absurd_sizes_are_refused)
 	for (size_t i = 0; i < COUNT(fields) * COUNT(values); i++) {
 		forge(fields[i % COUNT(fields)], sizeof(uint64_t), values[i / COUNT(fields)]);
 		FAILS(try_open(), EUCLEAN, "");
-		FAILS(famfs_check(pool, NULL, FAMFS_REPAIR, NULL, NULL, &verdict), EUCLEAN, "");
+		assert_true(famfs_check(pool, NULL, 0, NULL, NULL, &verdict) == -EUCLEAN ||
+			    verdict.damaged);
 	}
 	FORGE(slot_count, UINT16_MAX);
 	FAILS(try_open(), EUCLEAN, "sizes that no pool can have");

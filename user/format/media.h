@@ -28,6 +28,9 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the format is little-
 #define SLOTS_MAX 256U
 #define FENCE_AT(slot) (COPIES * SIDE_SIZE + (slot)*LINE)
 #define SLOTS_START FENCE_AT(SLOTS_MAX)
+#define SLOT_SIZE_SMALL (4 * KIB)
+#define SLOT_SIZE_LARGE (16 * KIB)
+#define SPARE_AT(slot_size) (SLOTS_START + SLOTS_MAX * (slot_size))
 
 /* The root directory is id 1, and every other id is a position. */
 #define FIRST_POSITION 2

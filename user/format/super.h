@@ -33,10 +33,16 @@ static inline uint32_t seat_count(const struct super *super)
 	return (uint32_t)((super->slot_size - SLOT_SEATS) / SEAT_SIZE);
 }
 
+/* A third superblock, far from the others, that only fsck reads. */
+static inline uint64_t spare_at(const struct super *super)
+{
+	return slot_at(super, super->slot_count);
+}
+
 /* From here to data_start is the log's first space. */
 static inline uint64_t log_space_at(const struct super *super)
 {
-	return round_up(slot_at(super, super->slot_count), PAGE);
+	return round_up(spare_at(super) + sizeof(struct media_super), PAGE);
 }
 
 #define WORD_MAX ((UINT64_C(1) << 48) - 1)

@@ -58,19 +58,25 @@ static void copy_over(const struct survey *s, uint64_t to, uint64_t from, uint64
 			pool_stream(pool, to + done, line, LINE);
 }
 
+static bool super_is_good(const struct volume *volume, uint64_t offset)
+{
+	struct super super;
+
+	return !volume_read_super(volume->pool, offset, &super) && super.seed == volume->super.seed;
+}
+
 static void survey_supers(struct survey *s)
 {
 	const struct volume *volume = &s->fs->volume;
+	const uint64_t places[] = { SUPER_AT(0), SUPER_AT(1), spare_at(&volume->super) };
 
-	for (uint32_t copy = 0; copy < COPIES; copy++) {
-		struct super super;
-
-		if (!volume_read_super(volume->pool, copy, &super) &&
-		    super.seed == volume->super.seed)
+	for (uint32_t copy = 0; copy <= COPIES; copy++) {
+		if (super_is_good(volume, places[copy]))
 			continue;
-		note_flaw(s, SUPER_AT(copy), sizeof(struct media_super),
-			  "one of the two superblocks is damaged");
-		copy_over(s, SUPER_AT(copy), SUPER_AT(!copy), sizeof(struct media_super));
+		note_flaw(s, places[copy], sizeof(struct media_super),
+			  "one copy of the superblock is damaged");
+		copy_over(s, places[copy], SUPER_AT(!super_is_good(volume, SUPER_AT(0))),
+			  sizeof(struct media_super));
 	}
 }
 
@@ -321,12 +327,17 @@ int famfs_check(const char *path, const struct famfs_options *given, uint32_t fl
 	const struct famfs_options options = { .host = given ? given->host : NULL };
 	const struct reporter to = { callback, context, verdict };
 	struct survey before = { 0 }, after = { 0 }, *last = &before;
+	const struct famfs_options observe = { .flags = FAMFS_OBSERVE };
 	struct famfs *fs;
-	int err = flags & ~FAMFS_REPAIR
-			  ? refuse(EINVAL)
-			  : fs_new(path, &(struct famfs_options){ .flags = FAMFS_OBSERVE }, &fs);
+	int err = flags & ~FAMFS_REPAIR ? refuse(EINVAL) : fs_new(path, &observe, &fs);
 
 	*verdict = (struct famfs_verdict){ 0 };
+	if (err == -EMEDIUMTYPE || err == -EUCLEAN) {
+		err = restore_supers(path, flags & FAMFS_REPAIR, err, &to);
+		if (!err && verdict->damaged)
+			return 0;
+		err = err ?: fs_new(path, &observe, &fs);
+	}
 	if (err)
 		return err;
 	err = run_survey(fs, false, &before);

@@ -23,6 +23,10 @@ static inline void report(const struct reporter *to, struct famfs_finding findin
 /* With the append lock: starts a new generation from what can be read of the old. */
 int salvage(struct txn *txn, const struct reporter *to);
 
+/* For a pool that failed to open with `err`, which it returns unless the spare superblock is left.
+ */
+int restore_supers(const char *path, bool mend, int err, const struct reporter *to);
+
 /* ---- patch.c: making a catalog of records with gaps between them ---- */
 
 struct patcher {

@@ -36,10 +36,13 @@ static int write_first_generation(const struct volume *volume)
 
 static int erase_supers(struct pool *pool)
 {
+	static const uint64_t places[] = { SPARE_AT(SLOT_SIZE_SMALL), SPARE_AT(SLOT_SIZE_LARGE),
+					   SUPER_AT(0), SUPER_AT(1) };
 	int err = 0;
 
-	for (uint32_t copy = 0; copy < COPIES && !err; copy++)
-		err = pool_zero(pool, SUPER_AT(copy), PAGE);
+	for (size_t i = 0; i < sizeof(places) / sizeof(places[0]) && !err; i++)
+		if (places[i] < pool_facts(pool)->size)
+			err = pool_zero(pool, places[i], PAGE);
 	/* A crash from here on leaves no file system, never a mix of two. */
 	pool_fence(pool);
 	return err;
@@ -57,6 +60,7 @@ int fs_write_empty(struct pool *pool, struct super *super)
 	err = err ?: hosts_format(&volume) ?: write_first_generation(&volume);
 	for (uint32_t copy = 0; copy < COPIES && !err; copy++)
 		err = pool_stream(pool, SUPER_AT(copy), &media, sizeof(media));
+	err = err ?: pool_stream(pool, spare_at(super), &media, sizeof(media));
 	pool_fence(pool);
 	return err;
 }
@@ -85,7 +89,7 @@ static int plan_layout(uint64_t size, const struct famfs_format_options *options
 		return err;
 	*super = (struct super){
 		.pool_size = round_down(size, PAGE),
-		.slot_size = size < 1024 * MIB ? 4 * KIB : 16 * KIB,
+		.slot_size = size < 1024 * MIB ? SLOT_SIZE_SMALL : SLOT_SIZE_LARGE,
 		.log_size = round_up(options->log_size ? max_u64(options->log_size, LOG_SIZE_MIN)
 						       : min_u64(size / 512, 16 * MIB),
 				     PAGE),

@@ -12,9 +12,11 @@ struct volume {
 };
 
 /* One copy, as it is in memory now. */
-int volume_read_super(struct pool *pool, uint32_t copy, struct super *super);
+int volume_read_super(struct pool *pool, uint64_t offset, struct super *super);
 /* From whichever copy is good. */
 int volume_init(struct volume *volume, struct pool *pool);
+/* True if neither is, and the spare is. */
+bool volume_init_spare(struct volume *volume, struct pool *pool);
 /* -ENODEV unless a good superblock still says that this is the same file system. */
 int volume_verify(const struct volume *volume);
 
