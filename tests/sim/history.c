@@ -35,6 +35,7 @@ void plan_from_seed(uint64_t seed)
 	plan.fault_rate = CHOOSE(300, 1000, 3000);
 	plan.faults = CHOOSE(0, 1, 2, 4);
 	plan.damages = one_in(6) && plan.story == MIXED;
+	plan.blinds = seed % 8 == 7 && plan.story == MIXED && !plan.damages;
 	plan.dwells = one_in(6) && plan.story == MIXED;
 }
 

@@ -177,12 +177,20 @@ static void check_range(const struct pool *pool, uint64_t offset, uint64_t lengt
 	REQUIRE(!write || pool->facts.writable, "a store to a pool that is open for reading");
 }
 
+static bool is_poisoned(uint64_t offset)
+{
+	return plan.blinds && !calm && current->host == &hosts[1] &&
+	       offset == HEAD_AT(plan.seed / 8 % 2);
+}
+
 int pool_read(struct pool *pool, uint64_t offset, void *buffer, size_t length)
 {
 	struct host *host = current->host;
 
 	check_range(pool, offset, length, false);
 	step();
+	if (is_poisoned(offset))
+		return refuse(EIO);
 	for (uint64_t line = offset / LINE; host && line * LINE < offset + length; line++)
 		fetch(host, line);
 	memcpy(buffer, (uint8_t *)(host ? host->lines : memory) + offset, length);
@@ -220,7 +228,7 @@ int pool_write(struct pool *pool, uint64_t offset, const void *buffer, size_t le
 
 uint64_t pool_load(struct pool *pool, uint64_t offset)
 {
-	uint64_t word;
+	uint64_t word = 0;
 
 	REQUIRE(offset % sizeof(word) == 0, "a word is not aligned");
 	pool_read(pool, offset, &word, sizeof(word));
@@ -229,6 +237,8 @@ uint64_t pool_load(struct pool *pool, uint64_t offset)
 
 int pool_store(struct pool *pool, uint64_t offset, uint64_t value)
 {
+	if (is_poisoned(offset))
+		return refuse(EIO);
 	if (current->host && on_word)
 		on_word(offset, value);
 	REQUIRE(offset % sizeof(value) == 0, "a word is not aligned");

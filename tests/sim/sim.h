@@ -52,6 +52,7 @@ struct plan {
 	uint32_t fault_rate, faults;
 	uint32_t follower_rate; /* of transactions, before which the follower thread runs */
 	bool lingers;		/* between the store of a head and its write-back */
+	bool blinds;		/* poison keeps host 1, and no other, from one of the heads */
 	bool damages;
 	bool dwells; /* on a few files, all written without locks */
 	/* For enumeration; 0 is never. */

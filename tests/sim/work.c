@@ -144,7 +144,8 @@ static void evict(struct worker *w)
 static void note_finding(void *context, const struct famfs_finding *finding)
 {
 	(void)context;
-	REQUIRE(finding->kind == FAMFS_NOTE || (plan.damages && finding->kind != FAMFS_LOST),
+	REQUIRE(finding->kind == FAMFS_NOTE ||
+			((plan.damages || plan.blinds) && finding->kind != FAMFS_LOST),
 		"fsck: %s, at %" PRIu64, finding->what, finding->offset);
 }
 

@@ -145,7 +145,7 @@ int root_decode(const struct super *super, const uint8_t *bytes, struct generati
 	g->end = g->start + g->copy[0].length / LINE;
 	if (!err &&
 	    (g->copy[0].length != g->copy[1].length || g->copy[0].length > super->pool_size ||
-	     g->start < FIRST_POSITION || g->start > WORD_MAX || g->end > WORD_MAX ||
+	     g->start < FIRST_POSITION || g->start > POSITION_MAX || g->end > POSITION_MAX ||
 	     g->log_start <= g->start || g->log_start > g->end || g->previous_end >= g->start))
 		err = refuse(EUCLEAN);
 	if (err)

@@ -34,6 +34,8 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the format is little-
 
 /* The root directory is id 1, and every other id is a position. */
 #define FIRST_POSITION 2
+#define POSITION_MAX ((UINT64_C(1) << 47) - 1)
+#define HEAD_ALONE (POSITION_MAX + 1) /* its writer could not reach the other head */
 /* Stands for the log's own space in extend and cut records. */
 #define METADATA_ID 0
 

@@ -61,7 +61,8 @@ static int guess_generation(const struct volume *volume, uint32_t half, struct g
 		log.generation.start =
 			pool_load(volume->pool, at + offsetof(struct media_frame, position));
 		log.generation.end = log.generation.start + quarter / LINE;
-		if (log.generation.start < FIRST_POSITION || log.generation.start > WORD_MAX / 2)
+		if (log.generation.start < FIRST_POSITION ||
+		    log.generation.start > POSITION_MAX / 2)
 			continue;
 		err = read_any(&log, log.generation.start, &header);
 		if (!err && header.flags == FRAME_CHECKPOINT) {

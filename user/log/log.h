@@ -30,7 +30,7 @@ void log_free(struct log *log);
 
 /* Where the committed log ends, as of now. With the append lock, ends a dead writer's commit. */
 int log_end(const struct log *log, bool has_lock, uint64_t *end);
-/* Has a commit moved one head and not yet the other? */
+/* May a commit have moved one head and not yet the other? */
 bool log_is_in_commit(const struct log *log);
 /* Under the append lock. */
 int log_set_heads(const struct volume *volume, uint64_t position);

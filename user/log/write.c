@@ -88,7 +88,7 @@ int checkpoint_begin(struct checkpoint *c, struct log *log, const extent_array *
 					  .time = stamp->time,
 					  .slot = stamp->slot,
 					  .flags = FRAME_CHECKPOINT };
-	if (!err && g->end > WORD_MAX)
+	if (!err && g->end > POSITION_MAX)
 		err = fail(EOVERFLOW, "the log has used all its positions; copy the files out");
 	return err ?: log_start_frame(&c->frame);
 }
