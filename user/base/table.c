@@ -2,6 +2,7 @@
 #include "base/table.h"
 
 #define FIRST_BUCKETS 8
+#define LOOK_AHEAD 16
 
 int table_init(struct table *table, uint64_t (*hash)(const struct link *entry))
 {
@@ -32,11 +33,13 @@ void table_expect(struct table *table, size_t count)
 	buckets = size > table->mask + 1 ? calloc(size, sizeof(struct link *)) : NULL;
 	if (!buckets)
 		return;
-	for (size_t i = 0; i <= table->mask; i++)
+	for (size_t i = 0; i <= table->mask; i++) {
+		__builtin_prefetch(table->buckets[(i + LOOK_AHEAD) & table->mask]);
 		for (struct link *entry = table->buckets[i], *next; entry; entry = next) {
 			next = entry->next;
 			push(&buckets[table->hash(entry) & (size - 1)], entry);
 		}
+	}
 	free(table->buckets);
 	table->buckets = buckets;
 	table->mask = size - 1;

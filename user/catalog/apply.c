@@ -72,7 +72,7 @@ static int apply_node(struct catalog *catalog, const struct record *r, const str
 		node->sum = r->sum;
 		node->flags = IS_SUMMED;
 	}
-	table_insert(&catalog->by_id, &node->by_id);
+	node_add(catalog, node);
 	if (r->id == FAMFS_ROOT)
 		catalog->root = node;
 	else if (dir)

@@ -106,6 +106,7 @@ struct catalog_event {
 
 struct catalog {
 	struct table by_id;
+	famfs_id highest_id; /* spares each new id a walk through cold memory */
 	struct node *root;
 	struct node *metadata; /* the log's space beyond its first; in no table */
 	struct node *removed;  /* by position of death */

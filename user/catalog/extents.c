@@ -141,7 +141,7 @@ static int new_piece(struct catalog *catalog, famfs_id id, famfs_id from, uint64
 
 static void add_piece(struct catalog *catalog, struct node *piece, uint64_t died)
 {
-	table_insert(&catalog->by_id, &piece->by_id);
+	node_add(catalog, piece);
 	node_retire(catalog, piece, died);
 	node_count(catalog, piece, 1);
 }

@@ -8,6 +8,7 @@
 /* ---- tree.c ---- */
 
 struct node *node_new(famfs_id id, uint16_t mode, const char *name, size_t length);
+void node_add(struct catalog *catalog, struct node *node);
 void node_delete(struct node *node);
 int node_set_name(struct node *node, const char *name, size_t length);
 struct extra *node_extra(struct node *node);

@@ -183,8 +183,16 @@ void announce(struct catalog *catalog, uint32_t kind, const struct node *node, b
 							  .own = own });
 }
 
+void node_add(struct catalog *catalog, struct node *node)
+{
+	table_insert(&catalog->by_id, &node->by_id);
+	catalog->highest_id = max_u64(catalog->highest_id, node->id);
+}
+
 struct node *catalog_find(const struct catalog *catalog, famfs_id id)
 {
+	if (id > catalog->highest_id)
+		return NULL;
 	for (struct link *at = table_chain(&catalog->by_id, hash_id(id)); at; at = at->next)
 		if (container_of(at, struct node, by_id)->id == id)
 			return container_of(at, struct node, by_id);
