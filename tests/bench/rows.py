@@ -112,7 +112,8 @@ def mount() -> Iterator[Row]:
 def fio(prefix: str, path: str, way: str, jobs: int) -> float:
     report = run(f"{prefix} fio --name=job --filename={path} --size=256M --bs=4k --rw=rand{way} "
                  f"--ioengine=psync --numjobs={jobs} --group_reporting --time_based --runtime=1 "
-                 "--gtod_reduce=1 --norandommap --fallocate=none --output-format=json")
+                 "--ramp_time=200ms --gtod_reduce=1 --norandommap --fallocate=none "
+                 "--output-format=json")
     return 1e9 / float(json.loads(report)["jobs"][0][way]["iops"])
 
 
