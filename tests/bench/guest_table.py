@@ -20,12 +20,15 @@ ROWS: list[tuple[str, str, tuple[str, ...], tuple[str, ...], float | None]] = [
     ("tar", "tar x and sync", BOTH, DAX, 0.5),
     ("request", "request round trip", ("famfs-dax",), ("fuse",), 2),
     ("request", "request round trip", ("famfs-dax",), ("pipe",), None),
+    ("visible", "new file listed, p99", ("famfs-dax",), ("limit",), 1),
+    ("idle", "idle server's CPU a second", ("famfs-dax",), ("limit",), 1),
 ]
+LIMITS_NS = {"visible": 10_000_000, "idle": 10_000_000}
 
 
 def summary(times: list[int]) -> dict[str, float]:
     median = statistics.median(times)
-    low, _, high = statistics.quantiles(times, n=4)
+    low, _, high = statistics.quantiles(times, n=4) if len(times) > 1 else [median] * 3
     return {"median_ns": median, "spread": (high - low) / median, "samples": len(times)}
 
 
@@ -37,6 +40,7 @@ def words(figure: dict[str, float]) -> str:
 
 def main(samples_path: str, json_path: str) -> None:
     samples: dict[tuple[str, str], list[int]] = collections.defaultdict(list)
+    samples.update({(row, "limit"): [time] for row, time in LIMITS_NS.items()})
     kernel, results = None, []
     with open(samples_path, encoding="utf-8") as lines:
         for fields in map(str.split, lines):
@@ -54,7 +58,7 @@ def main(samples_path: str, json_path: str) -> None:
             ratio = theirs["median_ns"] / ours["median_ns"]
             met = None if target is None else ratio >= target
             verdict = "" if met is None else f"target {target}: {'met' if met else 'MISSED'}"
-            print(f"{work:21} {system:18} {words(ours)}  {rival:4} {words(theirs)}"
+            print(f"{work:26} {system:18} {words(ours)}  {rival:5} {words(theirs)}"
                   f"  speed {ratio:5.2f}x  {verdict}")
             results.append({"work": work, "system": system, "famfs": ours, "rival": rival,
                             "rival_time": theirs, "ratio": ratio, "target": target, "met": met})
