@@ -244,8 +244,10 @@ static int serve(struct server *server)
 
 	/* After a failure the watch stays readable, so only the timeout brings another try. */
 	while (poll(events, shown ? 3 : 2, SHOW_INTERVAL_MS) < 0 ||
-	       !(events[0].revents | events[1].revents))
+	       !(events[0].revents | events[1].revents)) {
 		shown = !module_show(module);
+		module_close_fetched(module);
+	}
 
 	if (poll(events, 1, STOP_GRACE_MS) != 1) {
 		server_log(server, LOG_NOTICE,

@@ -29,6 +29,13 @@ struct module_batch {
 	int error;		   /* the first, of building or sending */
 };
 
+#define MODULE_FETCHED_MAX 64
+
+struct module_fetched {
+	struct famfs_file *file;
+	int64_t until;
+};
+
 struct module {
 	struct server *server;
 	int channel;
@@ -45,6 +52,7 @@ struct module {
 
 	pthread_mutex_t files_lock;
 	void *files; /* by id: what the kernel's writers and locks need open */
+	struct module_fetched fetched[MODULE_FETCHED_MAX];
 
 	pthread_mutex_t workers_lock;
 	struct module_queue *queues;
@@ -94,6 +102,10 @@ int module_grow(struct module *module, famfs_id id, uint64_t size, uint64_t *roo
 int module_truncate(struct module *module, famfs_id id, uint64_t size);
 int module_adopt(struct module *module, const struct famfs_held *was);
 void module_files_free(struct module *module);
+
+/* module_fetch.c. A fetched file stays open until a later call closes it. */
+int module_fetch(struct module *module, const struct famfs_request *request);
+void module_close_fetched(struct module *module);
 
 /* module_requests.c: turns the request in `serve` into its reply. */
 void module_handle(struct module *module, struct famfs_ioc_serve *serve);

@@ -82,21 +82,6 @@ static int set_attributes(struct module *module, const struct famfs_request *req
 	return err ?: handle_setattr(module->server, request->id, &attr);
 }
 
-/* The watch then tells the kernel what became present. */
-static int fetch(struct module *module, const struct famfs_request *request)
-{
-	struct famfs_file *file;
-	int err = famfs_file_open(module->server->fs, request->id, FAMFS_REMOVED, &file);
-
-	if (err)
-		return err;
-	err = famfs_cache_fetch(file, request->offset, request->size);
-	if (err)
-		server_log(module->server, LOG_WARNING, "%s", server_why(err));
-	famfs_file_close(file);
-	return err;
-}
-
 /* These may change the catalog, or catch up with it, even when they fail. */
 static int change(struct module *module, struct famfs_ioc_serve *serve)
 {
@@ -121,7 +106,7 @@ static int change(struct module *module, struct famfs_ioc_serve *serve)
 	case FAMFS_OP_HOLD:
 		return module_hold(module, request);
 	case FAMFS_OP_FETCH:
-		return fetch(module, request);
+		return module_fetch(module, request);
 	default:
 		return -EOPNOTSUPP;
 	}

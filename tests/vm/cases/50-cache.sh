@@ -16,6 +16,10 @@ if turn 0; then
 	[[ $(famfs cache status --json /mnt/lazy) =~ \"present\":\ *([0-9]+) ]]
 	((BASH_REMATCH[1] > 0 && BASH_REMATCH[1] < MIB))
 	same "$(ask sum)" "$(told sum)"
+	# With no read-ahead, each of the 2,305 pages would be a fetch.
+	fetches=$(famfs log "$POOL" | grep -c ' fetching ')
+	echo "reading 9 MiB in order takes $fetches fetches"
+	((fetches < 200))
 	famfs cache drop /mnt/lazy
 	same "$(ask sum)" "$(told sum)"
 	let_go
