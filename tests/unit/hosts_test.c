@@ -109,6 +109,19 @@ TEST(an_evicted_handle_fails_for_good_and_its_host_can_return)
 	FAILS(famfs_sync(stalled), ENODEV, "evicted");
 }
 
+TEST(a_late_eviction_of_an_earlier_boot_does_not_linger)
+{
+	struct famfs *fs;
+
+	new_pool(32 * MIB);
+	fs = open_host("a", FAMFS_MANUAL);
+	OK(word_set(&fs->volume, FENCE_AT(0), fs->hosts.boot ^ 4));
+	usleep(2 * BEAT_PERIOD / MICROSECOND);
+	OK(famfs_poll(fs));
+	flip_bits(SLOTS_START + SLOT_BOOT + 7, 0x55);
+	put_file(fs, "f", PAGE, 1);
+}
+
 TEST(a_stalled_host_pins_only_what_it_has_seen)
 {
 	struct famfs *fs;
@@ -171,4 +184,5 @@ RUN(CASE(a_dead_server_is_adopted_through_damage_to_its_slot_but_not_through_evi
     CASE(a_dead_host_can_be_evicted_from_a_pool_that_does_not_open),
     CASE(the_next_process_on_the_host_cleans_up),
     CASE(an_evicted_handle_fails_for_good_and_its_host_can_return),
+    CASE(a_late_eviction_of_an_earlier_boot_does_not_linger),
     CASE(a_stalled_host_pins_only_what_it_has_seen))

@@ -175,7 +175,7 @@ static int judge(struct hosts *hosts, struct lock_wait *wait, int64_t now)
 	if (slot.beat != wait->blocker_beat && !local)
 		wait->beat_seen_at = now;
 	wait->blocker_beat = slot.beat;
-	if (now - wait->beat_seen_at > (local ? GIVE_UP_AFTER / 4 : DEAD_AFTER))
+	if (now - wait->beat_seen_at > (local ? GIVE_UP_AFTER / 2 : DEAD_AFTER))
 		return give_up(hosts, wait, false);
 	return now - wait->stuck_since > GIVE_UP_AFTER ? give_up(hosts, wait, true) : 0;
 }

@@ -52,8 +52,8 @@ static void mend_own_words(const struct hosts *hosts, const struct slot *slot)
 	/* Reaping brings the count down again. */
 	if (slot->seats_used == WORD_BAD)
 		mend(hosts, at + SLOT_SEATS_USED, seat_count(&volume->super));
-	if (word_get(volume, FENCE_AT(hosts->slot)) == WORD_BAD)
-		mend(hosts, FENCE_AT(hosts->slot), 0);
+	/* One that names an earlier boot would count against us if our boot word were lost. */
+	mend(hosts, FENCE_AT(hosts->slot), 0);
 	if (!slot->name_is_whole) {
 		hosts_write_name(hosts, hosts->slot, hosts->identity.name);
 		pool_write_back(volume->pool, at + SLOT_KEY, 2 * LINE);
