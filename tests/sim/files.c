@@ -96,7 +96,7 @@ static void open_held(struct worker *w, struct held *h)
 		return;
 	*h = (struct held){ .content = c, .writable = !w->observes && !c->is_cached && !one_in(3) };
 	err = famfs_file_open(w->fs, c->id, h->writable ? FAMFS_WRITE : 0, &h->file);
-	if (err != -ESTALE || !is_removed(c))
+	if (err != -ESTALE || !(is_removed(c) || is_ahead(w->fs)))
 		EXPECT(err, "opening");
 }
 

@@ -92,6 +92,8 @@ void attempt_begin(struct attempt *attempt);
 void attempt_end(const struct attempt *attempt, int err);
 /* The handle must show the tree as it was at its position, which is `since` or later. */
 void check_view(struct famfs *fs, uint64_t since);
+/* The one head that this host can read may be the first of the two to move. */
+bool is_ahead(const struct famfs *fs);
 /* Where some line of the log, or of its root, lies in each copy. */
 void oracle_pick_lines(uint64_t places[COPIES]);
 

@@ -34,14 +34,18 @@ static uint64_t catalog_digest(const struct catalog *catalog)
 	return digest;
 }
 
+bool is_ahead(const struct famfs *fs)
+{
+	return plan.blinds && current->host == &hosts[1] && fs->log.position > committed;
+}
+
 void check_view(struct famfs *fs, uint64_t since)
 {
 	const uint64_t position = fs->log.position;
 	uint32_t i = state_count - 1;
 
 	REQUIRE(position >= since, "a host misses a commit from before it caught up");
-	/* Its one head may be the first of two to move. */
-	if (plan.blinds && current->host == &hosts[1] && position > committed)
+	if (is_ahead(fs))
 		return;
 	REQUIRE(position <= committed, "a host shows a commit that is not in memory");
 	/* Guarantee 4: all that a joined host shows, it may open. */
