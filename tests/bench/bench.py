@@ -6,6 +6,7 @@ $ROUNDS is how many times each is measured."""
 import argparse
 import dataclasses
 import json
+import math
 import os
 import platform
 import subprocess
@@ -18,6 +19,7 @@ from pathlib import Path
 sys.dont_write_bytecode = True
 
 from figures import Figure, Row, plot, table
+from rig import ROUNDS
 from rows import GROUPS
 
 HERE = Path(__file__).resolve().parent
@@ -42,8 +44,9 @@ def guest() -> Iterator[Row]:
     def figure(theirs: dict[str, float]) -> Figure:
         return Figure(theirs["median_ns"], theirs["spread"], int(theirs["samples"]))
 
-    subprocess.run([HERE / "guest"], check=True, env={**os.environ, "B": str(BUILD)},
-                   stdout=subprocess.DEVNULL)
+    # Each of its rounds takes three samples, and minutes.
+    env = {**os.environ, "B": str(BUILD), "ROUNDS": str(math.ceil(ROUNDS / 3))}
+    subprocess.run([HERE / "guest"], check=True, env=env, stdout=subprocess.DEVNULL)
     for row in json.loads((BUILD / "bench/guest.json").read_text())["rows"]:
         yield Row(f"{row['work']}, {row['system'].removeprefix('famfs-')}", figure(row["famfs"]),
                   row["rival"], figure(row["rival_time"]), row["target"], emulated=True)
