@@ -4,7 +4,7 @@
 . tests/vm/lib.sh
 
 drivers=/sys/bus/dax/drivers
-[[ -c $POOL ]] && modprobe -q fsdev_dax || skip 'needs /dev/dax, and a kernel with fsdev_dax'
+{ [[ -c $POOL ]] && modprobe -q fsdev_dax; } || skip 'needs /dev/dax, and a kernel with fsdev_dax'
 
 # Usage: rebind FROM TO
 rebind() {
