@@ -6,7 +6,6 @@ $ROUNDS is how many times each is measured."""
 import argparse
 import dataclasses
 import json
-import math
 import os
 import platform
 import subprocess
@@ -44,8 +43,7 @@ def guest() -> Iterator[Row]:
     def figure(theirs: dict[str, float]) -> Figure:
         return Figure(theirs["median_ns"], theirs["spread"], int(theirs["samples"]))
 
-    # Each of its rounds takes three samples, and minutes.
-    env = {**os.environ, "B": str(BUILD), "ROUNDS": str(math.ceil(ROUNDS / 3))}
+    env = {**os.environ, "B": str(BUILD), "ROUNDS": str(ROUNDS)}
     subprocess.run([HERE / "guest"], check=True, env=env, stdout=subprocess.DEVNULL)
     for row in json.loads((BUILD / "bench/guest.json").read_text())["rows"]:
         yield Row(f"{row['work']}, {row['system'].removeprefix('famfs-')}", figure(row["famfs"]),

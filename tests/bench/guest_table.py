@@ -28,7 +28,8 @@ LIMITS_NS = {"visible": 10_000_000, "idle": 10_000_000}
 
 def summary(times: list[int]) -> dict[str, float]:
     median = statistics.median(times)
-    low, _, high = statistics.quantiles(times, n=4) if len(times) > 1 else [median] * 3
+    low, _, high = (statistics.quantiles(times, method="inclusive")
+                    if len(times) > 1 else [median] * 3)
     return {"median_ns": median, "spread": (high - low) / median, "samples": len(times)}
 
 
@@ -39,15 +40,18 @@ def words(figure: dict[str, float]) -> str:
 
 
 def main(samples_path: str, json_path: str) -> None:
-    samples: dict[tuple[str, str], list[int]] = collections.defaultdict(list)
-    samples.update({(row, "limit"): [time] for row, time in LIMITS_NS.items()})
+    rounds: dict[tuple[str, ...], list[int]] = collections.defaultdict(list)
     kernel, results = None, []
     with open(samples_path, encoding="utf-8") as lines:
         for fields in map(str.split, lines):
             if fields[:1] == ["sample"]:
-                samples[fields[1], fields[2]].append(int(fields[3]))
+                rounds[tuple(fields[1:4])].append(int(fields[4]))
             elif fields[:1] == ["kernel"]:
                 kernel = fields[1]
+    samples: dict[tuple[str, str], list[int]] = collections.defaultdict(list)
+    samples.update({(row, "limit"): [time] for row, time in LIMITS_NS.items()})
+    for (row, system, _), times in rounds.items():
+        samples[row, system].append(min(times))
 
     print(f"Emulated guest, Linux {kernel}: median time, and half the interquartile range")
     for row, work, systems, rivals, target in ROWS:
