@@ -12,6 +12,7 @@ DKMSDIR ?= $(PREFIX)/src/famfs-$(VERSION)
 MAN_PAGES := $(patsubst docs/man/%.scd,$(B)/man/%,$(wildcard docs/man/*.scd))
 DOCS := README.md $(wildcard docs/*.md docs/*.svg)
 COMPLETION := $(DATADIR)/bash-completion/completions/famfs
+UDEV_RULES := $(PREFIX)/lib/udev/rules.d/60-famfs.rules
 man-path = $(DATADIR)/man/man$(subst .,,$(suffix $(1)))/$(notdir $(1))
 
 $(B)/man/%: docs/man/%.scd
@@ -28,6 +29,7 @@ install: all $(MAN_PAGES)
 	ln -sf libfamfs.so.1 '$(DESTDIR)$(LIBDIR)/libfamfs.so'
 	@$(PC_FILE) >'$(DESTDIR)$(LIBDIR)/pkgconfig/famfs.pc'
 	install -D -m 644 -t '$(DESTDIR)$(PREFIX)/include' user/include/famfs.h
+	install -D -m 644 packaging/60-famfs.rules '$(DESTDIR)$(UDEV_RULES)'
 	install -D -m 644 packaging/completion.bash '$(DESTDIR)$(COMPLETION)'
 	$(foreach page,$(MAN_PAGES),\
 		install -D -m 644 $(page) '$(DESTDIR)$(call man-path,$(page))' &&) true
@@ -49,6 +51,7 @@ install-module: module
 
 uninstall:
 	rm -f $(foreach file,$(BINDIR)/famfs $(ALIASES:$(B)/%=$(SBINDIR)/%) $(COMPLETION) \
+		$(UDEV_RULES) \
 		$(addprefix $(LIBDIR)/,libfamfs.a libfamfs.so libfamfs.so.1 pkgconfig/famfs.pc) \
 		$(PREFIX)/include/famfs.h $(foreach page,$(MAN_PAGES),$(call man-path,$(page))),\
 		'$(DESTDIR)$(file)')
