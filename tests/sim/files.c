@@ -60,7 +60,8 @@ void files_put(struct worker *w)
 		commit_attempt(w);
 	}
 	w->updating = NULL;
-	c->is_wild = plan.dwells || one_in(3);
+	/* Once published, another worker may have locked it, and be about to append. */
+	c->is_wild |= (plan.dwells || one_in(3)) && !c->holder;
 	err = famfs_file_close(file);
 	EXPECT(err, "closing a draft");
 }

@@ -137,6 +137,29 @@ TEST(a_stalled_host_pins_only_what_it_has_seen)
 	assert_int_equal(usage_of(fs).pinned, 4 * MIB);
 }
 
+TEST(hosts_that_die_while_waiting_for_the_lock_delay_others_only_once)
+{
+	struct lock_wait first = { 0 }, later = { 0 };
+	struct hosts *hosts;
+
+	new_pool(32 * MIB);
+	hosts = &open_host("a", FAMFS_MANUAL)->hosts;
+	for (uint64_t i = 0; i < 3; i++) {
+		const struct hosts *dead =
+			&open_host(text("h%u", (uint32_t)i), FAMFS_MANUAL)->hosts;
+
+		OK(word_set(dead->volume, slot_word(dead, dead->slot, SLOT_LOCK),
+			    i << 2 | LOCK_STARVING));
+	}
+	assert_true(hosts_enter(hosts, &first));
+	assert_int_equal(hosts_try_lock(hosts, &first), -EAGAIN);
+	OK(hosts_await_lock(hosts, &first));
+	machine_sleep(10 * MILLISECOND);
+	assert_int_equal(hosts_try_lock(hosts, &later), 0);
+	hosts_unlock(hosts);
+	hosts_exit(hosts);
+}
+
 static void serve_and_stop(uint64_t pipe_fd)
 {
 	const uint64_t owner = famfs_owner(open_host("server", FAMFS_MANUAL));
@@ -182,6 +205,7 @@ RUN(CASE(a_dead_server_is_adopted_through_damage_to_its_slot_but_not_through_evi
     CASE(the_limit_on_hosts_is_named_and_eviction_makes_room),
     CASE(a_dead_host_stops_writers_but_no_reader_until_evicted),
     CASE(a_dead_host_can_be_evicted_from_a_pool_that_does_not_open),
+    CASE(hosts_that_die_while_waiting_for_the_lock_delay_others_only_once),
     CASE(the_next_process_on_the_host_cleans_up),
     CASE(an_evicted_handle_fails_for_good_and_its_host_can_return),
     CASE(a_late_eviction_of_an_earlier_boot_does_not_linger),

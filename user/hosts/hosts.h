@@ -27,7 +27,11 @@ struct hosts {
 	uint32_t slots_seen;
 	int64_t last_beat;
 	uint64_t attempts;
-	uint64_t tired_of; /* a starving lock word that we no longer make way for */
+	/* Each host's last starving lock word, and when we first made way for it. */
+	struct mark {
+		uint64_t word;
+		int64_t seen_at;
+	} marks[SLOTS_MAX];
 };
 
 #define OWNER_SEAT_BITS 12

@@ -37,6 +37,29 @@ static void note_blocker(struct lock_wait *wait, uint32_t slot, uint64_t word)
 	wait->blocker_word = word;
 }
 
+/* All at once, so that the marks of several dead hosts run out together. */
+static void note_marks(struct hosts *hosts, int64_t now)
+{
+	const uint32_t count = __atomic_load_n(&hosts->slots_seen, __ATOMIC_RELAXED);
+
+	for (uint32_t i = 0; i < count; i++) {
+		const uint64_t word = word_get(hosts->volume, slot_word(hosts, i, SLOT_LOCK));
+		struct mark *mark = &hosts->marks[i];
+
+		if ((word & LOCK_STATE_MASK) != LOCK_STARVING ||
+		    word == __atomic_load_n(&mark->word, __ATOMIC_RELAXED))
+			continue;
+		__atomic_store_n(&mark->seen_at, now, __ATOMIC_RELAXED);
+		__atomic_store_n(&mark->word, word, __ATOMIC_RELEASE);
+	}
+}
+
+static bool has_run_out(const struct mark *mark, uint64_t word)
+{
+	return word == __atomic_load_n(&mark->word, __ATOMIC_ACQUIRE) &&
+	       machine_clock() - __atomic_load_n(&mark->seen_at, __ATOMIC_RELAXED) >= COURTESY;
+}
+
 static bool blocks(struct hosts *hosts, struct lock_wait *wait, uint32_t index)
 {
 	const uint64_t word = word_get(hosts->volume, slot_word(hosts, index, SLOT_LOCK));
@@ -44,8 +67,7 @@ static bool blocks(struct hosts *hosts, struct lock_wait *wait, uint32_t index)
 
 	if ((word & LOCK_STATE_MASK) == LOCK_IDLE || index == hosts->slot)
 		return false;
-	if (!is_raised(word) &&
-	    (wait->starving || word == __atomic_load_n(&hosts->tired_of, __ATOMIC_RELAXED)))
+	if (!is_raised(word) && (wait->starving || has_run_out(&hosts->marks[index], word)))
 		return false;
 	hosts_read_slot(hosts, index, &slot);
 	/* A host counts a seat before it raises its word, so with none a bad word is just that. */
@@ -169,8 +191,6 @@ static int judge(struct hosts *hosts, struct lock_wait *wait, int64_t now)
 		return fail(ETIMEDOUT, "the append lock is taken");
 	if (now - wait->stuck_since < COURTESY || !wait->blocker)
 		return 0;
-	if (!is_raised(wait->blocker_word))
-		__atomic_store_n(&hosts->tired_of, wait->blocker_word, __ATOMIC_RELAXED);
 	hosts_read_slot(hosts, wait->blocker - 1, &slot);
 	if (slot.beat != wait->blocker_beat && !local)
 		wait->beat_seen_at = now;
@@ -194,6 +214,8 @@ int hosts_await_lock(struct hosts *hosts, struct lock_wait *wait)
 
 		if (err)
 			return err;
+		if (wait->blocker && !is_raised(wait->blocker_word))
+			note_marks(hosts, now);
 		machine_sleep((int64_t)(longest / 2 + mix64(new_word(hosts, 0)) % (longest / 2)));
 		/* One more try, which leaves the word that says so. */
 		if (!wait->starving && waited > STARVING_AFTER && !wait->patience) {
