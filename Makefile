@@ -50,7 +50,7 @@ CLI_LIBS = $(shell $(PKG_CONFIG) --libs $(CLI_PKGS))
 
 SAN_FLAGS := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all \
 	-fno-omit-frame-pointer)
-ALL_CPPFLAGS = -D_GNU_SOURCE -Iuser -Iuser/include -Ikmod/uapi $(PKG_CFLAGS) $(CPPFLAGS)
+ALL_CPPFLAGS = -D_GNU_SOURCE -iquote cli -Iuser -Iuser/include -Ikmod/uapi $(PKG_CFLAGS) $(CPPFLAGS)
 ALL_CFLAGS = -std=gnu11 -fPIC -fno-semantic-interposition -pthread -Wall -Wextra -Werror \
 	$(SAN_FLAGS) $(CFLAGS)
 LDLIBS = $(LIB_LIBS)
@@ -74,8 +74,8 @@ $(B)/obj/checked:
 
 # ---- The library and the programs ----
 
-LIB_SRC := $(wildcard $(patsubst %,user/%/*.c,base pool format hosts log catalog fs))
-CLI_SRC := $(wildcard cli/*.c user/mount/*.c user/queue/*.c)
+LIB_SRC := $(wildcard $(patsubst %,user/%/*.c,base pool format hosts log catalog fs file cache admin))
+CLI_SRC := $(wildcard cli/*.c cli/*/*.c user/mount/*.c user/mount/*/*.c user/queue/*.c)
 ALIASES := $(B)/mkfs.famfs $(B)/fsck.famfs $(B)/mount.famfs
 PROGRAMS := $(B)/famfs $(ALIASES)
 

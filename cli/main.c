@@ -6,8 +6,8 @@
 #include <signal.h>
 #include <unistd.h>
 
-#include "pools.h"
-#include "progress.h"
+#include "lib/pools.h"
+#include "lib/progress.h"
 
 static const struct verb *const verbs[] = {
 	&verb_mkfs,   &verb_mount,   &verb_umount, &verb_creat,	 &verb_mkdir, &verb_cp,

@@ -8,8 +8,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "args.h"
-#include "report.h"
+#include "lib/args.h"
+#include "lib/report.h"
 
 extern const struct verb verb_cache, verb_cat, verb_doctor, verb_pcq, verb_check, verb_chkread,
 	verb_cp, verb_creat, verb_df, verb_flush, verb_fsck, verb_getmap, verb_hosts, verb_log,

@@ -89,7 +89,7 @@ void famfs_futex_exit(void);
 void famfs_futex_allow(struct famfs_device *device, u64 offset);
 void famfs_futex_forget(struct famfs_device *device);
 
-/* ---- window.c ---- */
+/* ---- aperture.c ---- */
 
 int famfs_window_open(int pool_fd);
 
@@ -260,7 +260,7 @@ static inline bool famfs_failed(const struct famfs_mount *mount)
 	return READ_ONCE(mount->failed) || READ_ONCE(mount->client.device->dead);
 }
 
-/* ---- keep.c: space that is gone from the tree, and still reachable ---- */
+/* ---- retired.c: space that is gone from the tree, and still reachable ---- */
 
 int famfs_keep_retire(struct famfs_mount *mount, struct famfs_node *node, struct famfs_map *map);
 int famfs_keep_probe(struct famfs_mount *mount, struct famfs_node *node);
@@ -268,7 +268,7 @@ int famfs_keep_release(struct famfs_mount *mount, u64 id);
 void famfs_keep_unmounted(struct famfs_mount *mount);
 void famfs_keep_reap(struct work_struct *work);
 
-/* ---- sync.c ---- */
+/* ---- batch.c ---- */
 
 long famfs_sync(struct famfs_mount *mount, const struct famfs_ioc_sync *args);
 

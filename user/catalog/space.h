@@ -38,7 +38,7 @@ struct famfs_extent space_find(const struct space *space, enum fit fit, uint64_t
 /* The first gap that ends after `offset`. */
 struct famfs_extent space_after(const struct space *space, uint64_t offset);
 
-/* ---- place.c: these add to `plan` and take nothing; the record does that ---- */
+/* ---- plan.c: these add to `plan` and take nothing; the record does that ---- */
 
 struct request_for_space {
 	uint64_t length;

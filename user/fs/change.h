@@ -3,7 +3,7 @@
 #ifndef FAMFS_CHANGE_H
 #define FAMFS_CHANGE_H
 
-#include "fs/file.h"
+#include "file/file.h"
 
 /*
  * Checks the change, whose ids are real, and adds its records. It adds none if a

@@ -2,7 +2,7 @@
 /* Keeping the catalog up with the log, and telling other hosts how far it has come. */
 #include <stdio.h>
 
-#include "fs/file.h"
+#include "file/file.h"
 
 #define FIRST_MARGIN 16
 #define RELOAD_PAUSE (500 * MILLISECOND)

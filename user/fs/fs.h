@@ -81,7 +81,7 @@ int fs_join(struct famfs *fs, const struct famfs_options *options);
 /* Closes the handle, and returns `err` with its message intact. */
 int fs_close_failing(struct famfs *fs, int err);
 
-/* ---- mkfs.c ---- */
+/* ---- admin/mkfs.c ---- */
 
 /* `super` has its sizes, label and UUID. */
 int fs_write_empty(struct pool *pool, struct super *super);

@@ -2,7 +2,7 @@
 /* Asking the catalog. */
 #include <stdio.h>
 
-#include "fs/file.h"
+#include "file/file.h"
 
 #define SYMLINKS_MAX 40
 

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 /* A handle's life: joining, the follower thread, adoption and leaving. */
-#include "fs/file.h"
+#include "file/file.h"
 
 #define POLL_WATCHED (6 * MILLISECOND)
 #define POLL_UNWATCHED (10 * MILLISECOND)

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 /* Getting space back: from dead processes, from removed files, and from the cache. */
-#include "fs/file.h"
+#include "file/file.h"
 
 /* A close or unmap that is under way has this long to give its space back. */
 #define RELEASE_WAIT (20 * MILLISECOND)

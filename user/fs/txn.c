@@ -3,7 +3,7 @@
  * Transactions. Records are applied to the catalog as they are made, so that each
  * change is checked against those before it; undoing them is a reload.
  */
-#include "fs/file.h"
+#include "file/file.h"
 
 #define USUAL_FRAME (8 * LINE)
 

@@ -3,7 +3,7 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-#include "fs/file.h"
+#include "file/file.h"
 
 #define NO_GATE UINT64_MAX
 

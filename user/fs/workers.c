@@ -2,7 +2,7 @@
 /* Spreading numbered jobs over threads. */
 #include <sched.h>
 
-#include "fs/file.h"
+#include "file/file.h"
 
 #define THREADS_CHOSEN_MAX 16
 #define THREADS_MAX 256

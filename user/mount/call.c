@@ -8,7 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "mount/cache.h"
+#include "mount/cache_add.h"
 #include "mount/handlers.h"
 
 /* Replies with as many items as fit, and frees the list. */

@@ -2,7 +2,7 @@
 /*
  * The library that `famfs run` preloads. It serves reads, writes and mappings of
  * files on a famfs FUSE mount straight from the pool, and leaves all else, and
- * anything that it is unsure of, to the kernel. user/mount/direct.h has the protocol.
+ * anything that it is unsure of, to the kernel. mount/fuse/direct.h has the protocol.
  *
  * It runs inside any program, so it keeps no descriptor open, takes no memory
  * from malloc(), and takes its one lock only to ask the server something.

@@ -1,0 +1,63 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+/* The parts of cp: cp.c walks the sources, and queue.c's threads copy the files. */
+#ifndef CLI_COPY_H
+#define CLI_COPY_H
+
+#include <pthread.h>
+
+#include "lib/file.h"
+
+/* A directory and its copy. The copy gets its attributes when the last reference goes. */
+struct pair {
+	struct dir from, to;
+	char *from_path, *to_path; /* for messages */
+	struct famfs_attr attr;
+	bool operands; /* the paths are those of one file, not of the directories */
+	_Atomic uint32_t references;
+};
+
+#define JOB_FILES 128
+
+/* Files of one directory, which share their commits. */
+struct job {
+	struct job *next;
+	struct pair *pair;
+	char *to_name; /* of a single file, or NULL to keep the names */
+	size_t count;
+	char *names[JOB_FILES];
+};
+
+struct copy {
+	/* Options */
+	struct famfs_attr attr;
+	struct famfs_layout layout;
+	uint32_t threads;
+	bool keep_owner, compare, no_clobber, verbose;
+
+	_Atomic bool failed;
+	_Atomic bool stopped; /* by a failure of the whole pool */
+
+	pthread_mutex_t bulk; /* one large file at a time has all the threads */
+	pthread_mutex_t lock; /* for the rest */
+	pthread_cond_t has_work;
+	struct job *first, *last;
+	uint32_t queued, idle, started;
+	bool ending;
+	pthread_t *workers;
+};
+
+void copy_begin(struct copy *copy);
+/* Takes the job, and its reference to its pair. */
+void copy_submit(struct copy *copy, struct job *job);
+/* Waits for all jobs. */
+void copy_end(struct copy *copy);
+
+void pair_release(struct copy *copy, struct pair *pair);
+/* Reports a failure of `name`, which may be NULL, in the directory `path`. */
+void copy_fail(struct copy *copy, const char *path, const char *name, int error);
+/* What a copy of a node with these attributes gets. */
+struct famfs_attr copy_attr(const struct copy *copy, const struct famfs_stat *st);
+/* In files.c: does a job's work. */
+void copy_files(struct copy *copy, const struct job *job);
+
+#endif

@@ -1,0 +1,392 @@
+// SPDX-License-Identifier: LGPL-2.1-or-later
+#include "verbs.h"
+
+#include <search.h>
+
+#include "copy/copy.h"
+#include "lib/pools.h"
+#include "lib/progress.h"
+
+struct cp {
+	struct copy copy;
+	bool recursive, follow, as_name;
+	void *made; /* a search tree of the names that the operands have taken in DEST */
+};
+
+static struct pair *new_pair(char *from_path, char *to_path)
+{
+	struct pair *pair = must(malloc(sizeof(*pair)));
+
+	*pair = (struct pair){ NO_DIR, NO_DIR, from_path, to_path, .references = 1 };
+	return pair;
+}
+
+static struct job *new_job(struct pair *pair)
+{
+	struct job *job = must(calloc(1, sizeof(*job)));
+
+	job->pair = pair;
+	pair->references++;
+	return job;
+}
+
+/* A node to copy. `pair` has its directories; if it is a pair of operands, its paths too. */
+struct node {
+	struct pair *pair;
+	const char *name, *to_name;
+};
+
+static char *path_of(const struct node *node, bool dest)
+{
+	const char *path = dest ? node->pair->to_path : node->pair->from_path;
+
+	if (node->pair->operands)
+		return must(strdup(path));
+	return join_path(path, dest ? node->to_name : node->name);
+}
+
+static void node_failed(struct copy *copy, const struct node *node, bool dest, int error)
+{
+	char *path = path_of(node, dest);
+
+	copy_fail(copy, path, NULL, error);
+	free(path);
+}
+
+static void copy_symlink(struct copy *copy, const struct node *node, const struct famfs_stat *st)
+{
+	const struct famfs_attr attr = copy_attr(copy, st);
+	char target[FAMFS_TARGET_MAX + 1], present[FAMFS_TARGET_MAX + 1];
+	const struct dir *to = &node->pair->to;
+	struct famfs_stat there;
+	int err = node_readlink(&node->pair->from, node->name, target);
+
+	if (err) {
+		node_failed(copy, node, false, err);
+		return;
+	}
+	if ((!copy->no_clobber && !copy->compare) || node_stat(to, node->to_name, &there))
+		err = node_symlink(to, node->to_name, target, &attr);
+	else if (copy->compare &&
+		 (node_readlink(to, node->to_name, present) || strcmp(target, present)))
+		err = because(-EBADMSG, "differs from its source");
+	if (err)
+		node_failed(copy, node, true, err);
+}
+
+static void copy_other(struct copy *copy, const struct node *node);
+
+static void copy_entries(struct copy *copy, struct pair *pair, const struct famfs_entry *entries,
+			 size_t count)
+{
+	struct job *job = NULL;
+
+	for (size_t i = 0; i < count && !copy->stopped; i++) {
+		if (!S_ISREG(entries[i].st.mode))
+			continue;
+		job = job ?: new_job(pair);
+		job->names[job->count++] = must(strdup(entries[i].name));
+		if (job->count == JOB_FILES) {
+			copy_submit(copy, job);
+			job = NULL;
+		}
+	}
+	if (job)
+		copy_submit(copy, job);
+	for (size_t i = 0; i < count && !copy->stopped; i++)
+		if (!S_ISREG(entries[i].st.mode))
+			copy_other(copy, &(struct node){ pair, entries[i].name, entries[i].name });
+}
+
+static int make_directory(struct copy *copy, const struct node *node, const struct famfs_stat *st,
+			  struct pair *pair)
+{
+	const struct dir *to = &node->pair->to;
+	struct famfs_attr attr = copy_attr(copy, st), first = attr;
+	struct famfs_stat there;
+	bool existed;
+	int err;
+
+	/* Through the kernel, this user has to be able to fill it. */
+	if (!to->fs)
+		first = (struct famfs_attr){ FAMFS_SET_MODE, .mode = (attr.mode & 0755) | S_IRWXU };
+	existed = !node_stat(to, node->to_name, &there);
+	err = existed ? 0 : node_mkdir(to, node->to_name, &first);
+	if (err && err != -EEXIST)
+		return err;
+	err = dir_open(to, node->to_name, &pair->to);
+	if (err == -ENOTDIR)
+		return because(err, "cannot replace a file with a directory");
+	if (!err && !existed)
+		pair->attr = attr;
+	return err;
+}
+
+static void copy_directory(struct copy *copy, const struct node *node, const struct famfs_stat *st)
+{
+	struct pair *pair = new_pair(path_of(node, false), path_of(node, true));
+	struct famfs_entry *entries = NULL;
+	size_t count = 0;
+	int err = dir_open(&node->pair->from, node->name, &pair->from)
+			  ?: dir_list(&pair->from, false, &entries, &count);
+
+	if (err)
+		copy_fail(copy, pair->from_path, NULL, err);
+	else if ((err = make_directory(copy, node, st, pair)))
+		copy_fail(copy, pair->to_path, NULL, err);
+	else
+		copy_entries(copy, pair, entries, count);
+	free(entries);
+	pair_release(copy, pair);
+}
+
+static const char *type_words(uint32_t mode)
+{
+	if (S_ISFIFO(mode))
+		return "a named pipe";
+	if (S_ISSOCK(mode))
+		return "a socket";
+	return S_ISREG(mode) ? "a file that appeared during the copy" : "a device";
+}
+
+/* Anything but a regular file. */
+static void copy_other(struct copy *copy, const struct node *node)
+{
+	struct famfs_stat st;
+	const int err = node_stat(&node->pair->from, node->name, &st);
+
+	if (err)
+		node_failed(copy, node, false, err);
+	else if (S_ISDIR(st.mode))
+		copy_directory(copy, node, &st);
+	else if (S_ISLNK(st.mode))
+		copy_symlink(copy, node, &st);
+	else
+		node_failed(copy, node, false, because(-EPERM, "skipped: %s", type_words(st.mode)));
+}
+
+static uint64_t tree_bytes(const struct dir *parent, const char *name)
+{
+	struct famfs_entry *entries = NULL;
+	uint64_t bytes = 0;
+	size_t count = 0;
+	struct dir dir;
+
+	if (!dir_open(parent, name, &dir))
+		dir_list(&dir, true, &entries, &count);
+	for (size_t i = 0; i < count; i++) {
+		if (S_ISDIR(entries[i].st.mode))
+			bytes += tree_bytes(&dir, entries[i].name);
+		else if (S_ISREG(entries[i].st.mode))
+			bytes += entries[i].st.size;
+	}
+	free(entries);
+	dir_close(&dir);
+	return bytes;
+}
+
+/* Is `dir` the directory `id` of that volume, or below it? */
+static bool is_within(const struct dir *dir, uint64_t volume, famfs_id id)
+{
+	struct famfs_stat st, above;
+	struct dir at, next;
+	bool found = false;
+
+	if (dir_copy(dir, &at))
+		return false;
+	while (!node_stat(&at, ".", &st) && !(found = st.id == id && dir_volume(&at) == volume) &&
+	       !node_stat(&at, "..", &above) && !dir_open(&at, "..", &next)) {
+		const bool is_root = above.id == st.id && dir_volume(&at) == dir_volume(&next);
+
+		dir_close(&at);
+		at = next;
+		if (is_root)
+			break;
+	}
+	dir_close(&at);
+	return found;
+}
+
+static int check_overlap(const struct node *node, const struct famfs_stat *st)
+{
+	const struct pair *pair = node->pair;
+	struct dir source = NO_DIR;
+	struct famfs_stat there;
+	uint64_t volume;
+	bool into_itself;
+
+	if (S_ISDIR(st->mode) && dir_open(&pair->from, node->name, &source))
+		return 0;
+	volume = dir_volume(S_ISDIR(st->mode) ? &source : &pair->from);
+	into_itself = S_ISDIR(st->mode) && is_within(&pair->to, volume, st->id);
+	dir_close(&source);
+	if (!node_stat(&pair->to, node->to_name, &there) && there.id == st->id &&
+	    dir_volume(&pair->to) == volume)
+		return because(-EINVAL, "the source and the destination are the same");
+	return into_itself ? because(-EINVAL, "cannot copy a directory into itself") : 0;
+}
+
+static bool is_in_famfs(const struct place *place)
+{
+	return dir_is_famfs(&place->dir) || mount_is_at(place);
+}
+
+/* Finds where one operand goes, given DEST, which has no name if it is a directory to enter. */
+static int place_dest(struct cp *cp, const struct place *dest, const char *name,
+		      const struct famfs_stat *st, struct place *to)
+{
+	int err;
+
+	*to = (struct place){ .name = must(strdup(dest->name ?: name)) };
+	err = dir_copy(&dest->dir, &to->dir);
+	if (!err && !S_ISLNK(st->mode))
+		err = place_follow(to);
+	if (!err && dest->name && dest->want_dir && !S_ISDIR(st->mode))
+		err = because(-ENOTDIR, "%s", strerror(ENOTDIR));
+	if (!err && !dest->name && !S_ISDIR(st->mode)) {
+		char *key = must(strdup(name));
+
+		if (*(char **)must(tsearch(key, &cp->made, (__compar_fn_t)strcmp)) != key) {
+			free(key);
+			return because(-EEXIST,
+				       "an earlier source has just been copied to this name");
+		}
+	}
+	if (!err)
+		err = place_enter_mount(to);
+	return err || !dir_is_famfs(&to->dir) ? err : dir_for_changes(&to->dir);
+}
+
+static int open_source(const struct cp *cp, struct place *from, struct famfs_stat *st)
+{
+	int err = !cp->recursive || cp->follow || from->want_dir ? place_follow(from) : 0;
+
+	if (!err)
+		err = node_stat(&from->dir, from->name, st);
+	if (!err && from->want_dir && !S_ISDIR(st->mode))
+		return because(-ENOTDIR, "%s", strerror(ENOTDIR));
+	if (!err && S_ISDIR(st->mode) && !cp->recursive)
+		return because(-EISDIR, "skipped: a directory, and -r was not given");
+	return err;
+}
+
+static void start(struct cp *cp, const struct node *node, const struct famfs_stat *st)
+{
+	struct job *job;
+
+	if (progress_is_shown())
+		progress_expect(S_ISDIR(st->mode) ? tree_bytes(&node->pair->from, node->name)
+						  : st->size);
+	if (cp->recursive && !S_ISREG(st->mode)) {
+		copy_other(&cp->copy, node);
+		return;
+	}
+	job = new_job(node->pair);
+	job->names[job->count++] = must(strdup(node->name));
+	job->to_name = must(strdup(node->to_name));
+	copy_submit(&cp->copy, job);
+}
+
+static void copy_operand(struct cp *cp, const char *source, const struct place *dest,
+			 const char *dest_text)
+{
+	struct place from, to = { .dir = NO_DIR };
+	struct famfs_stat st;
+	int err = place_open(source, &from);
+	char *name = must(strdup(err || is_dots(from.name) ? "." : from.name));
+	struct pair *pair = new_pair(must(strdup(source)), dest->name ? must(strdup(dest_text))
+								      : join_path(dest_text, name));
+	const char *blamed = source;
+
+	pair->operands = true;
+	if (!err)
+		err = open_source(cp, &from, &st);
+	if (!err) {
+		blamed = pair->to_path;
+		err = place_dest(cp, dest, name, &st, &to);
+	}
+	if (!err && !is_in_famfs(&from) && !is_in_famfs(&to))
+		err = because(-ENOTTY,
+			      "neither this nor the source is in a famfs mount, or is of the "
+			      "form POOL:/path");
+	if (!err) {
+		const struct node node = { pair, from.name, to.name };
+
+		pair->from = from.dir;
+		pair->to = to.dir;
+		from.dir = to.dir = NO_DIR;
+		err = check_overlap(&node, &st);
+		if (!err)
+			start(cp, &node, &st);
+	}
+	if (err)
+		copy_fail(&cp->copy, blamed, NULL, err);
+	pair_release(&cp->copy, pair);
+	place_close(&from);
+	place_close(&to);
+	free(name);
+}
+
+static int run(struct args *args)
+{
+	struct cp cp = { 0 };
+	struct copy *copy = &cp.copy;
+	bool archive = false;
+	const struct flag flags[] = {
+		{ 'r', "recursive", NULL, NULL, &cp.recursive, "copy directories and all in them" },
+		{ 'R', "Recursive", NULL, NULL, &cp.recursive, NULL },
+		{ 'T', "no-target-directory", NULL, NULL, &cp.as_name,
+		  "DEST is the copy's own name" },
+		{ 'p', "preserve", NULL, NULL, &copy->keep_owner, "keep owners too" },
+		{ 'a', "archive", NULL, NULL, &archive, "the same as -r -p" },
+		{ 'H', "follow-operands", NULL, NULL, &cp.follow,
+		  "with -r: follow a SRC that is a symlink" },
+		{ 'n', "no-clobber", NULL, NULL, &copy->no_clobber, "leave files that exist" },
+		{ 'f', "force", NULL, NULL, NULL, "replace files that exist, as is done anyway" },
+		{ 'c', "compare", NULL, NULL, &copy->compare,
+		  "compare the copies; one that exists is only compared" },
+		THREADS_FLAG(&copy->threads),
+		ATTR_FLAGS(&copy->attr),
+		LAYOUT_FLAGS(&copy->layout),
+		{ 0 },
+	};
+	struct place dest;
+	const char *dest_text;
+	int err;
+
+	parse_args(args, flags, 2, MANY);
+	check_layout(args, &copy->layout);
+	if (cp.as_name && args->count > 2)
+		bad_usage(args, "extra operand '%s'", args->operands[2]);
+	cp.recursive |= archive;
+	copy->keep_owner |= archive;
+	copy->verbose = args->verbose;
+	dest_text = args->operands[--args->count];
+	err = cp.as_name ? place_open(dest_text, &dest)
+			 : place_open_dest(dest_text, args->count, &dest);
+	if (err)
+		return fail(dest_text, err);
+	/* Without its ":/", a pool that was meant as the place to copy to would be overwritten. */
+	if (dest.name && !dir_is_famfs(&dest.dir) && holds_famfs(dest_text)) {
+		place_close(&dest);
+		return complain(dest_text, "this is a pool; to copy into it, write POOL:/path");
+	}
+
+	copy_begin(copy);
+	for (int i = 0; i < args->count && !copy->stopped; i++)
+		copy_operand(&cp, args->operands[i], &dest, dest_text);
+	copy_end(copy);
+	if (copy->stopped && (cp.recursive || args->count > 1))
+		complain(NULL, "stopped, and skipped all that was left");
+	tdestroy(cp.made, free);
+	place_close(&dest);
+	return copy->failed ? EXIT_FAILURE : EXIT_SUCCESS;
+}
+
+const struct verb verb_cp = {
+	.name = "cp",
+	.run = run,
+	.synopsis = "[-r] [-t THREADS] SRC... DEST",
+	.summary = "Copy into, out of or within famfs. Keeps modes, times and symlinks. Each file\n"
+		   "appears whole or not at all, and replaces an existing one in one step",
+};

@@ -1,0 +1,309 @@
+// SPDX-License-Identifier: LGPL-2.1-or-later
+/* Copying the files of one job: each whole or not at all. */
+#include "copy/copy.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "lib/progress.h"
+#include "lib/report.h"
+
+#define SMALL_MAX (UINT64_C(1) << 20) /* up to here, files share their commits */
+#define BULK_MIN (UINT64_C(16) << 20) /* from here, a file is worth several threads */
+
+struct transfer {
+	struct copy *copy;
+	const struct pair *pair;
+	const char *from_name, *to_name;
+	struct file source;
+};
+
+static void source_failed(const struct transfer *t, int error)
+{
+	copy_fail(t->copy, t->pair->from_path, t->pair->operands ? NULL : t->from_name, error);
+}
+
+static void dest_failed(const struct transfer *t, int error)
+{
+	if (error == -ENODATA)
+		source_failed(t, because(error, "became shorter while it was being copied"));
+	else if (error != -EEXIST || !t->copy->no_clobber)
+		copy_fail(t->copy, t->pair->to_path, t->pair->operands ? NULL : t->to_name, error);
+}
+
+static int compare(struct file *a, struct file *b)
+{
+	char *x = must(malloc(2 * BUFFER_SIZE)), *y = x + BUFFER_SIZE;
+	int64_t got = 1, other = 0;
+	int err = 0;
+
+	for (uint64_t at = 0; !err && got; at += got) {
+		int64_t same;
+
+		got = file_read(a, x, BUFFER_SIZE, at);
+		other = got < 0 ? got : file_read(b, y, BUFFER_SIZE, at);
+		err = other < 0 ? other : 0;
+		same = err ? 0 : first_difference(x, y, got < other ? got : other);
+		if (!err && (same != got || same != other))
+			err = because(-EBADMSG, "differs from its source at offset %" PRIu64,
+				      at + same);
+	}
+	free(x);
+	return err;
+}
+
+/* Says if there was a file to compare with. */
+static bool compare_with_dest(struct transfer *t)
+{
+	struct file dest;
+	const int err = file_open(&t->pair->to, t->to_name, 0, &dest) ?: compare(&t->source, &dest);
+
+	if (err && err != -ENOENT)
+		dest_failed(t, err);
+	file_close(&dest);
+	return err != -ENOENT;
+}
+
+static void copied(struct transfer *t)
+{
+	const struct pair *pair = t->pair;
+
+	if (t->copy->compare && !t->source.stream && !compare_with_dest(t))
+		dest_failed(t, because(-ENOENT, "was removed before it could be compared"));
+	if (t->copy->verbose) {
+		char *from = pair->operands ? NULL : join_path(pair->from_path, t->from_name);
+		char *to = pair->operands ? NULL : join_path(pair->to_path, t->to_name);
+
+		report_done("copied", from ?: pair->from_path, to ?: pair->to_path);
+		free(from);
+		free(to);
+	}
+}
+
+/* Through a buffer, to the source's end. Reports a failure, and says if there was none. */
+static bool pump(struct transfer *t, struct file *dest, uint64_t least)
+{
+	char *buffer = must(malloc(BUFFER_SIZE));
+	uint64_t at = 0;
+	int64_t got;
+	int err = 0;
+
+	while (!err && (got = file_read(&t->source, buffer, BUFFER_SIZE, at)) > 0) {
+		err = file_write(dest, buffer, got, at);
+		progress_add(NULL, got);
+		at += got;
+	}
+	free(buffer);
+	if (got < 0)
+		source_failed(t, got);
+	else if (err || at < least)
+		dest_failed(t, err ?: -ENODATA);
+	return got >= 0 && !err && at >= least;
+}
+
+static bool fill(struct transfer *t, struct famfs_file *draft, uint32_t threads)
+{
+	const struct famfs_fill_options options = { .threads = threads, .progress = progress_add };
+	struct file *source = &t->source;
+	uint64_t length;
+	void *bytes;
+	int err;
+
+	if (!source->fs) {
+		err = famfs_fill_from(draft, source->fd, &options);
+	} else if (!famfs_map(source->handle, &bytes, &length)) {
+		err = length < source->st.size ? -ENODATA : famfs_fill(draft, bytes, &options);
+		if (bytes)
+			famfs_unmap(source->fs, bytes);
+	} else {
+		/* Not every file can be mapped, nor by every user. */
+		return pump(t, &(struct file){ .fs = t->pair->to.fs, .handle = draft },
+			    source->st.size);
+	}
+	if (err)
+		dest_failed(t, err);
+	return !err;
+}
+
+static bool fill_large(struct transfer *t, struct famfs_file *draft)
+{
+	bool filled;
+
+	if (t->source.st.size < BULK_MIN)
+		return fill(t, draft, 1);
+	pthread_mutex_lock(&t->copy->bulk);
+	filled = fill(t, draft, t->copy->threads);
+	pthread_mutex_unlock(&t->copy->bulk);
+	return filled;
+}
+
+/* Pipes have no size, and files in /proc and /sys give one that is not theirs. */
+static bool size_is_known(struct file *source)
+{
+	char byte;
+
+	if (source->stream)
+		return false;
+	if (source->fs || source->st.space)
+		return true;
+	return !file_read(source, &byte, 1, source->st.size) &&
+	       (!source->st.size || file_read(source, &byte, 1, source->st.size - 1) == 1);
+}
+
+static uint32_t publish_flags(const struct copy *copy)
+{
+	return copy->no_clobber ? FAMFS_NOREPLACE : 0;
+}
+
+static void copy_one(struct transfer *t, bool sized)
+{
+	const struct draft_shape shape = {
+		.size = sized ? t->source.st.size : 0,
+		.layout = t->copy->layout,
+	};
+	struct famfs_attr attr = copy_attr(t->copy, &t->source.st);
+	struct draft draft;
+	int err = draft_open(&t->pair->to, &shape, &draft);
+	bool whole = !err;
+
+	if (whole && draft.file.fs && sized)
+		whole = fill_large(t, draft.file.handle);
+	else if (whole)
+		whole = pump(t, &draft.file, shape.size);
+	if (whole)
+		err = draft_publish(&draft, t->to_name, &attr, publish_flags(t->copy));
+	if (err)
+		dest_failed(t, err);
+	whole = whole && !err;
+	err = draft_close(&draft);
+	if (whole && err)
+		dest_failed(t, err);
+	else if (whole)
+		copied(t);
+}
+
+/* A device or a pipe, such as /dev/null, is written to and not replaced. Says if it is one. */
+static bool copy_to_stream(struct transfer *t)
+{
+	struct file dest;
+	struct stat st;
+	int err;
+
+	if (t->pair->to.fs || fstatat(t->pair->to.fd, t->to_name, &st, 0) || S_ISREG(st.st_mode) ||
+	    S_ISDIR(st.st_mode))
+		return false;
+	err = file_open(&t->pair->to, t->to_name, OPEN_WRITE | OPEN_STREAM, &dest);
+	if (err)
+		dest_failed(t, err);
+	else
+		pump(t, &dest, 0);
+	file_close(&dest);
+	return true;
+}
+
+/* One commit reserves the space of all, and one publishes them. */
+static void copy_small(struct copy *copy, const struct dir *to, struct transfer *small,
+		       size_t count)
+{
+	struct famfs_change *drafts = must(calloc(2 * count, sizeof(*drafts)));
+	struct famfs_change *publish = drafts + count;
+	struct transfer *filled[JOB_FILES];
+	struct famfs_attr inherited = { 0 };
+	size_t ready = 0;
+	int err;
+
+	attr_inherit(to, &inherited);
+	for (size_t i = 0; i < count; i++) {
+		drafts[i].kind = FAMFS_DRAFT;
+		drafts[i].size = small[i].source.st.size;
+		drafts[i].attr = copy_attr(copy, &small[i].source.st);
+		if (inherited.set && !(drafts[i].attr.set & FAMFS_SET_GID)) {
+			drafts[i].attr.set |= FAMFS_SET_GID;
+			drafts[i].attr.gid = inherited.gid;
+		}
+	}
+	err = famfs_commit(to->fs, drafts, count, FAMFS_EACH);
+	for (size_t i = 0; i < count; i++) {
+		if (err || drafts[i].result) {
+			dest_failed(&small[i], err ?: drafts[i].result);
+		} else if (fill(&small[i], drafts[i].file, 1)) {
+			publish[ready] = (struct famfs_change){
+				.kind = FAMFS_PUBLISH,
+				.flags = publish_flags(copy),
+				.file = drafts[i].file,
+				.dir = to->id,
+				.name = small[i].to_name,
+				.attr = drafts[i].attr,
+			};
+			filled[ready++] = &small[i];
+		}
+	}
+	err = ready ? famfs_commit(to->fs, publish, ready, FAMFS_EACH) : 0;
+	for (size_t i = 0; i < ready; i++) {
+		if (err || publish[i].result)
+			dest_failed(filled[i], err ?: publish[i].result);
+		else
+			copied(filled[i]);
+	}
+	for (size_t i = 0; i < count; i++) {
+		if (drafts[i].file)
+			famfs_file_close(drafts[i].file);
+		file_close(&small[i].source);
+	}
+	free(drafts);
+}
+
+/* Says if the file is still to be copied. */
+static bool open_source(struct transfer *t)
+{
+	const struct pair *pair = t->pair;
+	const int err =
+		file_open(&pair->from, t->from_name, pair->operands ? OPEN_STREAM : 0, &t->source);
+	struct famfs_stat st;
+
+	if (err) {
+		source_failed(t, err);
+		return false;
+	}
+	if (t->source.stream) {
+		t->source.st.mode = S_IFREG | 0644;
+		t->source.st.size = 0;
+	}
+	if (t->copy->no_clobber && !node_stat(&pair->to, t->to_name, &st))
+		return false;
+	if (t->copy->compare && compare_with_dest(t))
+		return false;
+	return !pair->operands || !copy_to_stream(t);
+}
+
+void copy_files(struct copy *copy, const struct job *job)
+{
+	struct transfer *small = must(malloc(job->count * sizeof(*small)));
+	const struct pair *pair = job->pair;
+	uint64_t batched = 0;
+	size_t count = 0;
+
+	for (size_t i = 0; i < job->count && !copy->stopped; i++) {
+		struct transfer *t = &small[count];
+
+		*t = (struct transfer){ copy, pair, job->names[i], job->to_name ?: job->names[i],
+					NO_FILE };
+		if (open_source(t)) {
+			const bool sized = size_is_known(&t->source);
+
+			if (sized && pair->to.fs && !copy->layout.strips &&
+			    t->source.st.size <= SMALL_MAX && batched < BULK_MIN) {
+				batched += t->source.st.size;
+				count++;
+				continue;
+			}
+			copy_one(t, sized);
+		}
+		file_close(&t->source);
+	}
+	if (count)
+		copy_small(copy, &pair->to, small, count);
+	free(small);
+}

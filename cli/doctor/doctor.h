@@ -1,0 +1,36 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+/* What the checks of `famfs doctor` share. */
+#ifndef CLI_DOCTOR_H
+#define CLI_DOCTOR_H
+
+#include "lib/report.h"
+
+struct doctor {
+	const char *pool; /* NULL: every device */
+	json_object *json;
+	uint32_t problems;
+	bool has_devices; /* dax or pmem, among those looked at */
+};
+
+enum verdict {
+	FINE,
+	ADVICE,
+	PROBLEM
+};
+
+/* `mend` is the command that mends it, or NULL. */
+void diagnose(struct doctor *doctor, enum verdict verdict, const char *mend, const char *format,
+	      ...) __attribute__((format(printf, 4, 5)));
+
+struct setting {
+	char text[128];
+};
+
+/* The first line of a small file; empty if there is none. */
+struct setting setting_of(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+void check_devices(struct doctor *doctor);
+/* Says if the module can be used. */
+bool check_module(struct doctor *doctor);
+
+#endif

@@ -1,0 +1,246 @@
+// SPDX-License-Identifier: LGPL-2.1-or-later
+/* What can be done to a name in a directory. */
+#include "lib/tree.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "mount/times.h"
+#include "lib/report.h"
+
+static int checked(int result)
+{
+	return result < 0 ? system_error() : 0;
+}
+
+void stat_from_kernel(const struct stat *kernel, struct famfs_stat *st)
+{
+	*st = (struct famfs_stat){
+		.id = kernel->st_ino,
+		.size = kernel->st_size,
+		.space = (uint64_t)kernel->st_blocks * 512,
+		.mtime = to_ns(kernel->st_mtim),
+		.ctime = to_ns(kernel->st_ctim),
+		.mode = kernel->st_mode,
+		.uid = kernel->st_uid,
+		.gid = kernel->st_gid,
+		.nlink = kernel->st_nlink,
+	};
+}
+
+void attr_default_mode(struct famfs_attr *attr, uint32_t mode)
+{
+	const mode_t mask = umask(0);
+
+	umask(mask);
+	if (!(attr->set & FAMFS_SET_MODE))
+		attr->mode = mode & ~mask;
+	attr->set |= FAMFS_SET_MODE;
+}
+
+static bool hands_on_group(const struct dir *dir, struct famfs_stat *st)
+{
+	return dir->fs && !famfs_stat(dir->fs, dir->id, st) && st->mode & S_ISGID;
+}
+
+void attr_inherit(const struct dir *dir, struct famfs_attr *attr)
+{
+	struct famfs_stat st;
+
+	if (!(attr->set & FAMFS_SET_GID) && hands_on_group(dir, &st)) {
+		attr->gid = st.gid;
+		attr->set |= FAMFS_SET_GID;
+	}
+}
+
+char *temporary_name(const char *prefix)
+{
+	return text_of("%s%08x%08x", prefix, arc4random(), arc4random());
+}
+
+static void examine(int dir, const struct dirent *from, bool full, struct famfs_stat *st)
+{
+	struct stat kernel;
+
+	*st = (struct famfs_stat){ .id = from->d_ino };
+	if (!full && from->d_type != DT_UNKNOWN)
+		st->mode = DTTOIF(from->d_type);
+	else if (!fstatat(dir, from->d_name, &kernel, AT_SYMLINK_NOFOLLOW))
+		stat_from_kernel(&kernel, st);
+}
+
+static int list_in_kernel(DIR *stream, bool full, struct famfs_entry **entries, size_t *count)
+{
+	struct famfs_entry *list = NULL;
+	size_t n = 0, room = 0, length;
+	char *names, *name;
+	FILE *text = must(open_memstream(&names, &length));
+	const struct dirent *entry;
+	int err;
+
+	for (errno = 0; (entry = readdir(stream)); errno = 0) {
+		if (is_dots(entry->d_name))
+			continue;
+		if (n == room) {
+			room = 2 * room + 64;
+			list = must(reallocarray(list, room, sizeof(*list)));
+		}
+		examine(dirfd(stream), entry, full, &list[n++].st);
+		fwrite(entry->d_name, 1, strlen(entry->d_name) + 1, text);
+	}
+	err = errno ? system_error() : 0;
+	must(ferror(text) || fclose(text) ? NULL : names);
+
+	list = must(realloc(list, n * sizeof(*list) + length + 1));
+	name = memcpy(list + n, names, length);
+	for (size_t i = 0; i < n; i++, name += strlen(name) + 1)
+		list[i].name = name;
+	free(names);
+	if (err) {
+		free(list);
+		return err;
+	}
+	*entries = list;
+	*count = n;
+	return 0;
+}
+
+int dir_list(const struct dir *dir, bool full, struct famfs_entry **entries, size_t *count)
+{
+	DIR *stream;
+	int fd, err;
+
+	if (dir->fs)
+		return famfs_list(dir->fs, dir->id, entries, count);
+	fd = openat(dir->fd, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	if (fd < 0)
+		return system_error();
+	stream = must(fdopendir(fd));
+	err = list_in_kernel(stream, full, entries, count);
+	closedir(stream);
+	return err;
+}
+
+int node_stat(const struct dir *dir, const char *name, struct famfs_stat *st)
+{
+	struct stat kernel;
+
+	*st = (struct famfs_stat){ 0 };
+	if (dir->fs)
+		return famfs_lookup(dir->fs, dir->id, name, st);
+	if (fstatat(dir->fd, name, &kernel, AT_SYMLINK_NOFOLLOW))
+		return system_error();
+	stat_from_kernel(&kernel, st);
+	return 0;
+}
+
+int node_readlink(const struct dir *dir, const char *name, char target[FAMFS_TARGET_MAX + 1])
+{
+	struct famfs_stat st;
+	int length;
+
+	if (dir->fs) {
+		length = node_stat(dir, name, &st) ?: famfs_readlink(dir->fs, st.id, target);
+		return length < 0 ? length : 0;
+	}
+	length = readlinkat(dir->fd, name, target, FAMFS_TARGET_MAX);
+	target[length < 0 ? 0 : length] = '\0';
+	return checked(length);
+}
+
+int node_setattr(const struct dir *dir, const char *name, const struct famfs_attr *attr)
+{
+	const struct timespec times[2] = { { .tv_nsec = UTIME_OMIT }, to_timespec(attr->mtime) };
+	struct famfs_stat st;
+	int result = 0;
+
+	if (dir->fs)
+		return node_stat(dir, name, &st) ?: famfs_setattr(dir->fs, st.id, attr);
+	if (attr->set & FAMFS_SET_MTIME)
+		result = utimensat(dir->fd, name, times, AT_SYMLINK_NOFOLLOW);
+	if (!result && attr->set & (FAMFS_SET_UID | FAMFS_SET_GID))
+		result = fchownat(dir->fd, name, attr->set & FAMFS_SET_UID ? attr->uid : (uid_t)-1,
+				  attr->set & FAMFS_SET_GID ? attr->gid : (gid_t)-1,
+				  AT_SYMLINK_NOFOLLOW);
+	if (!result && attr->set & FAMFS_SET_MODE)
+		result = fchmodat(dir->fd, name, attr->mode, AT_SYMLINK_NOFOLLOW);
+	return checked(result);
+}
+
+int node_mkdir(const struct dir *dir, const char *name, const struct famfs_attr *attr)
+{
+	struct famfs_attr full = *attr;
+	struct famfs_stat st;
+	int err;
+
+	if (dir->fs) {
+		attr_inherit(dir, &full);
+		if (hands_on_group(dir, &st))
+			full.mode |= S_ISGID;
+		return famfs_mkdir(dir->fs, dir->id, name, &full, NULL);
+	}
+	err = checked(mkdirat(dir->fd, name, attr->mode));
+	if (err)
+		return err;
+	err = node_stat(dir, name, &st);
+	full.mode |= st.mode & S_ISGID;
+	if ((st.mode & 07777) == full.mode)
+		full.set &= ~FAMFS_SET_MODE;
+	if (!err)
+		err = node_setattr(dir, name, &full);
+	if (err)
+		unlinkat(dir->fd, name, AT_REMOVEDIR);
+	return err;
+}
+
+int node_symlink(const struct dir *dir, const char *name, const char *target,
+		 const struct famfs_attr *attr)
+{
+	struct famfs_change change = {
+		.kind = FAMFS_SYMLINK,
+		.flags = FAMFS_REPLACE,
+		.dir = dir->id,
+		.name = name,
+		.target = target,
+		.attr = *attr,
+	};
+	char *temporary;
+	int err;
+
+	change.attr.set &= ~FAMFS_SET_MODE;
+	attr_inherit(dir, &change.attr);
+	if (dir->fs)
+		return famfs_commit(dir->fs, &change, 1, 0);
+	err = checked(symlinkat(target, dir->fd, name));
+	if (err == -EEXIST) {
+		temporary = temporary_name(".famfs-cp-");
+		err = checked(symlinkat(target, dir->fd, temporary));
+		if (!err && (err = node_rename(dir, temporary, dir, name, 0)))
+			unlinkat(dir->fd, temporary, 0);
+		free(temporary);
+	}
+	return err ?: node_setattr(dir, name, &change.attr);
+}
+
+int node_remove(const struct dir *dir, const char *name, bool directory)
+{
+	if (!dir->fs)
+		return checked(unlinkat(dir->fd, name, directory ? AT_REMOVEDIR : 0));
+	return (directory ? famfs_rmdir : famfs_unlink)(dir->fs, dir->id, name);
+}
+
+int node_rename(const struct dir *dir, const char *name, const struct dir *to, const char *to_name,
+		uint32_t flags)
+{
+	if (dir->fs != to->fs)
+		return because(-EXDEV, "not in the same mount or pool; use cp, then rm");
+	if (dir->fs)
+		return famfs_rename(dir->fs, dir->id, name, to->id, to_name, flags);
+	return checked(renameat2(dir->fd, name, to->fd, to_name,
+				 (flags & FAMFS_NOREPLACE ? RENAME_NOREPLACE : 0) |
+					 (flags & FAMFS_EXCHANGE ? RENAME_EXCHANGE : 0)));
+}

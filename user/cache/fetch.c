@@ -1,0 +1,228 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+/*
+ * Fetching a range of a cached file: say so in the log, read the origin, stream
+ * the bytes in, and commit that they are present. What is said first is only a
+ * hint. Two hosts that fetch one range anyway write the same bytes.
+ */
+#include "file/file.h"
+#include "pool/origin.h"
+
+#define HINT_LIFE (10 * SECOND)
+#define HINT_POLL (500 * MICROSECOND)
+/* Space comes in at most this many segments, which keeps a file's extents few. */
+#define SEGMENTS 1024
+
+/* A run of absent pages within one chunk. */
+struct piece {
+	uint64_t offset, length;
+	uint32_t version;
+	bool is_taken; /* someone else is at it */
+};
+
+static bool someone_is_filling(struct open_node *n, const struct node *node)
+{
+	return n->fillers || rival_lives(n->fs, node, CLAIM_FILL, NULL);
+}
+
+/* The first absent run that begins in [f->offset, f->end). Its length is 0 if there is none. */
+static struct piece find_piece(const struct fetch *f, const struct node *node, bool heed_hints)
+{
+	const struct catalog *catalog = f->node->fs->catalog;
+	const uint64_t end = min_u64(f->end, node_length(node));
+	struct piece piece = { .offset = f->offset, .version = node->version };
+	uint64_t run = piece.offset;
+	bool present = true, hinted = false;
+
+	if (piece.offset < end)
+		run = node_presence_run(node, piece.offset, end, &present);
+	if (present)
+		piece.offset = run;
+	if (piece.offset >= end)
+		return piece;
+	run = min_u64(min_u64(end + f->ahead, node_length(node)),
+		      round_down(piece.offset, CHUNK) + CHUNK);
+	run = node_presence_run(node, piece.offset, run, &present);
+	for (uint32_t i = 0; heed_hints && i < min_u64(catalog->hint_count, FETCH_HINTS); i++) {
+		const struct fetch_hint *hint = &catalog->hints[i];
+
+		if (hint->id != node->id || hint->offset >= run ||
+		    hint->offset + hint->length <= piece.offset ||
+		    hint->time < machine_time() - HINT_LIFE)
+			continue;
+		hinted |= hint->offset <= piece.offset;
+		run = hint->offset > piece.offset ? hint->offset
+						  : min_u64(run, hint->offset + hint->length);
+	}
+	piece.length = run - piece.offset;
+	piece.is_taken = hinted && someone_is_filling(f->node, node);
+	return piece;
+}
+
+/* The part of the hole at `offset` that should get space now, if there is a hole. */
+static struct request_for_space space_for(const struct node *node, uint64_t offset, bool whole)
+{
+	const uint64_t segment = round_up(node_length(node) / SEGMENTS + 1, CHUNK);
+	const struct famfs_extent *extent = node_extents(node);
+	uint64_t start = 0, end;
+
+	for (; start + extent->length <= offset; extent++)
+		start += extent->length;
+	end = extent->offset ? start : start + extent->length;
+	if (!whole && !extent->offset) {
+		start = max_u64(start, offset - offset % segment);
+		end = min_u64(end, offset - offset % segment + segment);
+	}
+	return (struct request_for_space){ .length = end - start, .file_offset = start };
+}
+
+static uint64_t records_for(uint64_t space)
+{
+	return space ? chunks_for(space) * 2 * LINE + 2 * LINE : 0;
+}
+
+static int put_range(struct txn *txn, enum record_type type, famfs_id id, uint64_t offset,
+		     uint64_t length)
+{
+	return txn_put(
+		txn, &(struct record){
+			     .type = (uint8_t)type, .id = id, .offset = offset, .length = length });
+}
+
+/* On success the piece is ours, unless it is empty or taken by now. */
+static int announce_fetch(const struct fetch *f, struct txn *txn, bool heed_hints,
+			  struct piece *piece, struct famfs_origin *origin)
+{
+	struct open_node *n = f->node;
+	struct request_for_space space;
+	struct node *node;
+	int err = txn_begin(n->fs, txn);
+
+	if (err)
+		return err;
+	err = fs_find(n->fs, n->id, &node);
+	if (!err)
+		*piece = find_piece(f, node, heed_hints);
+	if (!err && piece->length && !piece->is_taken) {
+		space = space_for(node, piece->offset, f->whole);
+		origin_of(node, origin);
+		n->fillers++;
+		err = metadata_admit(txn, records_for(space.length) + LINE, true);
+		if (!err && space.length)
+			err = txn_put_space(txn, n->id, &space);
+		/* The claim says whose dirty lines to clean up, should we be killed. */
+		err = err ?: txn_put_claim(txn, n->id, n->fs->hosts.owner, opened_claim(n, node));
+		err = txn_commit(txn, err
+					      ?: put_range(txn, RECORD_FETCHING, n->id,
+							   piece->offset, piece->length));
+		n->fillers -= err != 0;
+	}
+	txn_end(txn);
+	return err;
+}
+
+static int store(struct open_node *n, const struct piece *piece, const uint8_t *bytes)
+{
+	int err;
+
+	/* While this is held, our window keeps the space, even if the file is dropped. */
+	pthread_rwlock_rdlock(&n->io);
+	err = data_use(n, 0, 0, false);
+	if (!err && n->seen == piece->version)
+		err = data_stream(n, bytes, piece->length, piece->offset);
+	pool_fence(n->fs->volume.pool);
+	pthread_rwlock_unlock(&n->io);
+	return err;
+}
+
+static int conclude(struct open_node *n, const struct piece *piece, bool stored)
+{
+	struct famfs *fs = n->fs;
+	struct txn txn = { 0 };
+	struct node *node;
+	int err = txn_begin(fs, &txn);
+
+	if (err) {
+		pthread_mutex_lock(&fs->mutex);
+		n->fillers--;
+		opened_review(n);
+		fs_leave(fs);
+		return err;
+	}
+	n->fillers--;
+	err = fs_find(fs, n->id, &node);
+	if (!err && stored && node->version == piece->version)
+		err = put_range(&txn, RECORD_PRESENT, n->id, piece->offset, piece->length);
+	else if (!err)
+		err = put_range(&txn, RECORD_FETCHING, n->id, piece->offset, 0);
+	err = txn_commit(&txn,
+			 err ?: txn_put_claim(&txn, n->id, fs->hosts.owner, opened_claim(n, node)));
+	opened_review(n);
+	txn_end(&txn);
+	return err;
+}
+
+static int fetch_piece(struct fetch *f, struct txn *txn, bool heed_hints, struct piece *piece)
+{
+	struct famfs_origin origin;
+	uint8_t *bytes = NULL;
+	int err = announce_fetch(f, txn, heed_hints, piece, &origin);
+
+	if (err || !piece->length || piece->is_taken)
+		return err;
+	err = origin_read(&origin, piece->offset, piece->length, &bytes);
+	err = err ?: store(f->node, piece, bytes);
+	free(bytes);
+	if (err) {
+		const struct last_error cause = error_save(err);
+
+		conclude(f->node, piece, false);
+		return error_restore(&cause);
+	}
+	f->fetched += piece->length;
+	f->fetched_to = piece->offset + piece->length;
+	return conclude(f->node, piece, true);
+}
+
+int fetch_range(struct fetch *f)
+{
+	struct famfs *fs = f->node->fs;
+	int64_t waiting_since = 0;
+	int err = 0;
+
+	while (!err) {
+		/* Clocks differ, so a hint's age is not all that ends our wait. */
+		const bool heed_hints =
+			!waiting_since || machine_clock() - waiting_since < HINT_LIFE;
+		struct txn txn = { 0 };
+		struct piece piece;
+		struct node *node;
+
+		err = fs_enter_current(fs);
+		if (err)
+			break;
+		err = fs_find(fs, f->node->id, &node);
+		if (!err)
+			piece = find_piece(f, node, heed_hints);
+		if (!err && piece.length) {
+			txn.space = space_for(node, piece.offset, f->whole).length;
+			txn.records = records_for(txn.space);
+		}
+		fs_leave(fs);
+		if (err || !piece.length)
+			break;
+		if (piece.offset != f->offset)
+			waiting_since = 0;
+		f->offset = piece.offset;
+		if (!piece.is_taken)
+			err = fs_check_joined(fs) ?: fetch_piece(f, &txn, heed_hints, &piece);
+		if (err || !piece.is_taken)
+			continue;
+		if (f->skip_taken) {
+			f->offset = piece.offset + piece.length;
+			continue;
+		}
+		waiting_since = waiting_since ?: machine_clock();
+		machine_sleep(HINT_POLL);
+	}
+	return err;
+}

@@ -1,0 +1,274 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+/* Reading and writing file data, under the cache rule of famfs_chunks.h. */
+#include "file/file.h"
+
+static int invalidate_chunk(void *file, __u64 offset, __u64 length)
+{
+	const struct open_node *n = file;
+
+	for_each_span(piece, &n->spans, offset, offset + length)
+		if (piece.offset)
+			pool_invalidate(n->fs->volume.pool, piece.offset, piece.length);
+	pool_fence(n->fs->volume.pool);
+	return 0;
+}
+
+static int write_back_chunk(void *file, __u64 offset, __u64 length)
+{
+	const struct open_node *n = file;
+
+	for_each_span(piece, &n->spans, offset, offset + length)
+		if (piece.offset)
+			pool_write_back(n->fs->volume.pool, piece.offset, piece.length);
+	pool_fence(n->fs->volume.pool);
+	return 0;
+}
+
+int data_use(struct open_node *n, uint64_t offset, uint64_t length, bool write)
+{
+	if (n->error)
+		return n->error == -ESTALE ? fail(ESTALE, "the file has been removed")
+					   : refuse(-n->error);
+	if (!length || famfs_chunks_ready(&n->chunks, offset, length, write))
+		return 0;
+	pthread_mutex_lock(&n->use);
+	famfs_chunks_use(&n->chunks, offset, length, write, invalidate_chunk, n);
+	pthread_mutex_unlock(&n->use);
+	return 0;
+}
+
+bool data_write_back(struct open_node *n)
+{
+	return famfs_chunks_write_back(&n->chunks, LOAD(n->writable_maps), write_back_chunk, n);
+}
+
+void data_flush(struct open_node *n, bool end_growth)
+{
+	bool wrote;
+
+	pthread_rwlock_wrlock(&n->io);
+	wrote = data_write_back(n);
+	if (wrote && !LOAD(n->dirty) && n->writable_maps)
+		STORE(n->mtime, machine_time());
+	wrote = __atomic_exchange_n(&n->dirty, false, __ATOMIC_ACQ_REL) ||
+		(wrote && n->writable_maps);
+	if (end_growth)
+		STORE(n->room, 0);
+	pthread_rwlock_unlock(&n->io);
+
+	pthread_mutex_lock(&n->fs->mutex);
+	if (wrote) {
+		/* With `change` held the size stands, and all below it is in memory (guarantee 2).
+		 */
+		n->unpublished = true;
+		n->flushed_size = LOAD(n->size);
+		n->flushed_mtime = LOAD(n->mtime);
+	}
+	n->growing &= !end_growth;
+	opened_review(n);
+	fs_leave(n->fs);
+}
+
+static int copy_in(struct open_node *n, const void *buffer, uint64_t length, uint64_t offset)
+{
+	int err = data_use(n, offset, length, true);
+
+	for_each_span(piece, &n->spans, offset, offset + length)
+		err = err
+			      ?: pool_write(n->fs->volume.pool, piece.offset,
+					    (const uint8_t *)buffer + (piece.start - offset),
+					    piece.length);
+	return err;
+}
+
+int data_zero(struct open_node *n, uint64_t from, uint64_t to)
+{
+	static const uint8_t zeros[LINE];
+	const uint64_t whole = round_up(from, LINE);
+	int err = 0;
+
+	for (uint64_t at = whole, end; at < to && !err; at = end) {
+		end = min_u64(to, at + 8 * CHUNK);
+		pthread_rwlock_rdlock(&n->io);
+		err = data_use(n, 0, 0, false);
+		for_each_span(piece, &n->spans, at, end)
+			err = err ?: pool_zero(n->fs->volume.pool, piece.offset, piece.length);
+		pthread_rwlock_unlock(&n->io);
+	}
+	/* Streaming stores are unordered, and another thread may commit the size that covers them.
+	 */
+	pool_fence(n->fs->volume.pool);
+	if (!err && from < whole) {
+		pthread_rwlock_rdlock(&n->io);
+		err = copy_in(n, zeros, whole - from, from);
+		pthread_rwlock_unlock(&n->io);
+	}
+	return err;
+}
+
+int data_cook(struct open_node *n)
+{
+	const int err = n->raw ? data_zero(n, 0, round_up(LOAD(n->size), PAGE)) : 0;
+
+	if (!err)
+		STORE(n->raw, false);
+	return err;
+}
+
+int data_stream(struct open_node *n, const void *buffer, uint64_t length, uint64_t offset)
+{
+	int err = 0;
+
+	for_each_span(piece, &n->spans, offset, offset + length)
+		err = err
+			      ?: pool_stream(n->fs->volume.pool, piece.offset,
+					     (const uint8_t *)buffer + (piece.start - offset),
+					     piece.length);
+	return err;
+}
+
+int data_read(struct open_node *n, void *buffer, uint64_t length, uint64_t offset)
+{
+	int err = data_use(n, offset, length, false);
+
+	for_each_span(piece, &n->spans, offset, offset + length)
+		err = err
+			      ?: pool_read(n->fs->volume.pool, piece.offset,
+					   (uint8_t *)buffer + (piece.start - offset),
+					   piece.length);
+	return err;
+}
+
+int data_sum_chunk(struct open_node *n, uint64_t chunk, uint64_t *sum)
+{
+	const uint64_t end = min_u64(LOAD(n->size), (chunk + 1) * CHUNK);
+	uint8_t *buffer = malloc(DATA_SUM_STEP);
+	int err = buffer ? 0 : refuse(ENOMEM);
+
+	*sum = 0;
+	for (uint64_t at = chunk * CHUNK; at < end && !err; at += DATA_SUM_STEP) {
+		err = data_read(n, buffer, min_u64(DATA_SUM_STEP, end - at), at);
+		if (!err)
+			*sum = checksum(*sum, buffer, min_u64(DATA_SUM_STEP, end - at));
+	}
+	free(buffer);
+	return err;
+}
+
+static bool is_present(const struct open_node *n, uint64_t offset, uint64_t length)
+{
+	bool present;
+
+	return !n->partial || !length ||
+	       (presence_run(n->present, offset, offset + length, &present) == offset + length &&
+		present);
+}
+
+/* Nobody waits for an observer, but space is reused only after a commit that it can look for. */
+static int check_unchanged(struct open_node *n, uint64_t epoch)
+{
+	/* Its first fence keeps our loads of the data before those of the heads. */
+	int err = fs_enter_current(n->fs);
+
+	if (err)
+		return err;
+	err = n->epoch == epoch ? 0 : -EAGAIN;
+	fs_leave(n->fs);
+	return err;
+}
+
+int64_t famfs_read(struct famfs_file *file, void *buffer, size_t wanted, uint64_t offset)
+{
+	struct open_node *n = file->node;
+	int err = n->type == S_IFDIR ? refuse(EISDIR) : fs_check(n->fs);
+	uint64_t length = 0;
+
+	if (!err && LOAD(n->raw))
+		err = file_become_writer(file);
+	while (!err) {
+		uint64_t epoch, size;
+		bool present;
+
+		pthread_rwlock_rdlock(&n->io);
+		epoch = n->epoch;
+		size = LOAD(n->size);
+		length = offset < size ? min_u64(wanted, size - offset) : 0;
+		present = is_present(n, offset, length);
+		err = present || n->error ? data_read(n, buffer, length, offset) : 0;
+		pthread_rwlock_unlock(&n->io);
+		if (!err && !present) {
+			err = famfs_cache_fetch(file, offset, length);
+			continue;
+		}
+		if (!err && !fs_has_joined(n->fs))
+			err = check_unchanged(n, epoch);
+		if (err != -EAGAIN)
+			break;
+		err = 0;
+	}
+	return err ?: (int64_t)length;
+}
+
+/* -EFBIG if the range ends past `*limit`, which is read under the lock. */
+static int write_within(struct open_node *n, const void *buffer, uint64_t length, uint64_t offset,
+			const uint64_t *limit)
+{
+	int err = -EFBIG;
+
+	pthread_rwlock_rdlock(&n->io);
+	if (offset + length <= LOAD(*limit)) {
+		err = copy_in(n, buffer, length, offset);
+		STORE(n->mtime, machine_time());
+		STORE(n->dirty, true);
+	}
+	pthread_rwlock_unlock(&n->io);
+	return err;
+}
+
+int64_t famfs_write(struct famfs_file *file, const void *buffer, size_t length, uint64_t offset)
+{
+	struct open_node *n = file->node;
+	const bool append = offset == FAMFS_APPEND;
+	int err = file_become_writer(file);
+
+	if (err || !length)
+		return err;
+	if (length > FAMFS_POOL_MAX || (!append && offset > FAMFS_POOL_MAX - length))
+		return refuse(EFBIG);
+	err = append ? -EFBIG : write_within(n, buffer, length, offset, &n->size);
+	if (err != -EFBIG)
+		return err ?: (int64_t)length;
+
+	pthread_mutex_lock(&n->change);
+	err = grow(n, append ? length : offset + length, append, true);
+	if (append)
+		offset = LOAD(n->size);
+	err = err ?: write_within(n, buffer, length, offset, &n->room);
+	if (!err)
+		STORE(n->size, max_u64(LOAD(n->size), offset + length));
+	pthread_mutex_unlock(&n->change);
+	return err ?: (int64_t)length;
+}
+
+static int maintain(struct famfs_file *file, uint64_t offset, uint64_t length, famfs_chunk_fn *act)
+{
+	struct open_node *n = file->node;
+	int err = fs_check(n->fs);
+
+	if (err)
+		return err;
+	pthread_rwlock_rdlock(&n->io);
+	err = data_use(n, 0, 0, false) ?: act(n, offset, min_u64(length, UINT64_MAX - offset));
+	pthread_rwlock_unlock(&n->io);
+	return err;
+}
+
+int famfs_write_back(struct famfs_file *file, uint64_t offset, uint64_t length)
+{
+	return maintain(file, offset, length, write_back_chunk);
+}
+
+int famfs_invalidate(struct famfs_file *file, uint64_t offset, uint64_t length)
+{
+	return maintain(file, offset, length, invalidate_chunk);
+}

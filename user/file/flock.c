@@ -1,0 +1,137 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+/* Claims that exclude each other: flock across hosts, and who stands in the way. */
+#include "file/file.h"
+
+#define FIRST_PAUSE (50 * MICROSECOND)
+#define LONGEST_PAUSE (2 * MILLISECOND)
+
+bool rival_lives(struct famfs *fs, const struct node *node, uint32_t bits, struct slot *host)
+{
+	const struct claim *claim = node_rival(node, fs->hosts.owner, bits);
+	const int err = claim ? hosts_read_seats(&fs->hosts, &fs->seats) : 0;
+
+	for (; claim; claim = claim->next)
+		if (claim->owner != fs->hosts.owner && (claim->bits & bits) &&
+		    (err || claim_is_live(&fs->seats, claim))) {
+			if (host && owner_slot(claim->owner) < fs->volume.super.slot_count)
+				hosts_read_slot(&fs->hosts, owner_slot(claim->owner), host);
+			return true;
+		}
+	return false;
+}
+
+static uint32_t *counter(struct open_node *n, uint32_t lock)
+{
+	return lock == FAMFS_LOCK_SHARED ? &n->shared_locks : &n->exclusive_locks;
+}
+
+static int unlock(struct famfs_file *file)
+{
+	struct open_node *n = file->node;
+	int err;
+
+	/* One commit publishes and unlocks, so the next holder finds all that we wrote. */
+	pthread_mutex_lock(&n->change);
+	data_flush(n, true);
+	pthread_mutex_lock(&n->fs->mutex);
+	--*counter(n, file->lock);
+	file->lock = FAMFS_UNLOCK;
+	opened_review(n);
+	fs_leave(n->fs);
+	err = opened_publish(n->fs, n, 0);
+	pthread_mutex_unlock(&n->change);
+	return err;
+}
+
+static uint32_t excluded_by(uint32_t lock)
+{
+	return lock == FAMFS_LOCK_SHARED ? CLAIM_EXCLUSIVE : CLAIM_EXCLUSIVE | CLAIM_SHARED;
+}
+
+static bool is_taken_here(const struct open_node *n, uint32_t lock)
+{
+	return n->exclusive_locks || (lock == FAMFS_LOCK_EXCLUSIVE && n->shared_locks);
+}
+
+/* Looks first without the append lock, which waiters would otherwise keep busy. */
+static int try_lock(struct famfs_file *file, uint32_t lock)
+{
+	struct open_node *n = file->node;
+	struct famfs *fs = n->fs;
+	struct txn txn = { 0 };
+	struct node *node;
+	int err = fs_enter_current(fs);
+
+	if (err)
+		return err;
+	err = fs_find(fs, n->id, &node);
+	if (!err && (is_taken_here(n, lock) || rival_lives(fs, node, excluded_by(lock), NULL)))
+		err = refuse(EAGAIN);
+	txn.sweep = !err && node_rival(node, fs->hosts.owner, excluded_by(lock));
+	fs_leave(fs);
+	err = err ?: txn_begin(fs, &txn);
+	if (err)
+		return err;
+	err = fs_find(fs, n->id, &node);
+	if (!err &&
+	    (is_taken_here(n, lock) || node_rival(node, fs->hosts.owner, excluded_by(lock))))
+		err = refuse(EAGAIN);
+	err = err ?: metadata_admit(&txn, sizeof(struct media_claim), true);
+	if (!err) {
+		++*counter(n, lock);
+		err = txn_commit(
+			&txn, txn_put_claim(&txn, n->id, fs->hosts.owner, opened_claim(n, node)));
+		if (err)
+			--*counter(n, lock);
+		else
+			file->lock = lock;
+	}
+	txn_end(&txn);
+	return err;
+}
+
+/* Loads through a mapping don't ask, so its chunks are invalidated now. */
+static int refresh_mappings(struct open_node *n)
+{
+	bool mapped;
+	int err = 0;
+
+	pthread_mutex_lock(&n->fs->mutex);
+	mapped = n->maps;
+	fs_leave(n->fs);
+	if (mapped) {
+		pthread_rwlock_rdlock(&n->io);
+		err = data_use(n, 0, LOAD(n->size), false);
+		pthread_rwlock_unlock(&n->io);
+	}
+	return err;
+}
+
+int famfs_lock(struct famfs_file *file, uint32_t operation)
+{
+	const uint32_t lock = operation & ~FAMFS_LOCK_TRY;
+	struct famfs *fs = file->node->fs;
+	int64_t pause = FIRST_PAUSE;
+	int err;
+
+	if (lock > FAMFS_LOCK_EXCLUSIVE)
+		return refuse(EINVAL);
+	if (pool_is_inherited(fs->volume.pool) || lock == file->lock)
+		return fs_check(fs);
+	err = file->lock ? unlock(file) : fs_check_joined(fs);
+	if (err || lock == FAMFS_UNLOCK)
+		return err;
+	err = try_lock(file, lock);
+	/* The holder may be a process of this host that has just died. */
+	if (err == -EAGAIN) {
+		fs_reap(fs, true);
+		err = try_lock(file, lock);
+	}
+	while (err == -EAGAIN && !(operation & FAMFS_LOCK_TRY)) {
+		machine_sleep(pause);
+		pause = (int64_t)min_u64(2 * (uint64_t)pause, LONGEST_PAUSE);
+		fs_reap(fs, false);
+		err = try_lock(file, lock);
+	}
+	return err ?: refresh_mappings(file->node);
+}

@@ -1,0 +1,375 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+/* Keeping open nodes and the log in step: copies of its state, and our claims in it. */
+#include "file/file.h"
+
+static uint64_t hash_opened(const struct link *link)
+{
+	return mix64(container_of(link, struct open_node, link)->id);
+}
+
+int opened_init(struct famfs *fs)
+{
+	return table_init(&fs->opened, hash_opened);
+}
+
+struct open_node *opened_find(const struct famfs *fs, famfs_id id)
+{
+	for (struct link *at = table_chain(&fs->opened, mix64(id)); at; at = at->next)
+		if (container_of(at, struct open_node, link)->id == id)
+			return container_of(at, struct open_node, link);
+	return NULL;
+}
+
+static void delete_node(struct open_node *n)
+{
+	struct open_node **at = &n->fs->stale;
+
+	while (n->is_stale && *at != n)
+		at = &(*at)->next_stale;
+	if (n->is_stale)
+		*at = n->next_stale;
+	table_remove(&n->fs->opened, &n->link);
+	spans_free(&n->spans);
+	array_free(&n->pieces);
+	free(n->chunks.state);
+	free(n->present);
+	free(n->sums);
+	free(n);
+}
+
+void opened_free(struct famfs *fs)
+{
+	for (struct link *at = table_next(&fs->opened, NULL), *next; at; at = next) {
+		next = table_next(&fs->opened, at);
+		delete_node(container_of(at, struct open_node, link));
+	}
+	table_free(&fs->opened);
+}
+
+void opened_mark_stale(struct open_node *n)
+{
+	if (n->is_stale)
+		return;
+	n->is_stale = true;
+	n->next_stale = n->fs->stale;
+	n->fs->stale = n;
+}
+
+void opened_mark_all_stale(struct famfs *fs)
+{
+	for (struct link *at = NULL; (at = table_next(&fs->opened, at));)
+		opened_mark_stale(container_of(at, struct open_node, link));
+}
+
+int opened_get(struct famfs *fs, const struct node *node, struct open_node **result)
+{
+	struct open_node *n = opened_find(fs, node->id);
+
+	if (!n) {
+		n = malloc(sizeof(*n));
+		if (!n)
+			return refuse(ENOMEM);
+		*n = (struct open_node){
+			.fs = fs,
+			.id = node->id,
+			.type = node->mode & S_IFMT,
+			.cached = node->flags & IS_CACHED,
+			.size = node->size,
+			.flushed_size = node->size,
+			.change = PTHREAD_MUTEX_INITIALIZER,
+			.use = PTHREAD_MUTEX_INITIALIZER,
+			/* Or a stream of readers could keep the follower out for ever. */
+			.io = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP,
+		};
+		table_insert(&fs->opened, &n->link);
+		opened_mark_stale(n);
+	}
+	n->users++;
+	*result = n;
+	return 0;
+}
+
+void opened_put(struct open_node *n)
+{
+	n->users--;
+	if (!opened_review(n) && !n->users && !n->is_pending)
+		delete_node(n);
+}
+
+/* How many leading bytes of the copy's space are where the node has them. */
+static uint64_t unmoved_length(const struct open_node *n, const struct node *node)
+{
+	const struct famfs_extent *now = node_extents(node);
+	uint64_t same = 0;
+
+	for (size_t i = 0; i < min_u64(n->spans.list.count, node->extent_count); i++) {
+		const struct span *old = &n->spans.list.at[i];
+
+		if (old->offset != now[i].offset)
+			break;
+		same += min_u64(old->length, now[i].length);
+		if (old->length != now[i].length)
+			break;
+	}
+	return same;
+}
+
+static int copy_extents(struct open_node *n, const struct node *node)
+{
+	const uint64_t same = unmoved_length(n, node), length = node_length(node);
+	const uint64_t chunks = famfs_chunks_for(length);
+
+	if (same == n->spans.length && same == length)
+		return 0;
+	/* Before our window lets go of the space that the file lost (guarantee 4). */
+	if (same < n->spans.length)
+		data_write_back(n);
+	if (same < min_u64(n->spans.length, length))
+		famfs_chunks_expire(&n->chunks);
+	if (chunks > n->chunks.count) {
+		uint8_t *state = realloc(n->chunks.state, chunks);
+
+		if (!state)
+			return -ENOMEM;
+		memset(state + n->chunks.count, 0, chunks - n->chunks.count);
+		n->chunks = (struct famfs_chunks){ state, chunks };
+	}
+	n->epoch++;
+	return spans_set(&n->spans, node_extents(node), node->extent_count, length);
+}
+
+static int copy_presence(struct open_node *n, const struct node *node, bool whole)
+{
+	const uint8_t *bits = node_is_partial(node) ? node->extra->present : NULL;
+	const uint64_t bytes = pages_for(node->size) / 8 + 1;
+	uint64_t from = n->filled_from / PAGE / 8, to = n->filled_to / PAGE / 8 + 1;
+
+	/* A line of an absent page may have been prefetched since its chunk was invalidated. */
+	if (n->filled_to)
+		famfs_chunks_expire_range(&n->chunks, n->filled_from,
+					  n->filled_to - n->filled_from);
+	n->filled_from = n->filled_to = 0;
+	n->partial = node_is_partial(node);
+	if (!bits) {
+		free(n->present);
+		n->present = NULL;
+		return 0;
+	}
+	if (whole || !n->present) {
+		from = 0;
+		to = bytes;
+	}
+	if (!n->present && !(n->present = malloc(bytes)))
+		return -ENOMEM;
+	memcpy(n->present + from, bits + from, to - from);
+	return 0;
+}
+
+static int refresh(struct open_node *n)
+{
+	const struct node *node = catalog_find(n->fs->catalog, n->id);
+	bool is_new;
+	int err;
+
+	/* Only an observer's files go while they are open, or those that a repair gave up. */
+	if (!node || (node->flags & IS_PIECE)) {
+		data_write_back(n);
+		n->epoch++;
+		return -ESTALE;
+	}
+	is_new = node->seen != n->seen;
+	if (is_new) {
+		famfs_chunks_expire(&n->chunks);
+		n->epoch++;
+	}
+	err = copy_extents(n, node);
+	if (!err && n->cached)
+		err = copy_presence(n, node, is_new);
+	if (err)
+		return err;
+	n->seen = node->seen;
+	if (!(node_claim(node, n->fs->hosts.owner) & CLAIM_GROW))
+		STORE(n->size, n->flushed_size = node->size);
+	STORE(n->room, min_u64(n->room, n->spans.length));
+	return 0;
+}
+
+void opened_refresh(struct famfs *fs)
+{
+	for (struct open_node **at = &fs->stale, *n; (n = *at);) {
+		pthread_rwlock_wrlock(&n->io);
+		n->error = refresh(n);
+		n->is_stale = n->error == -ENOMEM;
+		pthread_rwlock_unlock(&n->io);
+		if (n->is_stale)
+			at = &n->next_stale;
+		else
+			*at = n->next_stale;
+	}
+}
+
+uint32_t opened_claim(const struct open_node *n, const struct node *node)
+{
+	/* An open cached file is held too, so that a full pool does not drop it. */
+	const bool holds = n->users && (!node_is_named(node) || n->cached);
+
+	return (holds ? CLAIM_HOLD : 0) | (n->writers ? CLAIM_WRITE : 0) |
+	       (n->growing ? CLAIM_GROW : 0) | (n->fillers ? CLAIM_FILL : 0) |
+	       (n->shared_locks ? CLAIM_SHARED : 0) | (n->exclusive_locks ? CLAIM_EXCLUSIVE : 0) |
+	       (n->fs->adopting ? node_claim(node, n->fs->hosts.owner) : 0);
+}
+
+/* The next of the node's pieces from `*i` on whose claim is not as it should be. */
+static const struct node *next_lagging_piece(const struct open_node *n, size_t *i)
+{
+	while (*i < n->pieces.count) {
+		const struct node *piece = catalog_find(n->fs->catalog, n->pieces.at[(*i)++]);
+
+		if (piece && !node_claim(piece, n->fs->hosts.owner) != !n->pins)
+			return piece;
+	}
+	return NULL;
+}
+
+static bool log_lags(const struct open_node *n)
+{
+	const struct famfs *fs = n->fs;
+	const struct node *node = catalog_find(fs->catalog, n->id);
+	size_t i = 0;
+	uint32_t has, wants;
+
+	if (!fs_has_joined(fs))
+		return false;
+	if (!node)
+		return next_lagging_piece(n, &i);
+	has = node_claim(node, fs->hosts.owner);
+	wants = opened_claim(n, node);
+	/* Any claim holds. */
+	return n->unpublished || !has != !wants || ((has ^ wants) & ~CLAIM_HOLD) ||
+	       next_lagging_piece(n, &i);
+}
+
+bool opened_review(struct open_node *n)
+{
+	if (!log_lags(n))
+		return false;
+	if (!n->is_pending) {
+		n->is_pending = true;
+		n->next_pending = n->fs->pending;
+		n->fs->pending = n;
+	}
+	return true;
+}
+
+bool opened_lacks_hold(struct famfs *fs, const struct node *removed)
+{
+	const bool is_piece = removed->flags & IS_PIECE;
+	struct open_node *n = opened_find(fs, is_piece ? removed->extra->cut_from : removed->id);
+	bool listed = false;
+
+	if (!n || !(is_piece ? n->pins : n->users))
+		return false;
+	for (size_t i = n->pieces.count; is_piece && !listed && i--;)
+		listed = n->pieces.at[i] == removed->id;
+	if (is_piece && !listed && array_push(&n->pieces, removed->id))
+		return true;
+	opened_review(n);
+	return !node_claim(removed, fs->hosts.owner);
+}
+
+static int put_state(struct txn *txn, const struct open_node *n, const struct node *node)
+{
+	const uint64_t owner = txn->fs->hosts.owner;
+	const uint32_t has = node_claim(node, owner), wants = opened_claim(n, node);
+	const uint64_t size = has & CLAIM_GROW ? n->flushed_size : node->size;
+	int err = 0;
+
+	if (n->unpublished)
+		err = txn_put(txn, &(struct record){ .type = RECORD_CONTENT,
+						     .id = n->id,
+						     .size = size,
+						     .mtime = n->flushed_mtime });
+	/* Only we have seen the excess. With no room to record the cut, the file keeps it. */
+	if (!err && (has & ~wants & CLAIM_GROW) && node_length(node) > round_up(size, PAGE) &&
+	    !metadata_admit(txn, 2 * LINE, true))
+		err = txn_put_cut(txn, n->id, round_up(size, PAGE), n->growing_since);
+	if (!err && has != wants && (has || !metadata_admit(txn, sizeof(struct media_claim), true)))
+		err = txn_put_claim(txn, n->id, owner, wants);
+	return err;
+}
+
+static int put_pending(struct txn *txn, const struct open_node *n)
+{
+	const struct node *node = catalog_find(txn->catalog, n->id), *piece;
+	int err = node ? put_state(txn, n, node) : 0;
+
+	for (size_t i = 0; !err && (piece = next_lagging_piece(n, &i));)
+		if (!n->pins || !metadata_admit(txn, sizeof(struct media_claim), true))
+			err = txn_put_claim(txn, piece->id, txn->fs->hosts.owner,
+					    n->pins ? CLAIM_HOLD : 0);
+	return err;
+}
+
+/* Returns how many are left. */
+static size_t prune_pending(struct famfs *fs)
+{
+	size_t left = 0;
+
+	for (struct open_node **at = &fs->pending, *n; (n = *at);) {
+		if (log_lags(n)) {
+			at = &n->next_pending;
+			left++;
+			continue;
+		}
+		*at = n->next_pending;
+		n->is_pending = false;
+		if (!n->pins)
+			n->pieces.count = 0;
+		if (!n->users)
+			delete_node(n);
+	}
+	return left;
+}
+
+int opened_commit(struct txn *txn)
+{
+	struct famfs *fs = txn->fs;
+	const size_t count = prune_pending(fs);
+	struct open_node *first;
+	int err;
+
+	if (!count)
+		return 0;
+	err = txn_start(txn, count * 2 * LINE);
+	/* The commit may queue more, in front. */
+	first = fs->pending;
+	for (const struct open_node *n = first; n && !err; n = n->next_pending)
+		err = put_pending(txn, n);
+	err = txn_commit(txn, err);
+	for (struct open_node *n = first; n && !err; n = n->next_pending)
+		n->unpublished = false;
+	if (!err)
+		prune_pending(fs);
+	return err;
+}
+
+int opened_publish(struct famfs *fs, struct open_node *n, int64_t patience)
+{
+	struct txn txn = { .patience = patience };
+	int err = fs_enter(fs);
+	bool lags;
+
+	if (err)
+		return err;
+	lags = n ? opened_review(n) : prune_pending(fs);
+	fs_leave(fs);
+	err = lags ? txn_begin(fs, &txn) : 0;
+	if (err || !lags)
+		return err;
+	/* Again, for holds on what the first commit cut off, and after the metadata has grown. */
+	err = opened_commit(&txn);
+	if (!err && n && log_lags(n))
+		err = refuse(ENOSPC);
+	txn_end(&txn);
+	return err;
+}

@@ -1,0 +1,278 @@
+// SPDX-License-Identifier: LGPL-2.1-or-later
+/*
+ * FUSE requests on open files. The kernel's page cache is write-through, but for
+ * mapped pages, and each open drops it.
+ */
+#include "mount/fuse/fuse.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+
+#include "mount/call.h"
+
+/* Takes `file`, even if it fails. */
+static int opened_add(struct fuse_mount *mount, struct famfs_file *file,
+		      struct fuse_file_info *info)
+{
+	struct opened *opened = calloc(1, sizeof(*opened));
+
+	if (!opened) {
+		handle_close(mount->server, file);
+		return -ENOMEM;
+	}
+	opened->file = file;
+	opened->writable = (info->flags & O_ACCMODE) != O_RDONLY;
+	info->fh = (uintptr_t)opened;
+	info->noflush = !opened->writable;
+
+	pthread_mutex_lock(&mount->lock);
+	opened->next = mount->opened;
+	opened->back = &mount->opened;
+	if (opened->next)
+		opened->next->back = &opened->next;
+	mount->opened = opened;
+	pthread_mutex_unlock(&mount->lock);
+	return 0;
+}
+
+void opened_close(struct fuse_mount *mount, struct opened *opened)
+{
+	pthread_mutex_lock(&mount->lock);
+	*opened->back = opened->next;
+	if (opened->next)
+		opened->next->back = opened->back;
+	pthread_mutex_unlock(&mount->lock);
+
+	/* This may give up a lock, which publishes what any descriptor has written. */
+	if (opened->writable || opened->locked)
+		direct_publish(&mount->direct, famfs_file_id(opened->file));
+	direct_leave(&mount->direct, &opened->direct);
+	handle_close(mount->server, opened->file);
+	free(opened->entries);
+	free(opened);
+}
+
+/* Directories too: one that is open can be examined after its removal. */
+static void do_open(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *info)
+{
+	struct fuse_mount *mount = mount_of(req);
+	struct famfs_file *file;
+	const int err = handle_open(mount->server, id, (info->flags & O_ACCMODE) != O_RDONLY, &file)
+				?: opened_add(mount, file, info);
+
+	if (err)
+		fuse_reply_err(req, -err);
+	else if (fuse_reply_open(req, info))
+		opened_close(mount, opened_of(info));
+}
+
+static void do_create(fuse_req_t req, fuse_ino_t dir, const char *name, mode_t mode,
+		      struct fuse_file_info *info)
+{
+	const struct new_node node = { dir, name, mode, NULL, caller_of(req) };
+	struct fuse_mount *mount = mount_of(req);
+	struct fuse_entry_param entry;
+	struct famfs_file *file;
+	struct famfs_stat st;
+	int err = handle_make(mount->server, &node, &st, &file) ?: opened_add(mount, file, info);
+
+	/* Another host was quicker. ESTALE has the kernel look again, and check permissions. */
+	if (err == -EEXIST && !(info->flags & O_EXCL))
+		err = -ESTALE;
+	if (err) {
+		fuse_reply_err(req, -err);
+		return;
+	}
+	entry = entry_of(mount, &st);
+	if (fuse_reply_create(req, &entry, info))
+		opened_close(mount, opened_of(info));
+}
+
+static void do_release(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *info)
+{
+	(void)id;
+	opened_close(mount_of(req), opened_of(info));
+	fuse_reply_err(req, 0);
+}
+
+static void do_read(fuse_req_t req, fuse_ino_t id, size_t size, off_t offset,
+		    struct fuse_file_info *info)
+{
+	char *buffer = malloc(size ?: 1);
+	const int64_t got =
+		buffer ? famfs_read(opened_of(info)->file, buffer, size, offset) : -ENOMEM;
+
+	if (got < 0) {
+		server_log(mount_of(req)->server, LOG_WARNING, "reading file %ju: %s",
+			   (uintmax_t)id, server_why(got));
+		fuse_reply_err(req, -got);
+	} else {
+		fuse_reply_buf(req, buffer, got);
+	}
+	free(buffer);
+}
+
+/* A mapped page may reach past an end that another host has set. It must not move the end. */
+static int64_t write_page(struct server *server, struct famfs_file *file, const char *bytes,
+			  size_t size, uint64_t offset)
+{
+	struct famfs_stat st;
+	int64_t result = famfs_stat(server->fs, famfs_file_id(file), &st);
+
+	if (!result && offset < st.size)
+		result = handle_write(server, file, bytes,
+				      size < st.size - offset ? size : st.size - offset, offset);
+	return result < 0 ? result : (int64_t)size;
+}
+
+static void do_write(fuse_req_t req, fuse_ino_t id, const char *bytes, size_t size, off_t offset,
+		     struct fuse_file_info *info)
+{
+	struct server *server = mount_of(req)->server;
+	struct famfs_file *file = opened_of(info)->file;
+	int64_t put;
+
+	(void)id;
+	if (info->writepage)
+		put = write_page(server, file, bytes, size, offset);
+	else /* The kernel's idea of the end may be from before another host's append. */
+		put = handle_write(server, file, bytes, size,
+				   info->flags & O_APPEND ? FAMFS_APPEND : (uint64_t)offset);
+	if (put < 0)
+		fuse_reply_err(req, -put);
+	else
+		fuse_reply_write(req, put);
+}
+
+static void do_fallocate(fuse_req_t req, fuse_ino_t id, int mode, off_t offset, off_t length,
+			 struct fuse_file_info *info)
+{
+	(void)id;
+	fuse_reply_err(req, -handle_fallocate(mount_of(req)->server, opened_of(info)->file, mode,
+					      offset, length));
+}
+
+static void do_flush(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *info)
+{
+	struct fuse_mount *mount = mount_of(req);
+	const int err = direct_publish(&mount->direct, id)
+				?: handle_fsync(mount->server, opened_of(info)->file);
+
+	fuse_reply_err(req, -err);
+}
+
+static void do_fsync(fuse_req_t req, fuse_ino_t id, int data_only, struct fuse_file_info *info)
+{
+	(void)data_only;
+	do_flush(req, id, info);
+}
+
+static int forget_node(struct fuse_mount *mount, famfs_id id)
+{
+	struct notices notices = { 0 };
+
+	return notice_node(&notices, id) ?: notifier_send(&mount->notifier, &notices);
+}
+
+static bool given_up(void *req)
+{
+	return fuse_req_interrupted(req) || fuse_session_exited(mount_of(req)->session);
+}
+
+static int take_lock(fuse_req_t req, struct opened *opened, int how)
+{
+	const uint32_t operation = (how & LOCK_EX ? FAMFS_LOCK_EXCLUSIVE : FAMFS_LOCK_SHARED) |
+				   (how & LOCK_NB ? FAMFS_LOCK_TRY : 0);
+	struct fuse_mount *mount = mount_of(req);
+	const famfs_id id = famfs_file_id(opened->file);
+	int err = -ENOLCK;
+
+	if (mount->lock_waiters++ < FUSE_THREADS_MAX / 2)
+		err = handle_lock(mount->server, opened->file, operation, given_up, req);
+	mount->lock_waiters--;
+	if (err)
+		return err;
+	opened->locked = true;
+	/* What the lock guards may be other files too, so show all that came before it. */
+	return mount->server->frontend->show(mount->server) ?: direct_refresh(&mount->direct, id);
+}
+
+static void do_flock(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *info, int how)
+{
+	struct fuse_mount *mount = mount_of(req);
+	struct opened *opened = opened_of(info);
+	int err = 0;
+
+	/* A lock may go here, and with it must go the pages that a mapping has dirtied. */
+	if (opened->locked)
+		err = forget_node(mount, id) ?: direct_publish(&mount->direct, id);
+	if (!err && how & LOCK_UN) {
+		err = handle_lock(mount->server, opened->file, FAMFS_UNLOCK, NULL, NULL);
+		opened->locked = err;
+	} else if (!err) {
+		err = take_lock(req, opened, how);
+		/* No change announces what a program under famfs run has stored. */
+		if (!err && direct_was_used(&mount->direct))
+			err = forget_node(mount, id);
+	}
+	fuse_reply_err(req, -err);
+}
+
+/* Has this process, which is 0 if out of the server's sight, another root than the server? */
+static bool is_confined(uint32_t pid)
+{
+	const unsigned int wanted = STATX_INO | STATX_MNT_ID;
+	struct statx theirs, ours;
+	char root[32];
+
+	/* Each mount namespace has its own mount ids. */
+	snprintf(root, sizeof(root), "/proc/%u/root", pid);
+	return statx(AT_FDCWD, root, AT_STATX_DONT_SYNC, wanted, &theirs) ||
+	       statx(AT_FDCWD, "/", AT_STATX_DONT_SYNC, wanted, &ours) ||
+	       theirs.stx_mnt_id != ours.stx_mnt_id || theirs.stx_ino != ours.stx_ino;
+}
+
+static void do_ioctl(fuse_req_t req, fuse_ino_t id, unsigned int command, void *argument,
+		     struct fuse_file_info *info, unsigned int flags, const void *in,
+		     size_t in_size, size_t out_size)
+{
+	struct caller caller = caller_of(req);
+	struct fuse_mount *mount = mount_of(req);
+	struct opened *opened = opened_of(info);
+	struct call call;
+
+	(void)argument;
+	if (command != FAMFS_IOC_CALL || in_size != sizeof(call) || out_size != sizeof(call)) {
+		fuse_reply_err(req, ENOTTY);
+		return;
+	}
+	memcpy(&call, in, sizeof(call));
+	if (call.version == CALL_VERSION && call.op == CALL_DIRECT && !(flags & FUSE_IOCTL_DIR)) {
+		call.error = direct_call(&mount->direct, &opened->direct, opened->file,
+					 opened->writable, &call.direct);
+		/* What the kernel has cached is from before the direct stores. */
+		if (call.direct.first_writer || call.direct.flags & DIRECT_PAGE_CACHE)
+			forget_node(mount, id);
+	} else {
+		caller.confined = call.op == CALL_CACHE_ADD && is_confined(fuse_req_ctx(req)->pid);
+		handle_call(mount->server, id, &caller, &call);
+	}
+	fuse_reply_ioctl(req, 0, &call, sizeof(call));
+}
+
+void fuse_file_operations(struct fuse_lowlevel_ops *ops)
+{
+	ops->open = ops->opendir = do_open;
+	ops->release = ops->releasedir = do_release;
+	ops->create = do_create;
+	ops->read = do_read;
+	ops->write = do_write;
+	ops->fallocate = do_fallocate;
+	ops->flush = do_flush;
+	ops->fsync = do_fsync;
+	ops->flock = do_flock;
+	ops->ioctl = do_ioctl;
+}

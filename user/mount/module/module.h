@@ -1,0 +1,116 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+/* What the parts of the module's front end share. famfs_kernel.h describes the other side. */
+#ifndef MOUNT_MODULE_H
+#define MOUNT_MODULE_H
+
+#include <famfs_kernel.h>
+#include <pthread.h>
+
+#include "mount/handlers.h"
+
+/* A growing array of bytes. */
+struct module_buffer {
+	char *bytes;
+	size_t length, room;
+};
+
+/* The order of a batch. With every move undone first, no order of links can make a loop. */
+enum module_phase {
+	PHASE_NODES,
+	PHASE_UNLINKS,
+	PHASE_LINKS,
+	PHASE_FORGETS,
+	PHASE_COUNT
+};
+
+struct module_batch {
+	struct module_buffer phases[PHASE_COUNT];
+	struct module_buffer busy; /* the ids that got EBUSY */
+	int error;		   /* the first, of building or sending */
+};
+
+#define MODULE_FETCHED_MAX 64
+
+struct module_fetched {
+	struct famfs_file *file;
+	int64_t until;
+};
+
+struct module {
+	struct server *server;
+	int channel;
+	bool in_use; /* the kernel can reach the pool, so the handle's pins must outlive us */
+
+	/* Orders what the kernel is told. Never held while waiting for another host. */
+	pthread_mutex_t show_lock;
+	struct famfs_watch *watch;
+	struct module_batch batch;
+	void *kept;   /* by id: files held open because the kernel still reaches their space */
+	void *drafts; /* by id: those with a name in the kernel */
+	bool behind;  /* the kernel has missed events, and needs the whole tree */
+	bool failed;
+
+	pthread_mutex_t files_lock;
+	void *files; /* by id: what the kernel's writers and locks need open */
+	struct module_fetched fetched[MODULE_FETCHED_MAX];
+
+	pthread_mutex_t workers_lock;
+	struct module_queue *queues;
+	uint32_t worker_count;
+	int workers_gone; /* an eventfd */
+	bool shut;	  /* a worker was told that the mount is gone */
+};
+
+/* For tsearch(), over structs that begin with an id. */
+static inline int module_by_id(const void *a, const void *b)
+{
+	const famfs_id first = *(const famfs_id *)a, second = *(const famfs_id *)b;
+
+	return (first > second) - (first < second);
+}
+
+/* batch.c. Adding returns where the payload goes, or NULL with `error` set. */
+void *batch_add(struct module_batch *batch, enum module_phase phase, uint32_t kind, famfs_id id,
+		size_t length);
+void batch_node(struct module_batch *batch, const struct famfs_node *node);
+void batch_present(struct module_batch *batch, const struct famfs_node *node, uint64_t offset,
+		   uint64_t length);
+void batch_link(struct module_batch *batch, famfs_id id, famfs_id dir, const char *name);
+size_t batch_length(const struct module_batch *batch);
+/* Empties the batch, adds to `busy`, and returns `error`, which stays until it is cleared. */
+int batch_send(struct module_batch *batch, int channel);
+void batch_free(struct module_batch *batch);
+
+/* tree.c: keeps the kernel's tree equal to the catalog. */
+int module_show(struct module *module);
+/* Also sends one file as it is now. `room` gets the length of its extents. */
+int module_show_file(struct module *module, famfs_id id, uint64_t *room);
+int module_show_usage(struct module *module);
+int module_name_draft(struct module *module, famfs_id id, famfs_id dir, const char *name);
+/* If `id` is a draft: it has been published, or is about to be dropped. */
+void module_end_draft(struct module *module, famfs_id id);
+/* Gets the next part of the list, which starts zeroed. */
+int module_list_held(struct module *module, struct famfs_ioc_held *list);
+int module_release(struct module *module, famfs_id id);
+void module_tree_free(struct module *module);
+
+/* files.c: the open files behind the kernel's writers and locks. */
+int module_created(struct module *module, struct famfs_file *file);
+void module_undo_create(struct module *module, famfs_id id);
+int module_hold(struct module *module, const struct famfs_request *request);
+int module_grow(struct module *module, famfs_id id, uint64_t size, uint64_t *room);
+int module_truncate(struct module *module, famfs_id id, uint64_t size);
+int module_adopt(struct module *module, const struct famfs_held *was);
+void module_files_free(struct module *module);
+
+/* fetch.c. A fetched file stays open until a later call closes it. */
+int module_fetch(struct module *module, const struct famfs_request *request);
+void module_close_fetched(struct module *module);
+
+/* requests.c: turns the request in `serve` into its reply. */
+void module_handle(struct module *module, struct famfs_ioc_serve *serve);
+
+/* workers.c. Once all have ended, `workers_gone` is readable. */
+int module_start_workers(struct module *module);
+
+#endif
