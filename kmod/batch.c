@@ -145,7 +145,7 @@ static int update_file(struct famfs_mount *mount, struct famfs_node *node, struc
 		up_write(&FAMFS_I(inode)->map_lock);
 	if (err)
 		kvfree(map);
-	return err ?: famfs_keep_retire(mount, node, old);
+	return err ?: famfs_retire(mount, node, old);
 }
 
 static struct famfs_node *add_node(struct famfs_mount *mount, u64 id,
@@ -197,7 +197,7 @@ static int forget_node(struct famfs_mount *mount, struct famfs_node *node)
 	if (inode)
 		clear_nlink(inode);
 	iput(inode);
-	return famfs_keep_probe(mount, node);
+	return famfs_retired_probe(mount, node);
 }
 
 static void sweep(struct famfs_mount *mount)
@@ -251,7 +251,7 @@ static int apply_op(struct famfs_mount *mount, const struct famfs_sync_op *op)
 	case FAMFS_SYNC_FORGET:
 		return node ? forget_node(mount, node) : 0;
 	case FAMFS_SYNC_PROBE:
-		return node ? famfs_keep_probe(mount, node) : 0;
+		return node ? famfs_retired_probe(mount, node) : 0;
 	case FAMFS_SYNC_MARK:
 		mount->epoch++;
 		break;
@@ -271,7 +271,7 @@ static int apply_op(struct famfs_mount *mount, const struct famfs_sync_op *op)
 	return 0;
 }
 
-long famfs_sync(struct famfs_mount *mount, const struct famfs_ioc_sync *args)
+long famfs_apply_batch(struct famfs_mount *mount, const struct famfs_ioc_sync *args)
 {
 	void __user *user = u64_to_user_ptr(args->ops);
 	struct famfs_sync_op *op;

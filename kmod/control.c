@@ -103,7 +103,7 @@ static long channel_ioctl(struct famfs_mount *mount, unsigned int command, void 
 		return famfs_channel_serve(&mount->channel, arg);
 	case FAMFS_IOC_SYNC:
 		return copy_from_user(&sync, arg, sizeof(sync)) ? -EFAULT
-								: famfs_sync(mount, &sync);
+								: famfs_apply_batch(mount, &sync);
 	case FAMFS_IOC_HELD:
 		return famfs_list_held(mount, arg);
 	case FAMFS_IOC_ANCHOR:
@@ -121,7 +121,7 @@ static long control_ioctl(struct file *file, unsigned int command, unsigned long
 	if (command == FAMFS_IOC_VERSION)
 		return FAMFS_ABI_VERSION;
 	if (command == FAMFS_IOC_WINDOW)
-		return famfs_window_open(arg);
+		return famfs_aperture_open(arg);
 	if (_IOC_TYPE(command) != FAMFS_IOC_TYPE)
 		return -ENOTTY;
 	if (!capable(CAP_SYS_ADMIN))

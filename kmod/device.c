@@ -8,7 +8,7 @@
 
 #include "famfs.h"
 
-/* A device has one holder for failure notices, so its windows and mounts share an entry. */
+/* A device has one holder for failure notices, so its apertures and mounts share an entry. */
 static DEFINE_MUTEX(devices_lock);
 static LIST_HEAD(devices);
 static DEFINE_MUTEX(notice_lock);

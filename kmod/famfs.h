@@ -91,7 +91,7 @@ void famfs_futex_forget(struct famfs_device *device);
 
 /* ---- aperture.c ---- */
 
-int famfs_window_open(int pool_fd);
+int famfs_aperture_open(int pool_fd);
 
 /* ---- map.c: a checked extent list, which never changes ---- */
 
@@ -142,7 +142,7 @@ struct famfs_node {
 		};
 	};
 	struct famfs_sync_node attr; /* as the server last said */
-	struct list_head kept;
+	struct list_head retired_link;
 	refcount_t refs; /* the tree's and the inode's */
 	atomic_t opens;	 /* -1 once no open may follow */
 	u32 moves;	 /* counts changes of name; read with no lock */
@@ -232,7 +232,7 @@ struct famfs_mount {
 
 	struct rw_semaphore tree_lock; /* for all down to the next gap */
 	struct rb_root nodes;
-	struct list_head kept; /* nodes whose space the server holds for us */
+	struct list_head retired_nodes; /* nodes whose space the server holds for us */
 	struct famfs_sync_usage usage;
 	struct super_block *sb; /* while inodes may be looked up */
 	struct file *anchor;
@@ -262,15 +262,15 @@ static inline bool famfs_failed(const struct famfs_mount *mount)
 
 /* ---- retired.c: space that is gone from the tree, and still reachable ---- */
 
-int famfs_keep_retire(struct famfs_mount *mount, struct famfs_node *node, struct famfs_map *map);
-int famfs_keep_probe(struct famfs_mount *mount, struct famfs_node *node);
-int famfs_keep_release(struct famfs_mount *mount, u64 id);
-void famfs_keep_unmounted(struct famfs_mount *mount);
-void famfs_keep_reap(struct work_struct *work);
+int famfs_retire(struct famfs_mount *mount, struct famfs_node *node, struct famfs_map *map);
+int famfs_retired_probe(struct famfs_mount *mount, struct famfs_node *node);
+int famfs_retired_release(struct famfs_mount *mount, u64 id);
+void famfs_retired_unmounted(struct famfs_mount *mount);
+void famfs_retired_reap(struct work_struct *work);
 
 /* ---- batch.c ---- */
 
-long famfs_sync(struct famfs_mount *mount, const struct famfs_ioc_sync *args);
+long famfs_apply_batch(struct famfs_mount *mount, const struct famfs_ioc_sync *args);
 
 /* ---- inode.c ---- */
 

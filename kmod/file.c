@@ -53,7 +53,7 @@ static void put_open(struct inode *inode)
 	struct famfs_node *node = FAMFS_I(inode)->node;
 
 	if (atomic_dec_and_test(&node->opens) && READ_ONCE(node->removed))
-		famfs_keep_release(FAMFS_M(inode), node->id);
+		famfs_retired_release(FAMFS_M(inode), node->id);
 }
 
 static int famfs_open(struct inode *inode, struct file *file)
@@ -61,7 +61,7 @@ static int famfs_open(struct inode *inode, struct file *file)
 	struct famfs_node *node = FAMFS_I(inode)->node;
 	int err = 0;
 
-	/* Counted first: pairs with famfs_keep_probe(), and with famfs_mount_revoke(). */
+	/* Counted first: pairs with famfs_retired_probe(), and with famfs_mount_revoke(). */
 	if (!atomic_inc_unless_negative(&node->opens))
 		return -ESTALE;
 	file->f_mode |= FMODE_CAN_ODIRECT | FMODE_NOWAIT;

@@ -248,7 +248,7 @@ long famfs_list_held(struct famfs_mount *mount, struct famfs_ioc_held __user *ar
 	down_read(&mount->tree_lock);
 	for (node = list->after < U64_MAX ? famfs_node_from(mount, list->after + 1) : NULL;
 	     node && list->count < ARRAY_SIZE(list->held); node = famfs_node_next(node)) {
-		const u32 space = list_empty(&node->kept) ? 0 : FAMFS_HOLD_SPACE;
+		const u32 space = list_empty(&node->retired_link) ? 0 : FAMFS_HOLD_SPACE;
 		const u32 hold = READ_ONCE(node->held) | space;
 		struct famfs_held *held = &list->held[list->count];
 		struct inode *inode;

@@ -63,7 +63,7 @@ static s64 read_piece(struct inode *inode, u64 pos, struct iov_iter *to)
 /* Mends what stopped a read, if it can. Poison looks like a fault that faulting doesn't cure. */
 static int unblock_read(struct kiocb *iocb, struct iov_iter *to, int err, unsigned int stalls)
 {
-	const size_t window = min_t(size_t, iov_iter_count(to), FAULT_IN_SIZE);
+	const size_t step = min_t(size_t, iov_iter_count(to), FAULT_IN_SIZE);
 
 	if (err != -ENODATA && err != -EFAULT)
 		return err;
@@ -76,7 +76,7 @@ static int unblock_read(struct kiocb *iocb, struct iov_iter *to, int err, unsign
 					iov_iter_count(to));
 	if (!user_backed_iter(to))
 		return famfs_iter_is_pipe(to) ? -EFAULT : -EIO;
-	return fault_in_iov_iter_writeable(to, window) == window ? -EFAULT : 0;
+	return fault_in_iov_iter_writeable(to, step) == step ? -EFAULT : 0;
 }
 
 ssize_t famfs_read_iter(struct kiocb *iocb, struct iov_iter *to)
@@ -162,7 +162,7 @@ static ssize_t write_all(struct kiocb *iocb, struct iov_iter *from, bool locked)
 	s64 result = 0;
 
 	while (iov_iter_count(from)) {
-		const size_t window = min_t(size_t, iov_iter_count(from), FAULT_IN_SIZE);
+		const size_t step = min_t(size_t, iov_iter_count(from), FAULT_IN_SIZE);
 
 		result = write_piece(inode, iocb->ki_pos, from, locked);
 		if (result > 0) {
@@ -181,7 +181,7 @@ static ssize_t write_all(struct kiocb *iocb, struct iov_iter *from, bool locked)
 				iocb->ki_pos = i_size_read(inode);
 		} else if (result == -EFAULT && ++stalls > STALLS_MAX) {
 			result = -EIO;
-		} else if (result == -EFAULT && fault_in_iov_iter_readable(from, window) < window) {
+		} else if (result == -EFAULT && fault_in_iov_iter_readable(from, step) < step) {
 			result = 0;
 		}
 		if (!result && fatal_signal_pending(current))

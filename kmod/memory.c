@@ -18,7 +18,7 @@ void famfs_memory_init(void)
 		mutex_init(&insert_locks[i]);
 }
 
-/* How much of a range lies in one physical piece, up to the next 2 MiB boundary. */
+/* How much of a range lies in one physical span, up to the next 2 MiB boundary. */
 u64 famfs_locate(struct famfs_device *device, u64 offset, u64 length, phys_addr_t *phys)
 {
 	unsigned int i;
@@ -125,20 +125,20 @@ bool famfs_referenced(struct famfs_device *device, u64 offset, u64 length)
 {
 	while (length) {
 		phys_addr_t phys;
-		const u64 piece = famfs_locate(device, offset, length, &phys);
+		const u64 span = famfs_locate(device, offset, length, &phys);
 		unsigned long pfn;
 
-		if (!piece || READ_ONCE(device->dead))
+		if (!span || READ_ONCE(device->dead))
 			return false;
-		for (pfn = PHYS_PFN(phys); pfn < PHYS_PFN(phys + piece);) {
+		for (pfn = PHYS_PFN(phys); pfn < PHYS_PFN(phys + span);) {
 			struct folio *folio = page_folio(pfn_to_page(pfn));
 
 			if (famfs_folio_pinned(folio))
 				return true;
 			pfn = folio_pfn(folio) + folio_nr_pages(folio);
 		}
-		offset += piece;
-		length -= piece;
+		offset += span;
+		length -= span;
 		cond_resched();
 	}
 	return false;

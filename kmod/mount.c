@@ -111,8 +111,8 @@ struct famfs_mount *famfs_mount_new(const struct famfs_ioc_create *args)
 	memcpy(mount->note, args->note, sizeof(mount->note));
 	get_random_bytes(&mount->name_key, sizeof(mount->name_key));
 	init_rwsem(&mount->tree_lock);
-	INIT_LIST_HEAD(&mount->kept);
-	INIT_DELAYED_WORK(&mount->reaper, famfs_keep_reap);
+	INIT_LIST_HEAD(&mount->retired_nodes);
+	INIT_DELAYED_WORK(&mount->reaper, famfs_retired_reap);
 	spin_lock_init(&mount->unsettled_lock);
 	INIT_LIST_HEAD(&mount->unsettled);
 	INIT_DELAYED_WORK(&mount->settler, famfs_settle_work);

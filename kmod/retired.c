@@ -41,17 +41,17 @@ static bool pinned(struct famfs_mount *mount, struct famfs_node *node, bool own_
 	return false;
 }
 
-static int keep(struct famfs_mount *mount, struct famfs_node *node)
+static int list_retired(struct famfs_mount *mount, struct famfs_node *node)
 {
-	if (list_empty(&node->kept))
-		list_add_tail(&node->kept, &mount->kept);
+	if (list_empty(&node->retired_link))
+		list_add_tail(&node->retired_link, &mount->retired_nodes);
 	if (!mount->unmounted)
 		queue_delayed_work(famfs_workqueue, &mount->reaper, REAP_INTERVAL);
 	return -EBUSY;
 }
 
 /* Disposes of a map that the node had, once its lost part is zapped. Under tree_lock. */
-int famfs_keep_retire(struct famfs_mount *mount, struct famfs_node *node, struct famfs_map *map)
+int famfs_retire(struct famfs_mount *mount, struct famfs_node *node, struct famfs_map *map)
 {
 	if (!map)
 		return 0;
@@ -63,19 +63,19 @@ int famfs_keep_retire(struct famfs_mount *mount, struct famfs_node *node, struct
 	}
 	map->next = node->retired;
 	node->retired = map;
-	return keep(mount, node);
+	return list_retired(mount, node);
 }
 
 /* Lets go of what is idle, which may free the node. Under tree_lock, exclusive. */
-int famfs_keep_probe(struct famfs_mount *mount, struct famfs_node *node)
+int famfs_retired_probe(struct famfs_mount *mount, struct famfs_node *node)
 {
 	/* Pairs with famfs_open(): either it counts, or it fails. */
 	if (node->removed && atomic_cmpxchg(&node->opens, 0, -1) > 0)
-		return keep(mount, node);
+		return list_retired(mount, node);
 	if (pinned(mount, node, node->removed))
-		return keep(mount, node);
+		return list_retired(mount, node);
 
-	list_del_init(&node->kept);
+	list_del_init(&node->retired_link);
 	if (S_ISREG(node->attr.mode))
 		famfs_map_free_list(&node->retired);
 	if (node->removed)
@@ -84,7 +84,7 @@ int famfs_keep_probe(struct famfs_mount *mount, struct famfs_node *node)
 }
 
 /* Asks the server to probe. If this fails, the reaper asks again. */
-int famfs_keep_release(struct famfs_mount *mount, u64 id)
+int famfs_retired_release(struct famfs_mount *mount, u64 id)
 {
 	return famfs_ask(mount, &(struct famfs_request){ .op = FAMFS_OP_RELEASE, .id = id }, NULL);
 }
@@ -111,7 +111,7 @@ static bool end_if_unpinned(struct famfs_mount *mount)
 }
 
 /* Takes over the superblock's reference to the mount. */
-void famfs_keep_unmounted(struct famfs_mount *mount)
+void famfs_retired_unmounted(struct famfs_mount *mount)
 {
 	/* From here on only this function and the reaper itself start the reaper. */
 	down_write(&mount->tree_lock);
@@ -128,7 +128,7 @@ void famfs_keep_unmounted(struct famfs_mount *mount)
 	queue_delayed_work(famfs_workqueue, &mount->reaper, REAP_INTERVAL);
 }
 
-void famfs_keep_reap(struct work_struct *work)
+void famfs_retired_reap(struct work_struct *work)
 {
 	struct famfs_mount *mount = container_of(work, struct famfs_mount, reaper.work);
 	unsigned int count = 0, i;
@@ -144,7 +144,7 @@ void famfs_keep_reap(struct work_struct *work)
 	}
 
 	down_read(&mount->tree_lock);
-	list_for_each_entry(node, &mount->kept, kept) {
+	list_for_each_entry(node, &mount->retired_nodes, retired_link) {
 		if (node->removed && atomic_read(&node->opens) > 0)
 			continue;
 		if (!pinned(mount, node, node->removed))
@@ -152,12 +152,12 @@ void famfs_keep_reap(struct work_struct *work)
 		if (count == REAP_BATCH)
 			break;
 	}
-	again = mount->lingering || !list_empty(&mount->kept);
+	again = mount->lingering || !list_empty(&mount->retired_nodes);
 	up_read(&mount->tree_lock);
 
 	hurry = count == REAP_BATCH;
 	for (i = 0; i < count; i++)
-		if (famfs_keep_release(mount, idle[i])) {
+		if (famfs_retired_release(mount, idle[i])) {
 			hurry = false;
 			break;
 		}

@@ -146,7 +146,7 @@ static void famfs_kill_sb(struct super_block *sb)
 	}
 	kill_anon_super(sb);
 	if (mount)
-		famfs_keep_unmounted(mount);
+		famfs_retired_unmounted(mount);
 }
 
 static const struct fs_parameter_spec famfs_parameters[] = { fsparam_u32("fd", 0), {} };

@@ -27,7 +27,7 @@ struct famfs_node *famfs_node_new(struct famfs_mount *mount, u64 id, umode_t mod
 	node->attr.mode = mode;
 	node->moves = 1;
 	refcount_set(&node->refs, 1);
-	INIT_LIST_HEAD(&node->kept);
+	INIT_LIST_HEAD(&node->retired_link);
 	rb_add(&node->by_id, &mount->nodes, id_less);
 	return node;
 }
@@ -174,7 +174,7 @@ void famfs_node_erase(struct famfs_mount *mount, struct famfs_node *node)
 {
 	while (S_ISDIR(node->attr.mode) && node->children.rb_node)
 		famfs_node_unlink(by_name_entry(node->children.rb_node));
-	list_del_init(&node->kept);
+	list_del_init(&node->retired_link);
 	rb_erase(&node->by_id, &mount->nodes);
 	drop_node(node);
 }

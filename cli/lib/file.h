@@ -5,7 +5,7 @@
 
 #include "lib/tree.h"
 
-#define BUFFER_SIZE (1U << 20) /* for reading and writing in pieces */
+#define BUFFER_SIZE (1U << 20) /* for reading and writing in steps */
 
 struct file {
 	struct famfs *fs; /* NULL: reached through the kernel, by `fd` */

@@ -21,7 +21,7 @@ enum region {
 	LOG_AGAIN,
 	HEAD_WORD,
 	SLOT_WORD,
-	FENCE_WORD,
+	EVICTION_WORD,
 	LOG_TOO
 };
 
@@ -115,9 +115,9 @@ static void apply(const struct poke *poke, uint32_t copy)
 		at = HEAD_AT(copy);
 	else if (poke->region == SLOT_WORD)
 		at = SLOTS_START + poke->offset * 8ULL % (3 * super.slot_size);
-	else if (poke->region == FENCE_WORD)
-		at = FENCE_AT(poke->offset % 3);
-	if (poke->region >= HEAD_WORD && poke->region <= FENCE_WORD && !poke->after_sums)
+	else if (poke->region == EVICTION_WORD)
+		at = EVICTION_AT(poke->offset % 3);
+	if (poke->region >= HEAD_WORD && poke->region <= EVICTION_WORD && !poke->after_sums)
 		put_word(at, (uint64_t)value << (poke->length == 3 ? 16 : 0));
 	else
 		memcpy(pool + at, &value, poke->length + 1U);

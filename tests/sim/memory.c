@@ -254,7 +254,7 @@ int pool_stream(struct pool *pool, uint64_t offset, const void *buffer, size_t l
 	if (on_stream)
 		on_stream(offset);
 	/* Roots are written too seldom for chance alone. */
-	if (offset < FENCE_AT(0) && offset % SIDE_SIZE > HEAD_AT(0) && current->host &&
+	if (offset < EVICTION_AT(0) && offset % SIDE_SIZE > HEAD_AT(0) && current->host &&
 	    plan.faults && one_in(16)) {
 		plan.fault[1] = one_in(2) ? KILL : CRASH;
 		plan.fault_at[1] = outcome.steps + 1 + random_below(8);

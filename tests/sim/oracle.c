@@ -276,7 +276,7 @@ static void note_stream(uint64_t offset)
 	if (!current->worker || !current->worker->fs || current->worker->fs->appending)
 		writer = current->worker;
 	/* Only a repair writes a root for a checkpoint that is committed already. */
-	if (current->host && offset < FENCE_AT(0) && !plan.damages)
+	if (current->host && offset < EVICTION_AT(0) && !plan.damages)
 		require_clean(log_space, DATA_START - log_space, "a root is written");
 }
 

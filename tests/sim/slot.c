@@ -58,7 +58,7 @@ static void damage_slot(void)
 {
 	const uint64_t line = random_below((SLOT_SEATS - SLOT_KEY) / LINE + 1);
 
-	memory_damage(one_in(6) ? FENCE_AT(0) : SLOTS_START + SLOT_KEY + line * LINE);
+	memory_damage(one_in(6) ? EVICTION_AT(0) : SLOTS_START + SLOT_KEY + line * LINE);
 }
 
 static void come_and_go(void)

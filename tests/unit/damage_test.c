@@ -138,7 +138,7 @@ TEST(any_one_line_costs_nothing_and_is_repaired)
 					 line % PAGE < 8 * LINE;
 		struct famfs_verdict verdict;
 
-		if (!is_live(line) && !first_slots && line != FENCE_AT(1) &&
+		if (!is_live(line) && !first_slots && line != EVICTION_AT(1) &&
 		    random_below(scaled(500, 1)))
 			continue;
 		for (uint32_t i = 0; i < LINE; i++)

@@ -115,7 +115,7 @@ TEST(a_late_eviction_of_an_earlier_boot_does_not_linger)
 
 	new_pool(32 * MIB);
 	fs = open_host("a", FAMFS_MANUAL);
-	OK(word_set(&fs->volume, FENCE_AT(0), fs->hosts.boot ^ 4));
+	OK(word_set(&fs->volume, EVICTION_AT(0), fs->hosts.boot ^ 4));
 	usleep(2 * BEAT_PERIOD / MICROSECOND);
 	OK(famfs_poll(fs));
 	flip_bits(SLOTS_START + SLOT_BOOT + 7, 0x55);

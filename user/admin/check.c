@@ -171,10 +171,10 @@ static int check_bounds(const struct super *super, const struct catalog *catalog
 	for (uint32_t i = 0; i < added->extent_count && !err; i++)
 		err = space_give(&own, node_extents(added)[i]);
 	for (uint32_t copy = 0; copy < COPIES; copy++)
-		for_each_span(piece, &g->copy[copy], 0, UINT64_MAX)
+		for_each_span(span, &g->copy[copy], 0, UINT64_MAX)
 			err = err
-				      ?: space_take(&own, (struct famfs_extent){ piece.offset,
-										 piece.length });
+				      ?: space_take(&own, (struct famfs_extent){ span.offset,
+										 span.length });
 	space_free(&own);
 	return err == -EUCLEAN ? fail(EUCLEAN, "the log lies outside its own space") : err;
 }

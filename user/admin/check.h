@@ -29,7 +29,7 @@ int restore_supers(const char *path, bool mend, int err, const struct reporter *
 
 /* ---- reconcile.c: making a catalog of records with gaps between them ---- */
 
-struct patcher {
+struct reconciler {
 	struct catalog *catalog;
 	const struct reporter *to;
 	struct stamp stamp;
@@ -37,14 +37,14 @@ struct patcher {
 };
 
 /* Applies the record, changing what stands in its way, or skips it. Fails only for memory. */
-int patch_apply(struct patcher *p, const struct record *record);
-int patch_root(struct patcher *p);
+int reconcile_apply(struct reconciler *p, const struct record *record);
+int reconcile_root(struct reconciler *p);
 /* /lost+found, or a directory in it. */
-int patch_lost_and_found(struct patcher *p, const char *name, struct node **dir);
+int reconcile_lost_and_found(struct reconciler *p, const char *name, struct node **dir);
 /* To the same path under /lost+found/`heading`. */
-int patch_set_aside(struct patcher *p, const struct node *node, const char *heading,
-		    const char *why);
+int reconcile_set_aside(struct reconciler *p, const struct node *node, const char *heading,
+			const char *why);
 /* Takes the node out of the catalog, and its space back. */
-int patch_discard(struct patcher *p, const struct node *node, const char *why);
+int reconcile_discard(struct reconciler *p, const struct node *node, const char *why);
 
 #endif

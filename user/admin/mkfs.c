@@ -121,7 +121,7 @@ static int check_no_live_host(const struct volume *volume)
 			hosts_read_slot(&hosts, i, &slot);
 			if (!slot.evicted && slot.seats_used &&
 			    ((!first && slot.beat != beats[i]) ||
-			     pool_is_locked(volume->pool, lock_key_reach(place_of(i, 0)),
+			     pool_is_locked(volume->pool, lock_key_reach(seat_id_of(i, 0)),
 					    SEATS_MAX)))
 				return fail(EBUSY,
 					    "host %s is using the pool; unmount it there first",

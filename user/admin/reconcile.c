@@ -9,21 +9,21 @@
 #include "admin/check.h"
 
 /* Returns 1 if the catalog refuses the record. */
-static int try(struct patcher *p, const struct record *record)
+static int try(struct reconciler *p, const struct record *record)
 {
 	const int err = catalog_apply(p->catalog, record, &p->stamp);
 
 	return err == -EUCLEAN ? 1 : err;
 }
 
-static int must(struct patcher *p, const struct record *record)
+static int must(struct reconciler *p, const struct record *record)
 {
 	const int result = try(p, record);
 
 	return result > 0 ? -EUCLEAN : result;
 }
 
-static int make_directory(struct patcher *p, famfs_id id, const struct node *parent,
+static int make_directory(struct reconciler *p, famfs_id id, const struct node *parent,
 			  const char *name, struct node **dir)
 {
 	const int err = must(p, &(struct record){ .type = RECORD_NODE,
@@ -39,7 +39,7 @@ static int make_directory(struct patcher *p, famfs_id id, const struct node *par
 	return err;
 }
 
-int patch_root(struct patcher *p)
+int reconcile_root(struct reconciler *p)
 {
 	struct node *root;
 
@@ -47,8 +47,9 @@ int patch_root(struct patcher *p)
 }
 
 /* `wanted`, or else a name from it that is free, or is a directory's if that will do. */
-static struct node *choose_name(const struct patcher *p, const struct node *dir, const char *wanted,
-				bool directory_will_do, char name[FAMFS_NAME_MAX + 1])
+static struct node *choose_name(const struct reconciler *p, const struct node *dir,
+				const char *wanted, bool directory_will_do,
+				char name[FAMFS_NAME_MAX + 1])
 {
 	struct node *found;
 
@@ -61,7 +62,7 @@ static struct node *choose_name(const struct patcher *p, const struct node *dir,
 	return found;
 }
 
-static int enter_directory(struct patcher *p, const char *wanted, struct node **dir)
+static int enter_directory(struct reconciler *p, const char *wanted, struct node **dir)
 {
 	char name[FAMFS_NAME_MAX + 1];
 	struct node *found = choose_name(p, *dir, wanted, true, name);
@@ -72,16 +73,16 @@ static int enter_directory(struct patcher *p, const char *wanted, struct node **
 	return 0;
 }
 
-int patch_lost_and_found(struct patcher *p, const char *name, struct node **dir)
+int reconcile_lost_and_found(struct reconciler *p, const char *name, struct node **dir)
 {
-	int err = patch_root(p);
+	int err = reconcile_root(p);
 
 	*dir = p->catalog->root;
 	err = err ?: enter_directory(p, "lost+found", dir);
 	return err || !name ? err : enter_directory(p, name, dir);
 }
 
-static int report_node(const struct patcher *p, const struct node *node, const char *why)
+static int report_node(const struct reconciler *p, const struct node *node, const char *why)
 {
 	char *path = node_is_named(node) ? node_path(node) : NULL;
 
@@ -92,14 +93,14 @@ static int report_node(const struct patcher *p, const struct node *node, const c
 	return node_is_named(node) && !path ? -ENOMEM : 0;
 }
 
-int patch_set_aside(struct patcher *p, const struct node *node, const char *heading,
-		    const char *why)
+int reconcile_set_aside(struct reconciler *p, const struct node *node, const char *heading,
+			const char *why)
 {
 	char *path = node_path(node->parent), *rest = path, *part, name[FAMFS_NAME_MAX + 1];
 	struct node *dir;
 	int err = path ? report_node(p, node, why) : -ENOMEM;
 
-	err = err ?: patch_lost_and_found(p, heading, &dir);
+	err = err ?: reconcile_lost_and_found(p, heading, &dir);
 	while (!err && (part = strsep(&rest, "/")))
 		err = part[0] ? enter_directory(p, part, &dir) : 0;
 	free(path);
@@ -114,7 +115,7 @@ int patch_set_aside(struct patcher *p, const struct node *node, const char *head
 	return err > 0 ? 0 : err;
 }
 
-int patch_discard(struct patcher *p, const struct node *node, const char *why)
+int reconcile_discard(struct reconciler *p, const struct node *node, const char *why)
 {
 	const famfs_id id = node->id;
 	int err = 0;
@@ -122,7 +123,7 @@ int patch_discard(struct patcher *p, const struct node *node, const char *why)
 	if (node == p->catalog->root)
 		return 0;
 	if (S_ISDIR(node->mode) && node->dir.first)
-		return patch_set_aside(
+		return reconcile_set_aside(
 			p, node, "displaced",
 			"removed or moved in the lost records; now in /lost+found/displaced");
 	if (why)
@@ -151,7 +152,7 @@ static bool overlaps(const struct node *node, struct famfs_extent extent)
 	return false;
 }
 
-static int clear_space(struct patcher *p, famfs_id for_id, struct famfs_extent extent)
+static int clear_space(struct reconciler *p, famfs_id for_id, struct famfs_extent extent)
 {
 	const struct famfs_extent gap = space_after(&p->catalog->space, extent.offset);
 	const struct table *nodes = &p->catalog->by_id;
@@ -165,20 +166,20 @@ static int clear_space(struct patcher *p, famfs_id for_id, struct famfs_extent e
 
 		next = table_next(nodes, at);
 		if (node->id != for_id && overlaps(node, extent))
-			err = patch_discard(p, node,
-					    "its space went to another file in the lost records");
+			err = reconcile_discard(
+				p, node, "its space went to another file in the lost records");
 	}
 	return err;
 }
 
-static int clear_name(struct patcher *p, const struct record *r)
+static int clear_name(struct reconciler *p, const struct record *r)
 {
 	struct node *dir = catalog_find(p->catalog, r->dir), *holder;
 	char name[FAMFS_NAME_MAX + 1], number[32];
 	int err;
 
 	if (!dir && r->dir > FAMFS_ROOT && r->dir <= WORD_MAX) {
-		err = patch_lost_and_found(p, NULL, &holder);
+		err = reconcile_lost_and_found(p, NULL, &holder);
 		if (err || catalog_find(p->catalog, r->dir))
 			return err;
 		snprintf(number, sizeof(number), "#%" PRIu64, r->dir);
@@ -190,12 +191,12 @@ static int clear_name(struct patcher *p, const struct record *r)
 			 ? catalog_lookup(p->catalog, dir, r->tail, r->tail_length)
 			 : NULL;
 	return holder && holder->id != r->id
-		       ? patch_discard(p, holder,
-				       "its name went to another file in the lost records")
+		       ? reconcile_discard(p, holder,
+					   "its name went to another file in the lost records")
 		       : 0;
 }
 
-static int report_lost_name(const struct patcher *p, const struct record *r)
+static int report_lost_name(const struct reconciler *p, const struct record *r)
 {
 	const struct node *dir = catalog_find(p->catalog, r->dir);
 	char *base = dir && node_is_named(dir) ? node_path(dir) : strdup("?");
@@ -216,19 +217,19 @@ static int report_lost_name(const struct patcher *p, const struct record *r)
 	return 0;
 }
 
-static int free_each(struct patcher *p, const struct record *r)
+static int free_each(struct reconciler *p, const struct record *r)
 {
 	int err = 0;
 
 	for (size_t i = 0; i < r->tail_length / sizeof(uint64_t) && !err; i++) {
 		const struct node *node = catalog_find(p->catalog, record_u64(r, i));
 
-		err = node ? patch_discard(p, node, NULL) : 0;
+		err = node ? reconcile_discard(p, node, NULL) : 0;
 	}
 	return err;
 }
 
-int patch_apply(struct patcher *p, const struct record *r)
+int reconcile_apply(struct reconciler *p, const struct record *r)
 {
 	const bool names =
 		r->type == RECORD_LINK || (r->type == RECORD_NODE && !(r->flags & NODE_NAMELESS));
@@ -243,7 +244,7 @@ int patch_apply(struct patcher *p, const struct record *r)
 	node = catalog_find(p->catalog, r->id);
 	if (r->type == RECORD_LINK && !node)
 		return report_lost_name(p, r);
-	err = patch_root(p);
+	err = reconcile_root(p);
 	if (!err && names && r->id != FAMFS_ROOT)
 		err = clear_name(p, r);
 	if (!err && (r->flags & NODE_HAS_EXTENT))

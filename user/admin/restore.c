@@ -20,7 +20,7 @@ static int rewrite(const struct volume *volume)
 	int err = pool_read(volume->pool, spare_at(&volume->super), &media, sizeof(media));
 
 	if (!err &&
-	    pool_is_locked(volume->pool, lock_key_reach(0), UINT64_C(1) << OWNER_PLACE_BITS))
+	    pool_is_locked(volume->pool, lock_key_reach(0), UINT64_C(1) << OWNER_SEAT_ID_BITS))
 		err = fail(EBUSY,
 			   "both superblocks are gone; unmount the pool on every host first");
 	/* The next read of a superblock fences all this. */

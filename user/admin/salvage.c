@@ -14,7 +14,7 @@
 
 struct salvage {
 	struct famfs *fs;
-	struct patcher patcher;
+	struct reconciler reconciler;
 	uint64_t end;	      /* of the log; 0 if the heads are lost */
 	uint64_t doubt_until; /* files made before this position may have changed unseen */
 };
@@ -113,19 +113,19 @@ static void report_gap(struct salvage *s, uint64_t from, uint64_t to, bool in_ch
 		 : to > from ? "%" PRIu64 " bytes of the log are gone, with the changes in them"
 			     : "the end of the log is not known; its last changes may be gone",
 		 (to - from) * LINE);
-	report(s->patcher.to, (struct famfs_finding){ .kind = FAMFS_LOST, .what = what });
+	report(s->reconciler.to, (struct famfs_finding){ .kind = FAMFS_LOST, .what = what });
 	if (!in_checkpoint)
 		s->doubt_until = to;
 }
 
-static int patch_frame(struct salvage *s, const struct media_frame *header)
+static int reconcile_frame(struct salvage *s, const struct media_frame *header)
 {
 	const uint8_t *bytes = s->fs->log.frame.at;
 	int err = 0;
 
-	s->patcher.stamp = (struct stamp){ .position = header->position,
-					   .time = header->time,
-					   .in_checkpoint = header->flags & FRAME_CHECKPOINT };
+	s->reconciler.stamp = (struct stamp){ .position = header->position,
+					      .time = header->time,
+					      .in_checkpoint = header->flags & FRAME_CHECKPOINT };
 	for (size_t at = sizeof(*header); at < header->length && !err;) {
 		struct record record;
 		const int used = record_decode(bytes + at, header->length - at, &record);
@@ -133,10 +133,10 @@ static int patch_frame(struct salvage *s, const struct media_frame *header)
 		if (used < 0) {
 			report_gap(s, header->position,
 				   header->position + frame_lines(header->length),
-				   s->patcher.stamp.in_checkpoint);
+				   s->reconciler.stamp.in_checkpoint);
 			break;
 		}
-		err = patch_apply(&s->patcher, &record);
+		err = reconcile_apply(&s->reconciler, &record);
 		at += (size_t)used;
 	}
 	return err;
@@ -163,14 +163,14 @@ static int replay_all(struct salvage *s)
 		if (position > reached)
 			report_gap(s, reached, position,
 				   header.flags == FRAME_CHECKPOINT || position == g->log_start);
-		err = patch_frame(s, &header);
+		err = reconcile_frame(s, &header);
 		reached = position += frame_lines(header.length);
 	}
 	if (reached != s->end)
 		report_gap(s, reached, s->end ?: reached, s->end && s->end == g->log_start);
 	log->position = max_u64(s->end, g->end);
-	s->patcher.stamp = (struct stamp){ .position = log->position, .time = machine_time() };
-	return err ?: patch_root(&s->patcher);
+	s->reconciler.stamp = (struct stamp){ .position = log->position, .time = machine_time() };
+	return err ?: reconcile_root(&s->reconciler);
 }
 
 static int judge(struct salvage *s, const struct node *node)
@@ -179,7 +179,7 @@ static int judge(struct salvage *s, const struct node *node)
 	int err = 0;
 
 	if (S_ISLNK(node->mode) ? !node->size : node->size > node_length(node))
-		return patch_discard(&s->patcher, node, "the record of its data was lost");
+		return reconcile_discard(&s->reconciler, node, "the record of its data was lost");
 	if (!S_ISREG(node->mode) || !node_is_named(node) || !doubted)
 		return 0;
 	if (node->flags & IS_SUMMED)
@@ -189,21 +189,24 @@ static int judge(struct salvage *s, const struct node *node)
 	if (node->flags & IS_CACHED)
 		return !node_space(node)
 			       ? 0
-			       : patch_apply(&s->patcher,
-					     &(struct record){ .type = RECORD_CUT,
-							       .id = node->id,
-							       .other = s->patcher.next_id++ });
+			       : reconcile_apply(
+					 &s->reconciler,
+					 &(struct record){ .type = RECORD_CUT,
+							   .id = node->id,
+							   .other = s->reconciler.next_id++ });
 	if (err)
-		return patch_set_aside(&s->patcher, node, "damaged",
-				       "its data fails its checksum; now in /lost+found/damaged");
+		return reconcile_set_aside(
+			&s->reconciler, node, "damaged",
+			"its data fails its checksum; now in /lost+found/damaged");
 	/* An empty one too: what it was given may be what is lost. */
-	return patch_set_aside(&s->patcher, node, "unverified",
-			       "it has no checksum to vouch for it; now in /lost+found/unverified");
+	return reconcile_set_aside(
+		&s->reconciler, node, "unverified",
+		"it has no checksum to vouch for it; now in /lost+found/unverified");
 }
 
 static int judge_all(struct salvage *s)
 {
-	const struct table *nodes = &s->patcher.catalog->by_id;
+	const struct table *nodes = &s->reconciler.catalog->by_id;
 	u64_array ids = { 0 };
 	int err = 0;
 
@@ -211,15 +214,15 @@ static int judge_all(struct salvage *s)
 		err = array_push(&ids, container_of(at, struct node, by_id)->id);
 	for (size_t i = 0; i < ids.count && !err; i++) {
 		hosts_beat(&s->fs->hosts);
-		err = judge(s, catalog_find(s->patcher.catalog, ids.at[i]));
+		err = judge(s, catalog_find(s->reconciler.catalog, ids.at[i]));
 	}
 	array_free(&ids);
 	return err;
 }
 
-static int patch_sink(void *context, const struct record *record)
+static int reconcile_sink(void *context, const struct record *record)
 {
-	return patch_apply(context, record);
+	return reconcile_apply(context, record);
 }
 
 static int list_free(const struct space *space, uint64_t from, uint64_t to, extent_array *list)
@@ -238,18 +241,18 @@ static int list_free(const struct space *space, uint64_t from, uint64_t to, exte
 /* The record that gave the log some of its space may be among the lost. */
 static int keep_log_space(struct salvage *s)
 {
-	const struct catalog *catalog = s->patcher.catalog;
+	const struct catalog *catalog = s->reconciler.catalog;
 	extent_array list = { 0 };
 	int err = 0;
 
 	for (uint32_t copy = 0; copy < COPIES; copy++)
-		for_each_span(piece, &s->fs->log.generation.copy[copy], 0, UINT64_MAX)
+		for_each_span(span, &s->fs->log.generation.copy[copy], 0, UINT64_MAX)
 			err = err
-				      ?: list_free(&catalog->space, piece.offset,
-						   piece.offset + piece.length, &list);
+				      ?: list_free(&catalog->space, span.offset,
+						   span.offset + span.length, &list);
 	err = err
 		      ?: records_of_extents(METADATA_ID, node_length(catalog->metadata), list.at,
-					    list.count, patch_sink, &s->patcher);
+					    list.count, reconcile_sink, &s->reconciler);
 	array_free(&list);
 	return err;
 }
@@ -257,29 +260,31 @@ static int keep_log_space(struct salvage *s)
 /* Any of the space that looks free may hold a lost file, which a host may still have mapped. */
 static int quarantine(struct salvage *s)
 {
-	const struct space *space = &s->patcher.catalog->space;
+	const struct space *space = &s->reconciler.catalog->space;
 	struct record file = { .type = RECORD_NODE,
 			       .size = space->free,
 			       .mode = S_IFREG | 0400,
-			       .mtime = s->patcher.stamp.time,
-			       .ctime = s->patcher.stamp.time };
+			       .mtime = s->reconciler.stamp.time,
+			       .ctime = s->reconciler.stamp.time };
 	extent_array list = { 0 };
 	char path[64];
 	struct node *dir;
-	int err = space->free ? patch_lost_and_found(&s->patcher, NULL, &dir) : 0;
+	int err = space->free ? reconcile_lost_and_found(&s->reconciler, NULL, &dir) : 0;
 
 	if (err || !space->free)
 		return err;
-	file.id = s->patcher.next_id++;
+	file.id = s->reconciler.next_id++;
 	file.dir = dir->id;
 	snprintf(path, sizeof(path), "/lost+found/unclaimed.%" PRIu64, file.id);
 	file.tail = strrchr(path, '/') + 1;
 	file.tail_length = strlen(file.tail);
-	err = list_free(space, 0, space->end, &list) ?: patch_apply(&s->patcher, &file);
-	err = err ?: records_of_extents(file.id, 0, list.at, list.count, patch_sink, &s->patcher);
+	err = list_free(space, 0, space->end, &list) ?: reconcile_apply(&s->reconciler, &file);
+	err = err
+		      ?: records_of_extents(file.id, 0, list.at, list.count, reconcile_sink,
+					    &s->reconciler);
 	array_free(&list);
 	if (!err)
-		report(s->patcher.to,
+		report(s->reconciler.to,
 		       (struct famfs_finding){
 			       .kind = FAMFS_NOTE,
 			       .what = "holds all space whose owner is not known; remove it once "
@@ -293,7 +298,7 @@ static int quarantine(struct salvage *s)
 int salvage(struct txn *txn, const struct reporter *to)
 {
 	struct famfs *fs = txn->fs;
-	struct salvage s = { .fs = fs, .patcher.to = to };
+	struct salvage s = { .fs = fs, .reconciler.to = to };
 	int err = log_end(&fs->log, true, &s.end);
 
 	if (err && err != -EUCLEAN)
@@ -304,8 +309,8 @@ int salvage(struct txn *txn, const struct reporter *to)
 	generation_free(&fs->log.generation);
 	fs->log.generation = (struct generation){ 0 };
 	err = choose_generation(&s) ?: catalog_new(&fs->volume.super, &fs->catalog);
-	s.patcher.catalog = txn->catalog = fs->catalog;
-	s.patcher.next_id = max_u64(s.end, fs->log.generation.end) + LEAP / 2;
+	s.reconciler.catalog = txn->catalog = fs->catalog;
+	s.reconciler.next_id = max_u64(s.end, fs->log.generation.end) + LEAP / 2;
 	err = err ?: replay_all(&s) ?: keep_log_space(&s) ?: judge_all(&s) ?: quarantine(&s);
 	err = err ?: catalog_check_whole(fs->catalog);
 	if (!err) {

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
-/* A range of bytes that lies in pieces in the pool: a file, or one copy of a log. */
+/* A range of bytes that is scattered in the pool: a file, or one copy of a log. */
 #ifndef FAMFS_SPANS_H
 #define FAMFS_SPANS_H
 
@@ -33,12 +33,12 @@ struct spans {
 int spans_set(struct spans *spans, const struct famfs_extent *extents, size_t count,
 	      uint64_t limit);
 void spans_free(struct spans *spans);
-/* The first piece of [start, end); its length is 0 if nothing of that is in the range. */
+/* The first span of [start, end); its length is 0 if nothing of that is in the range. */
 struct span spans_find(const struct spans *spans, uint64_t start, uint64_t end);
 
-/* Loops over the pieces of [from, to), clipped to the range. */
-#define for_each_span(piece, spans, from, to)                                                      \
-	for (struct span piece = spans_find(spans, from, to); (piece).length;                      \
-	     (piece) = spans_find(spans, (piece).start + (piece).length, to))
+/* Loops over the spans of [from, to), clipped to the range. */
+#define for_each_span(each, spans, from, to)                                                       \
+	for (struct span each = spans_find(spans, from, to); (each).length;                        \
+	     (each) = spans_find(spans, (each).start + (each).length, to))
 
 #endif

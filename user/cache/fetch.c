@@ -13,7 +13,7 @@
 #define SEGMENTS 1024
 
 /* A run of absent pages within one chunk. */
-struct piece {
+struct run {
 	uint64_t offset, length;
 	uint32_t version;
 	bool is_taken; /* someone else is at it */
@@ -21,41 +21,41 @@ struct piece {
 
 static bool someone_is_filling(struct open_node *n, const struct node *node)
 {
-	return n->fillers || rival_lives(n->fs, node, CLAIM_FILL, NULL);
+	return n->fillers || other_claimant_lives(n->fs, node, CLAIM_FILL, NULL);
 }
 
 /* The first absent run that begins in [f->offset, f->end). Its length is 0 if there is none. */
-static struct piece find_piece(const struct fetch *f, const struct node *node, bool heed_hints)
+static struct run find_run(const struct fetch *f, const struct node *node, bool heed_hints)
 {
 	const struct catalog *catalog = f->node->fs->catalog;
 	const uint64_t end = min_u64(f->end, node_length(node));
-	struct piece piece = { .offset = f->offset, .version = node->version };
-	uint64_t run = piece.offset;
+	struct run run = { .offset = f->offset, .version = node->version };
+	uint64_t stop = run.offset;
 	bool present = true, hinted = false;
 
-	if (piece.offset < end)
-		run = node_presence_run(node, piece.offset, end, &present);
+	if (run.offset < end)
+		stop = node_presence_run(node, run.offset, end, &present);
 	if (present)
-		piece.offset = run;
-	if (piece.offset >= end)
-		return piece;
-	run = min_u64(min_u64(end + f->ahead, node_length(node)),
-		      round_down(piece.offset, CHUNK) + CHUNK);
-	run = node_presence_run(node, piece.offset, run, &present);
+		run.offset = stop;
+	if (run.offset >= end)
+		return run;
+	stop = min_u64(min_u64(end + f->ahead, node_length(node)),
+		       round_down(run.offset, CHUNK) + CHUNK);
+	stop = node_presence_run(node, run.offset, stop, &present);
 	for (uint32_t i = 0; heed_hints && i < min_u64(catalog->hint_count, FETCH_HINTS); i++) {
 		const struct fetch_hint *hint = &catalog->hints[i];
 
-		if (hint->id != node->id || hint->offset >= run ||
-		    hint->offset + hint->length <= piece.offset ||
+		if (hint->id != node->id || hint->offset >= stop ||
+		    hint->offset + hint->length <= run.offset ||
 		    hint->time < machine_time() - HINT_LIFE)
 			continue;
-		hinted |= hint->offset <= piece.offset;
-		run = hint->offset > piece.offset ? hint->offset
-						  : min_u64(run, hint->offset + hint->length);
+		hinted |= hint->offset <= run.offset;
+		stop = hint->offset > run.offset ? hint->offset
+						 : min_u64(stop, hint->offset + hint->length);
 	}
-	piece.length = run - piece.offset;
-	piece.is_taken = hinted && someone_is_filling(f->node, node);
-	return piece;
+	run.length = stop - run.offset;
+	run.is_taken = hinted && someone_is_filling(f->node, node);
+	return run;
 }
 
 /* The part of the hole at `offset` that should get space now, if there is a hole. */
@@ -88,9 +88,9 @@ static int put_range(struct txn *txn, enum record_type type, famfs_id id, uint64
 			     .type = (uint8_t)type, .id = id, .offset = offset, .length = length });
 }
 
-/* On success the piece is ours, unless it is empty or taken by now. */
-static int announce_fetch(const struct fetch *f, struct txn *txn, bool heed_hints,
-			  struct piece *piece, struct famfs_origin *origin)
+/* On success the run is ours, unless it is empty or taken by now. */
+static int announce_fetch(const struct fetch *f, struct txn *txn, bool heed_hints, struct run *run,
+			  struct famfs_origin *origin)
 {
 	struct open_node *n = f->node;
 	struct request_for_space space;
@@ -101,9 +101,9 @@ static int announce_fetch(const struct fetch *f, struct txn *txn, bool heed_hint
 		return err;
 	err = fs_find(n->fs, n->id, &node);
 	if (!err)
-		*piece = find_piece(f, node, heed_hints);
-	if (!err && piece->length && !piece->is_taken) {
-		space = space_for(node, piece->offset, f->whole);
+		*run = find_run(f, node, heed_hints);
+	if (!err && run->length && !run->is_taken) {
+		space = space_for(node, run->offset, f->whole);
 		origin_of(node, origin);
 		n->fillers++;
 		err = metadata_admit(txn, records_for(space.length) + LINE, true);
@@ -111,30 +111,30 @@ static int announce_fetch(const struct fetch *f, struct txn *txn, bool heed_hint
 			err = txn_put_space(txn, n->id, &space);
 		/* The claim says whose dirty lines to clean up, should we be killed. */
 		err = err ?: txn_put_claim(txn, n->id, n->fs->hosts.owner, opened_claim(n, node));
-		err = txn_commit(txn, err
-					      ?: put_range(txn, RECORD_FETCHING, n->id,
-							   piece->offset, piece->length));
+		err = txn_commit(
+			txn,
+			err ?: put_range(txn, RECORD_FETCHING, n->id, run->offset, run->length));
 		n->fillers -= err != 0;
 	}
 	txn_end(txn);
 	return err;
 }
 
-static int store(struct open_node *n, const struct piece *piece, const uint8_t *bytes)
+static int store(struct open_node *n, const struct run *run, const uint8_t *bytes)
 {
 	int err;
 
 	/* While this is held, our window keeps the space, even if the file is dropped. */
 	pthread_rwlock_rdlock(&n->io);
 	err = data_use(n, 0, 0, false);
-	if (!err && n->seen == piece->version)
-		err = data_stream(n, bytes, piece->length, piece->offset);
+	if (!err && n->seen == run->version)
+		err = data_stream(n, bytes, run->length, run->offset);
 	pool_fence(n->fs->volume.pool);
 	pthread_rwlock_unlock(&n->io);
 	return err;
 }
 
-static int conclude(struct open_node *n, const struct piece *piece, bool stored)
+static int conclude(struct open_node *n, const struct run *run, bool stored)
 {
 	struct famfs *fs = n->fs;
 	struct txn txn = { 0 };
@@ -150,10 +150,10 @@ static int conclude(struct open_node *n, const struct piece *piece, bool stored)
 	}
 	n->fillers--;
 	err = fs_find(fs, n->id, &node);
-	if (!err && stored && node->version == piece->version)
-		err = put_range(&txn, RECORD_PRESENT, n->id, piece->offset, piece->length);
+	if (!err && stored && node->version == run->version)
+		err = put_range(&txn, RECORD_PRESENT, n->id, run->offset, run->length);
 	else if (!err)
-		err = put_range(&txn, RECORD_FETCHING, n->id, piece->offset, 0);
+		err = put_range(&txn, RECORD_FETCHING, n->id, run->offset, 0);
 	err = txn_commit(&txn,
 			 err ?: txn_put_claim(&txn, n->id, fs->hosts.owner, opened_claim(n, node)));
 	opened_review(n);
@@ -161,26 +161,26 @@ static int conclude(struct open_node *n, const struct piece *piece, bool stored)
 	return err;
 }
 
-static int fetch_piece(struct fetch *f, struct txn *txn, bool heed_hints, struct piece *piece)
+static int fetch_run(struct fetch *f, struct txn *txn, bool heed_hints, struct run *run)
 {
 	struct famfs_origin origin;
 	uint8_t *bytes = NULL;
-	int err = announce_fetch(f, txn, heed_hints, piece, &origin);
+	int err = announce_fetch(f, txn, heed_hints, run, &origin);
 
-	if (err || !piece->length || piece->is_taken)
+	if (err || !run->length || run->is_taken)
 		return err;
-	err = origin_read(&origin, piece->offset, piece->length, &bytes);
-	err = err ?: store(f->node, piece, bytes);
+	err = origin_read(&origin, run->offset, run->length, &bytes);
+	err = err ?: store(f->node, run, bytes);
 	free(bytes);
 	if (err) {
 		const struct last_error cause = error_save(err);
 
-		conclude(f->node, piece, false);
+		conclude(f->node, run, false);
 		return error_restore(&cause);
 	}
-	f->fetched += piece->length;
-	f->fetched_to = piece->offset + piece->length;
-	return conclude(f->node, piece, true);
+	f->fetched += run->length;
+	f->fetched_to = run->offset + run->length;
+	return conclude(f->node, run, true);
 }
 
 int fetch_range(struct fetch *f)
@@ -194,7 +194,7 @@ int fetch_range(struct fetch *f)
 		const bool heed_hints =
 			!waiting_since || machine_clock() - waiting_since < HINT_LIFE;
 		struct txn txn = { 0 };
-		struct piece piece;
+		struct run run;
 		struct node *node;
 
 		err = fs_enter_current(fs);
@@ -202,23 +202,23 @@ int fetch_range(struct fetch *f)
 			break;
 		err = fs_find(fs, f->node->id, &node);
 		if (!err)
-			piece = find_piece(f, node, heed_hints);
-		if (!err && piece.length) {
-			txn.space = space_for(node, piece.offset, f->whole).length;
+			run = find_run(f, node, heed_hints);
+		if (!err && run.length) {
+			txn.space = space_for(node, run.offset, f->whole).length;
 			txn.records = records_for(txn.space);
 		}
 		fs_leave(fs);
-		if (err || !piece.length)
+		if (err || !run.length)
 			break;
-		if (piece.offset != f->offset)
+		if (run.offset != f->offset)
 			waiting_since = 0;
-		f->offset = piece.offset;
-		if (!piece.is_taken)
-			err = fs_check_joined(fs) ?: fetch_piece(f, &txn, heed_hints, &piece);
-		if (err || !piece.is_taken)
+		f->offset = run.offset;
+		if (!run.is_taken)
+			err = fs_check_joined(fs) ?: fetch_run(f, &txn, heed_hints, &run);
+		if (err || !run.is_taken)
 			continue;
 		if (f->skip_taken) {
-			f->offset = piece.offset + piece.length;
+			f->offset = run.offset + run.length;
 			continue;
 		}
 		waiting_since = waiting_since ?: machine_clock();

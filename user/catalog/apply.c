@@ -187,7 +187,7 @@ static int apply_sums(struct catalog *catalog, struct node *node, const struct r
 	(void)catalog;
 	(void)stamp;
 	if (!S_ISREG(node->mode) || node->size > node_space(node) || r->offset % CHUNK ||
-	    first + count > total || node_rival(node, 0, CLAIM_WRITE))
+	    first + count > total || node_other_claim(node, 0, CLAIM_WRITE))
 		return contradiction(r);
 	if (total == 1 && !(node->flags & HAS_EXTRA)) {
 		node->sum = record_u64(r, 0);

@@ -213,7 +213,7 @@ bool node_contains(const struct node *top, const struct node *node);
 char *node_path(const struct node *node);
 uint32_t node_claim(const struct node *node, uint64_t owner);
 /* The first claim of another owner that has one of the bits. */
-const struct claim *node_rival(const struct node *node, uint64_t owner, uint32_t bits);
+const struct claim *node_other_claim(const struct node *node, uint64_t owner, uint32_t bits);
 
 /* ---- apply.c ---- */
 

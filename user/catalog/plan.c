@@ -21,7 +21,7 @@ static int take(struct planner *p, uint64_t offset, uint64_t length)
 	return err;
 }
 
-static int place_small(struct planner *p, uint64_t length)
+static int plan_small(struct planner *p, uint64_t length)
 {
 	struct famfs_extent found = space_find(p->space, FIT_FRAGMENT, length, false);
 	int err = 0;
@@ -33,7 +33,7 @@ static int place_small(struct planner *p, uint64_t length)
 	}
 	if (found.length)
 		return take(p, found.offset, length);
-	/* In as few pieces as there can be. */
+	/* In as few extents as there can be. */
 	while (length && !err) {
 		const uint64_t part = min_u64(length, space_largest(p->space, FIT_ANY));
 
@@ -43,7 +43,7 @@ static int place_small(struct planner *p, uint64_t length)
 	return err;
 }
 
-static int place_large(struct planner *p, uint64_t length)
+static int plan_large(struct planner *p, uint64_t length)
 {
 	while (length >= CHUNK) {
 		const uint64_t largest = space_largest(p->space, FIT_ALIGNED);
@@ -57,10 +57,10 @@ static int place_large(struct planner *p, uint64_t length)
 			return err;
 		length -= part;
 	}
-	return length ? place_small(p, length) : 0;
+	return length ? plan_small(p, length) : 0;
 }
 
-static int place(struct planner *p, const struct request_for_space *r)
+static int plan_plain(struct planner *p, const struct request_for_space *r)
 {
 	const struct famfs_extent next = space_after(p->space, r->next_to);
 	const uint64_t to_boundary = min_u64(r->length, -r->file_offset % CHUNK);
@@ -73,8 +73,8 @@ static int place(struct planner *p, const struct request_for_space *r)
 	/* The rest of the chunk that the file ends in, so that all after it can be aligned. */
 	if (to_boundary)
 		err = adjoins && next.length >= to_boundary ? take(p, next.offset, to_boundary)
-							    : place_small(p, to_boundary);
-	return err ?: place_large(p, r->length - to_boundary);
+							    : plan_small(p, to_boundary);
+	return err ?: plan_large(p, r->length - to_boundary);
 }
 
 static uint64_t find_in_bucket(const struct space *space, uint64_t from, uint64_t to,
@@ -94,8 +94,8 @@ static uint64_t find_in_bucket(const struct space *space, uint64_t from, uint64_
 }
 
 /* Each strip is one run, in the first buckets that have room after one chosen by the state. */
-static int place_interleaved(struct planner *p, const struct request_for_space *r,
-			     extent_array *plan)
+static int plan_interleaved(struct planner *p, const struct request_for_space *r,
+			    extent_array *plan)
 {
 	const uint64_t chunk = r->layout.chunk ?: CHUNK, strips = r->layout.strips;
 	const uint64_t buckets = r->layout.buckets ?: strips, bucket = p->space->end / buckets;
@@ -143,7 +143,8 @@ int space_plan(struct space *space, const struct request_for_space *request, ext
 
 	if (request->length > space->free)
 		return refuse(ENOSPC);
-	err = request->layout.strips ? place_interleaved(&p, request, plan) : place(&p, request);
+	err = request->layout.strips ? plan_interleaved(&p, request, plan)
+				     : plan_plain(&p, request);
 	for (size_t i = 0; i < p.taken.count && !err && !request->layout.strips; i++)
 		err = extents_add(plan, p.taken.at[i].offset, p.taken.at[i].length);
 	while (p.taken.count)

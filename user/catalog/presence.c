@@ -45,7 +45,7 @@ int apply_origin(struct catalog *catalog, struct node *node, const struct record
 	extra->origin_ctime = r->ctime;
 	extra->origin_uid = (uint32_t)r->uid;
 	extra->origin_gid = (uint32_t)r->gid;
-	extra->filled_at = (int64_t)r->born;
+	extra->filled_at = r->filled_at;
 	node->flags |= IS_CACHED;
 	return 0;
 }

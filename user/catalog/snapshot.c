@@ -103,7 +103,7 @@ static struct record text_record(const struct node *node)
 				.id = node->id,
 				.mtime = extra->origin_mtime,
 				.ctime = extra->origin_ctime,
-				.born = (uint64_t)extra->filled_at,
+				.filled_at = extra->filled_at,
 				.uid = extra->origin_uid,
 				.gid = extra->origin_gid,
 				.tail = extra->text,

@@ -261,7 +261,7 @@ uint32_t node_claim(const struct node *node, uint64_t owner)
 	return 0;
 }
 
-const struct claim *node_rival(const struct node *node, uint64_t owner, uint32_t bits)
+const struct claim *node_other_claim(const struct node *node, uint64_t owner, uint32_t bits)
 {
 	for (const struct claim *claim = node->claims; claim; claim = claim->next)
 		if (claim->owner != owner && (claim->bits & bits))

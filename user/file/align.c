@@ -5,20 +5,20 @@
  */
 #include "file/file.h"
 
-#define STRAIGHTEN_MAX 64 /* chunks at one close */
+#define ALIGN_MAX 64 /* chunks at one close */
 
-/* The first whole chunk from `*offset` on that is not one aligned piece. */
-static bool find_crooked(struct open_node *n, uint64_t *offset)
+/* The first whole chunk from `*offset` on that is not one aligned span. */
+static bool find_unaligned(struct open_node *n, uint64_t *offset)
 {
 	bool found = false;
 
 	pthread_rwlock_rdlock(&n->io);
 	while (!found && *offset + CHUNK <= LOAD(n->size)) {
-		const struct span piece = spans_find(&n->spans, *offset, UINT64_MAX);
+		const struct span span = spans_find(&n->spans, *offset, UINT64_MAX);
 
-		found = piece.offset % CHUNK || piece.length < CHUNK;
+		found = span.offset % CHUNK || span.length < CHUNK;
 		if (!found)
-			*offset += round_down(piece.length, CHUNK);
+			*offset += round_down(span.length, CHUNK);
 	}
 	pthread_rwlock_unlock(&n->io);
 	return found;
@@ -28,7 +28,7 @@ static bool find_crooked(struct open_node *n, uint64_t *offset)
 static bool is_ours_alone(const struct open_node *n, const struct node *node)
 {
 	return node && node_is_named(node) && !n->pins &&
-	       !node_rival(node, n->fs->hosts.owner, CLAIM_ALL);
+	       !node_other_claim(node, n->fs->hosts.owner, CLAIM_ALL);
 }
 
 static int copy_chunk(struct open_node *n, struct open_node *to, uint64_t offset)
@@ -86,11 +86,11 @@ static int move_chunk(struct open_node *n, uint64_t offset)
 	return err;
 }
 
-void straighten(struct open_node *n)
+void align_chunks(struct open_node *n)
 {
 	uint64_t offset = 0;
 
-	for (uint32_t moved = 0; moved < STRAIGHTEN_MAX && find_crooked(n, &offset); moved++) {
+	for (uint32_t moved = 0; moved < ALIGN_MAX && find_unaligned(n, &offset); moved++) {
 		if (move_chunk(n, offset))
 			return;
 		offset += CHUNK;

@@ -6,9 +6,9 @@ static int invalidate_chunk(void *file, __u64 offset, __u64 length)
 {
 	const struct open_node *n = file;
 
-	for_each_span(piece, &n->spans, offset, offset + length)
-		if (piece.offset)
-			pool_invalidate(n->fs->volume.pool, piece.offset, piece.length);
+	for_each_span(span, &n->spans, offset, offset + length)
+		if (span.offset)
+			pool_invalidate(n->fs->volume.pool, span.offset, span.length);
 	pool_fence(n->fs->volume.pool);
 	return 0;
 }
@@ -17,9 +17,9 @@ static int write_back_chunk(void *file, __u64 offset, __u64 length)
 {
 	const struct open_node *n = file;
 
-	for_each_span(piece, &n->spans, offset, offset + length)
-		if (piece.offset)
-			pool_write_back(n->fs->volume.pool, piece.offset, piece.length);
+	for_each_span(span, &n->spans, offset, offset + length)
+		if (span.offset)
+			pool_write_back(n->fs->volume.pool, span.offset, span.length);
 	pool_fence(n->fs->volume.pool);
 	return 0;
 }
@@ -73,11 +73,11 @@ static int copy_in(struct open_node *n, const void *buffer, uint64_t length, uin
 {
 	int err = data_use(n, offset, length, true);
 
-	for_each_span(piece, &n->spans, offset, offset + length)
+	for_each_span(span, &n->spans, offset, offset + length)
 		err = err
-			      ?: pool_write(n->fs->volume.pool, piece.offset,
-					    (const uint8_t *)buffer + (piece.start - offset),
-					    piece.length);
+			      ?: pool_write(n->fs->volume.pool, span.offset,
+					    (const uint8_t *)buffer + (span.start - offset),
+					    span.length);
 	return err;
 }
 
@@ -91,8 +91,8 @@ int data_zero(struct open_node *n, uint64_t from, uint64_t to)
 		end = min_u64(to, at + 8 * CHUNK);
 		pthread_rwlock_rdlock(&n->io);
 		err = data_use(n, 0, 0, false);
-		for_each_span(piece, &n->spans, at, end)
-			err = err ?: pool_zero(n->fs->volume.pool, piece.offset, piece.length);
+		for_each_span(span, &n->spans, at, end)
+			err = err ?: pool_zero(n->fs->volume.pool, span.offset, span.length);
 		pthread_rwlock_unlock(&n->io);
 	}
 	/* Streaming stores are unordered, and another thread may commit the size that covers them.
@@ -106,12 +106,12 @@ int data_zero(struct open_node *n, uint64_t from, uint64_t to)
 	return err;
 }
 
-int data_cook(struct open_node *n)
+int data_zero_draft(struct open_node *n)
 {
-	const int err = n->raw ? data_zero(n, 0, round_up(LOAD(n->size), PAGE)) : 0;
+	const int err = n->unzeroed ? data_zero(n, 0, round_up(LOAD(n->size), PAGE)) : 0;
 
 	if (!err)
-		STORE(n->raw, false);
+		STORE(n->unzeroed, false);
 	return err;
 }
 
@@ -119,11 +119,11 @@ int data_stream(struct open_node *n, const void *buffer, uint64_t length, uint64
 {
 	int err = 0;
 
-	for_each_span(piece, &n->spans, offset, offset + length)
+	for_each_span(span, &n->spans, offset, offset + length)
 		err = err
-			      ?: pool_stream(n->fs->volume.pool, piece.offset,
-					     (const uint8_t *)buffer + (piece.start - offset),
-					     piece.length);
+			      ?: pool_stream(n->fs->volume.pool, span.offset,
+					     (const uint8_t *)buffer + (span.start - offset),
+					     span.length);
 	return err;
 }
 
@@ -131,11 +131,10 @@ int data_read(struct open_node *n, void *buffer, uint64_t length, uint64_t offse
 {
 	int err = data_use(n, offset, length, false);
 
-	for_each_span(piece, &n->spans, offset, offset + length)
+	for_each_span(span, &n->spans, offset, offset + length)
 		err = err
-			      ?: pool_read(n->fs->volume.pool, piece.offset,
-					   (uint8_t *)buffer + (piece.start - offset),
-					   piece.length);
+			      ?: pool_read(n->fs->volume.pool, span.offset,
+					   (uint8_t *)buffer + (span.start - offset), span.length);
 	return err;
 }
 
@@ -183,7 +182,7 @@ int64_t famfs_read(struct famfs_file *file, void *buffer, size_t wanted, uint64_
 	int err = n->type == S_IFDIR ? refuse(EISDIR) : fs_check(n->fs);
 	uint64_t length = 0;
 
-	if (!err && LOAD(n->raw))
+	if (!err && LOAD(n->unzeroed))
 		err = file_become_writer(file);
 	while (!err) {
 		uint64_t epoch, size;

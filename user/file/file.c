@@ -95,7 +95,7 @@ int file_become_writer(struct famfs_file *file)
 	int err =
 		file->writable ? fs_check(n->fs) : fail(EBADF, "the file is not open for writing");
 
-	if (err || (LOAD(file->is_writer) && !LOAD(n->raw) && !LOAD(n->sums)))
+	if (err || (LOAD(file->is_writer) && !LOAD(n->unzeroed) && !LOAD(n->sums)))
 		return err;
 	pthread_mutex_lock(&n->change);
 	free(n->sums);
@@ -108,7 +108,7 @@ int file_become_writer(struct famfs_file *file)
 			count_writer(n, -1);
 		STORE(file->is_writer, !err);
 	}
-	err = err ?: data_cook(n);
+	err = err ?: data_zero_draft(n);
 	pthread_mutex_unlock(&n->change);
 	return err;
 }
@@ -133,7 +133,7 @@ int file_end_writer(struct open_node *n)
 	err = opened_publish(n->fs, n, 0);
 	if (!err && last && n->has_grown) {
 		n->has_grown = false;
-		straighten(n);
+		align_chunks(n);
 	}
 	return err;
 }
@@ -203,7 +203,7 @@ int famfs_file_pin(struct famfs_file *file)
 
 	if (err)
 		return err;
-	/* Not in the middle of straighten(). */
+	/* Not in the middle of align_chunks(). */
 	pthread_mutex_lock(&file->node->change);
 	err = fs_enter(fs);
 	if (!err) {

@@ -31,7 +31,8 @@ struct open_node {
 	bool has_grown;
 	uint32_t writable_maps;
 	uint64_t *sums; /* of a draft that was filled, and not touched since */
-	bool raw; /* a draft that still holds what the space held; also read without the lock */
+	bool unzeroed;	/* a draft that still holds what the space held; also read without the lock
+			 */
 
 	/* A copy of the catalog's state, so that reads and writes don't take its mutex. */
 	pthread_rwlock_t io;
@@ -103,8 +104,8 @@ bool data_write_back(struct open_node *n);
 void data_flush(struct open_node *n, bool end_growth);
 /* With `change`: zeros [from, to), where `to` ends a page. */
 int data_zero(struct open_node *n, uint64_t from, uint64_t to);
-/* With `change`: gives a raw draft its zeros. */
-int data_cook(struct open_node *n);
+/* With `change`: gives an unzeroed draft its zeros. */
+int data_zero_draft(struct open_node *n);
 /* Copies out bytes that are present, and lie within the size. */
 int data_read(struct open_node *n, void *buffer, uint64_t length, uint64_t offset);
 /* With `io` shared, or on a draft: streams whole lines in. The caller fences. */
@@ -116,7 +117,7 @@ int data_sum_chunk(struct open_node *n, uint64_t chunk, uint64_t *sum);
 /* Takes the right to set the size, and makes room up to `end`, past the size if `append`. */
 int grow(struct open_node *n, uint64_t end, bool append, bool in_steps);
 /* Moves chunks that huge pages can't map. Best effort. */
-void straighten(struct open_node *n);
+void align_chunks(struct open_node *n);
 /* Plans space, and adds the records that give it to a node. */
 int txn_put_space(struct txn *txn, famfs_id id, const struct request_for_space *request);
 
@@ -128,7 +129,8 @@ void mappings_end(struct famfs *fs);
 /* ---- flock.c ---- */
 
 /* With the mutex: is another owner that has one of the bits alive? Names its host if so. */
-bool rival_lives(struct famfs *fs, const struct node *node, uint32_t bits, struct slot *host);
+bool other_claimant_lives(struct famfs *fs, const struct node *node, uint32_t bits,
+			  struct slot *host);
 
 /* ---- cache/ ---- */
 

@@ -145,7 +145,7 @@ static int fill(struct famfs_file *file, struct filler *f)
 			       fill_job, f);
 		free(n->sums);
 		STORE(n->sums, err ? NULL : f->sums);
-		STORE(n->raw, err != 0);
+		STORE(n->unzeroed, err != 0);
 	}
 	if (err)
 		free(f->sums);

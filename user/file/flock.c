@@ -5,9 +5,10 @@
 #define FIRST_PAUSE (50 * MICROSECOND)
 #define LONGEST_PAUSE (2 * MILLISECOND)
 
-bool rival_lives(struct famfs *fs, const struct node *node, uint32_t bits, struct slot *host)
+bool other_claimant_lives(struct famfs *fs, const struct node *node, uint32_t bits,
+			  struct slot *host)
 {
-	const struct claim *claim = node_rival(node, fs->hosts.owner, bits);
+	const struct claim *claim = node_other_claim(node, fs->hosts.owner, bits);
 	const int err = claim ? hosts_read_seats(&fs->hosts, &fs->seats) : 0;
 
 	for (; claim; claim = claim->next)
@@ -65,16 +66,17 @@ static int try_lock(struct famfs_file *file, uint32_t lock)
 	if (err)
 		return err;
 	err = fs_find(fs, n->id, &node);
-	if (!err && (is_taken_here(n, lock) || rival_lives(fs, node, excluded_by(lock), NULL)))
+	if (!err &&
+	    (is_taken_here(n, lock) || other_claimant_lives(fs, node, excluded_by(lock), NULL)))
 		err = refuse(EAGAIN);
-	txn.sweep = !err && node_rival(node, fs->hosts.owner, excluded_by(lock));
+	txn.sweep = !err && node_other_claim(node, fs->hosts.owner, excluded_by(lock));
 	fs_leave(fs);
 	err = err ?: txn_begin(fs, &txn);
 	if (err)
 		return err;
 	err = fs_find(fs, n->id, &node);
 	if (!err &&
-	    (is_taken_here(n, lock) || node_rival(node, fs->hosts.owner, excluded_by(lock))))
+	    (is_taken_here(n, lock) || node_other_claim(node, fs->hosts.owner, excluded_by(lock))))
 		err = refuse(EAGAIN);
 	err = err ?: metadata_admit(&txn, sizeof(struct media_claim), true);
 	if (!err) {

@@ -3,7 +3,7 @@
 #include "file/file.h"
 
 /* For a close on another host that has returned to its caller, and is still on its way. */
-#define RIVAL_WAIT (250 * MILLISECOND)
+#define CLOSE_WAIT (250 * MILLISECOND)
 #define STEP_MAX (32 * MIB)
 
 int txn_put_space(struct txn *txn, famfs_id id, const struct request_for_space *request)
@@ -31,16 +31,16 @@ static int begin_as_grower(struct open_node *n, struct txn *txn, struct node **n
 		if (err)
 			return err;
 		err = fs_find(fs, n->id, node);
-		if (!err && !node_rival(*node, fs->hosts.owner, CLAIM_GROW))
+		if (!err && !node_other_claim(*node, fs->hosts.owner, CLAIM_GROW))
 			return 0;
 		began = began ?: machine_clock();
-		txn->sweep = !err && !rival_lives(fs, *node, CLAIM_GROW, &host);
+		txn->sweep = !err && !other_claimant_lives(fs, *node, CLAIM_GROW, &host);
 		txn_end(txn);
 		if (err)
 			return err;
 		if (txn->sweep)
 			continue;
-		if (machine_clock() - began > RIVAL_WAIT)
+		if (machine_clock() - began > CLOSE_WAIT)
 			return fail(
 				EBUSY,
 				"host %s is changing the file's size; one writer at a time may, "

@@ -43,8 +43,8 @@ static int map_pinned(struct mapping *m, uint64_t *length)
 	pthread_rwlock_rdlock(&n->io);
 	*length = LOAD(n->size);
 	err = n->partial ? -EAGAIN : data_use(n, 0, *length, m->writable);
-	for_each_span(piece, &n->spans, 0, round_up(*length, PAGE))
-		err = err ?: extents_add(&extents, piece.offset, piece.length);
+	for_each_span(span, &n->spans, 0, round_up(*length, PAGE))
+		err = err ?: extents_add(&extents, span.offset, span.length);
 	if (!err && *length && m->writable)
 		STORE(n->writable_maps, n->writable_maps + 1);
 	pthread_rwlock_unlock(&n->io);
@@ -70,7 +70,7 @@ static int try_map(struct mapping *m, uint64_t *length)
 	pthread_mutex_lock(&fs->mutex);
 	n->pins++;
 	fs_leave(fs);
-	err = data_cook(n) ?: map_pinned(m, length);
+	err = data_zero_draft(n) ?: map_pinned(m, length);
 	pthread_mutex_lock(&fs->mutex);
 	if (err || !*length) {
 		n->pins--;
@@ -118,8 +118,8 @@ static int end_writable(struct mapping *m)
 
 	pthread_mutex_lock(&n->change);
 	/* By the mapping's own extents, of which the file may have lost some. */
-	for_each_span(piece, &m->spans, 0, UINT64_MAX)
-		pool_write_back(pool, piece.offset, piece.length);
+	for_each_span(span, &m->spans, 0, UINT64_MAX)
+		pool_write_back(pool, span.offset, span.length);
 	pool_fence(pool);
 	if (!LOAD(n->dirty))
 		STORE(n->mtime, machine_time());

@@ -82,7 +82,7 @@ int root_encode(uint64_t seed, const struct generation *g, byte_array *bytes)
 	uint8_t *next;
 
 	if (!length)
-		return fail(ENOSPC, "the log's space is in too many pieces");
+		return fail(ENOSPC, "the log's space is in too many extents");
 	bytes->count = 0;
 	if (array_reserve(bytes, length))
 		return -ENOMEM;
@@ -90,9 +90,9 @@ int root_encode(uint64_t seed, const struct generation *g, byte_array *bytes)
 	memset(bytes->at, 0, length);
 	next = mempcpy(bytes->at, &header, sizeof(header));
 	for (uint32_t copy = 0; copy < COPIES; copy++)
-		for_each_span(piece, &g->copy[copy], 0, UINT64_MAX) {
+		for_each_span(span, &g->copy[copy], 0, UINT64_MAX) {
 			const struct media_extent extent =
-				extent_encode((struct famfs_extent){ piece.offset, piece.length });
+				extent_encode((struct famfs_extent){ span.offset, span.length });
 
 			next = mempcpy(next, &extent, sizeof(extent));
 		}

@@ -26,8 +26,8 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the format is little-
 #define HEAD_AT(copy) (SUPER_AT(copy) + PAGE)
 #define ROOT_AT(copy, generation) (SUPER_AT(copy) + 2 * PAGE + ((generation)&1) * ROOT_SIZE)
 #define SLOTS_MAX 256U
-#define FENCE_AT(slot) (COPIES * SIDE_SIZE + (slot)*LINE)
-#define SLOTS_START FENCE_AT(SLOTS_MAX)
+#define EVICTION_AT(slot) (COPIES * SIDE_SIZE + (slot)*LINE)
+#define SLOTS_START EVICTION_AT(SLOTS_MAX)
 #define SLOT_SIZE_SMALL (4 * KIB)
 #define SLOT_SIZE_LARGE (16 * KIB)
 #define SPARE_AT(slot_size) (SLOTS_START + SLOTS_MAX * (slot_size))

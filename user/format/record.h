@@ -10,7 +10,11 @@ struct record {
 	uint8_t type; /* enum record_type */
 	uint8_t flags;
 	uint64_t id, dir, other, owner;
-	uint64_t size, offset, length, born, died;
+	uint64_t size, offset, length, died;
+	union {
+		uint64_t born;
+		int64_t filled_at; /* of an origin, whose layout calls the field `born` */
+	};
 	int64_t mtime, ctime;
 	uint64_t mode, uid, gid, version, bits;
 	struct famfs_extent extent; /* with NODE_HAS_EXTENT */

@@ -61,7 +61,7 @@ static inline uint64_t word_decode(uint64_t seed, uint64_t offset, uint64_t word
 
 uint64_t checksum(uint64_t seed, const void *bytes, size_t length);
 
-/* A chunk's data checksum is chained over pieces of this size, from a seed of 0. */
+/* A chunk's data checksum is chained over steps of this size, from a seed of 0. */
 #define DATA_SUM_STEP (64 * KIB)
 
 #endif

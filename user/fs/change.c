@@ -111,7 +111,7 @@ static int open_new(struct txn *txn, struct famfs_change *c)
 		return err;
 	c->file->is_writer = true;
 	c->file->node->writers = 1;
-	c->file->node->raw = node->size && !(c->flags & FAMFS_NO_ZERO);
+	c->file->node->unzeroed = node->size && !(c->flags & FAMFS_NO_ZERO);
 	return txn_put_claim(txn, c->id, txn->fs->hosts.owner, opened_claim(c->file->node, node));
 }
 
@@ -128,7 +128,7 @@ static int put_text(struct txn *txn, const struct famfs_change *c)
 					      .id = c->id,
 					      .mtime = origin->mtime,
 					      .ctime = origin->ctime,
-					      .born = (uint64_t)txn->stamp.time,
+					      .filled_at = txn->stamp.time,
 					      .uid = origin->uid,
 					      .gid = origin->gid,
 					      .tail = origin->path,

@@ -22,7 +22,7 @@ static int write_draft_back(struct famfs *fs, const struct famfs_file *file)
 		return fail(EINVAL, "the file is not a draft of this pool");
 	n = file->node;
 	pthread_mutex_lock(&n->change);
-	err = data_cook(n);
+	err = data_zero_draft(n);
 	if (!err && !n->sums)
 		data_flush(n, false);
 	pthread_mutex_unlock(&n->change);

@@ -167,7 +167,7 @@ int reclaim_cached(struct txn *txn, uint64_t wanted);
 /* Is more space about to be free? `waited` is for how long we have been asking. */
 bool reclaim_is_worth_waiting(struct famfs *fs, int64_t waited);
 /* Without the mutex: writes back all that a dead process in that seat may have left dirty. */
-int fs_write_back_for(void *context, uint64_t place);
+int fs_write_back_for(void *context, uint64_t seat_id);
 /* Without the mutex: cleans up after this host's dead processes. */
 void fs_reap(struct famfs *fs, bool now);
 

@@ -8,7 +8,7 @@
 
 #define QUARTERS (2 * COPIES)
 #define GROWTH_UNIT (QUARTERS * PAGE)
-#define PIECES_MAX (ROOT_EXTENTS_MAX / 2)
+#define METADATA_EXTENTS_MAX (ROOT_EXTENTS_MAX / 2)
 
 static uint64_t first_size(const struct super *super)
 {
@@ -153,7 +153,7 @@ static int grow_metadata(struct txn *txn, uint64_t shortfall)
 	int err = request.length ? space_plan(&fs->catalog->space, &request, &plan) : 0;
 
 	/* If it can't grow, metadata_admit() says so to the change that needs it. */
-	if (!err && plan.count && node->extent_count + plan.count <= PIECES_MAX) {
+	if (!err && plan.count && node->extent_count + plan.count <= METADATA_EXTENTS_MAX) {
 		err = txn_start(txn, plan.count * sizeof(struct media_extent));
 		err = txn_commit(txn,
 				 err

@@ -190,7 +190,7 @@ int famfs_open(const char *path, const struct famfs_options *options, struct fam
 	if (!err && fs->adopting && log_is_in_commit(&fs->log))
 		err = sweep(fs, 0);
 	if (!err && fs->adopting)
-		err = fs_write_back_for(fs, OWNER_PLACE(fs->hosts.owner));
+		err = fs_write_back_for(fs, OWNER_SEAT_ID(fs->hosts.owner));
 	if (!err && fs_has_joined(fs)) {
 		fs->sweep_owed = has_dead_neighbour(fs);
 		err = famfs_poll(fs);

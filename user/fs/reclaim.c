@@ -197,10 +197,10 @@ int reclaim_cached(struct txn *txn, uint64_t wanted)
 	return err;
 }
 
-static bool wrote(const struct node *node, uint64_t place)
+static bool wrote(const struct node *node, uint64_t seat_id)
 {
 	for (const struct claim *claim = node ? node->claims : NULL; claim; claim = claim->next)
-		if (OWNER_PLACE(claim->owner) == place &&
+		if (OWNER_SEAT_ID(claim->owner) == seat_id &&
 		    (claim->bits & (CLAIM_WRITE | CLAIM_FILL)))
 			return true;
 	return false;
@@ -212,7 +212,7 @@ static int add_extents(extent_array *list, const struct node *node)
 }
 
 /* A killed process's dirty lines land later, on whatever has the space by then (guarantee 4). */
-int fs_write_back_for(void *context, uint64_t place)
+int fs_write_back_for(void *context, uint64_t seat_id)
 {
 	struct famfs *fs = context;
 	extent_array dirty = { 0 };
@@ -221,11 +221,11 @@ int fs_write_back_for(void *context, uint64_t place)
 	if (err)
 		return err;
 	for (const struct claim *claim = fs->catalog->claims; claim && !err; claim = claim->older)
-		if (OWNER_PLACE(claim->owner) == place && wrote(claim->node, place))
+		if (OWNER_SEAT_ID(claim->owner) == seat_id && wrote(claim->node, seat_id))
 			err = add_extents(&dirty, claim->node);
 	for (const struct node *node = fs->catalog->removed; node && !err; node = node->next)
 		if ((node->flags & IS_PIECE) &&
-		    wrote(catalog_find(fs->catalog, node->extra->cut_from), place))
+		    wrote(catalog_find(fs->catalog, node->extra->cut_from), seat_id))
 			err = add_extents(&dirty, node);
 	fs_leave(fs);
 	for (size_t i = 0; i < dirty.count; i++)

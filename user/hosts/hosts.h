@@ -15,7 +15,7 @@
 /* How long a heartbeat must stand still before we act on that. */
 #define BEAT_WATCH SECOND
 
-/* This process's place. An observer has no owner. */
+/* This process's seat. An observer has no owner. */
 struct hosts {
 	const struct volume *volume;
 	struct identity identity;
@@ -38,7 +38,7 @@ struct hosts {
 
 static inline uint32_t owner_slot(uint64_t owner)
 {
-	return (uint32_t)(OWNER_PLACE(owner) >> OWNER_SEAT_BITS);
+	return (uint32_t)(OWNER_SEAT_ID(owner) >> OWNER_SEAT_BITS);
 }
 
 static inline uint32_t owner_seat(uint64_t owner)
@@ -46,7 +46,7 @@ static inline uint32_t owner_seat(uint64_t owner)
 	return (uint32_t)owner & (SEATS_MAX - 1);
 }
 
-static inline uint64_t place_of(uint32_t slot, uint32_t seat)
+static inline uint64_t seat_id_of(uint32_t slot, uint32_t seat)
 {
 	return (uint64_t)slot << OWNER_SEAT_BITS | seat;
 }
@@ -56,10 +56,10 @@ static inline uint64_t slot_word(const struct hosts *hosts, uint32_t slot, uint6
 	return slot_at(&hosts->volume->super, slot) + word;
 }
 
-static inline uint64_t seat_word(const struct hosts *hosts, uint64_t place, uint64_t word)
+static inline uint64_t seat_word(const struct hosts *hosts, uint64_t seat_id, uint64_t word)
 {
-	return slot_word(hosts, owner_slot(place),
-			 SLOT_SEATS + (uint64_t)owner_seat(place) * SEAT_SIZE + word);
+	return slot_word(hosts, owner_slot(seat_id),
+			 SLOT_SEATS + (uint64_t)owner_seat(seat_id) * SEAT_SIZE + word);
 }
 
 /* ---- table.c: reading other hosts' slots ---- */
@@ -95,9 +95,9 @@ int hosts_find(struct hosts *hosts, const char *name, uint32_t *index);
 bool hosts_is_own(const struct hosts *hosts, uint32_t index);
 int hosts_evict(struct hosts *hosts, uint32_t index);
 
-static inline bool is_evicted(uint64_t fence, uint64_t boot)
+static inline bool is_evicted(uint64_t eviction, uint64_t boot)
 {
-	return fence && fence != WORD_BAD && (boot == fence || !boot || boot == WORD_BAD);
+	return eviction && eviction != WORD_BAD && (boot == eviction || !boot || boot == WORD_BAD);
 }
 
 /* ---- join.c: getting a slot and a seat ---- */
@@ -119,7 +119,7 @@ int hosts_beat(struct hosts *hosts);
  * Frees the seats of this host's dead processes. `clean` must first write back
  * what each may have left dirty. Returns how many, or an error from `clean`.
  */
-int hosts_reap(struct hosts *hosts, int (*clean)(void *context, uint64_t place), void *context);
+int hosts_reap(struct hosts *hosts, int (*clean)(void *context, uint64_t seat_id), void *context);
 /* Frees our seat, unless something else still reaches memory under it after `patience`. */
 void hosts_leave(struct hosts *hosts, int64_t patience);
 

@@ -104,7 +104,7 @@ static void start_afresh(const struct hosts *hosts)
 	word_set(volume, at + SLOT_SEATS_USED, 0);
 	word_set(volume, at + SLOT_LOCK, LOCK_IDLE);
 	word_set(volume, at + SLOT_BOOT, hosts->boot);
-	word_set(volume, FENCE_AT(hosts->slot), 0);
+	word_set(volume, EVICTION_AT(hosts->slot), 0);
 }
 
 static int refuse_clone(const struct hosts *hosts)
@@ -125,7 +125,7 @@ static int take_slot(struct hosts *hosts, struct slot *slot)
 {
 	struct pool *pool = hosts->volume->pool;
 	const bool in_use_here =
-		pool_is_locked(pool, lock_key_reach(place_of(hosts->slot, 0)), SEATS_MAX);
+		pool_is_locked(pool, lock_key_reach(seat_id_of(hosts->slot, 0)), SEATS_MAX);
 	const bool was_another = slot->boot && slot->boot != hosts->boot;
 
 	if (!slot->evicted && (slot->boot == hosts->boot || (boot_is_unknown(slot) && in_use_here)))
@@ -151,14 +151,14 @@ static int take_slot(struct hosts *hosts, struct slot *slot)
 static bool lock_seat(struct hosts *hosts, uint32_t seat)
 {
 	struct pool *pool = hosts->volume->pool;
-	const uint64_t place = place_of(hosts->slot, seat);
+	const uint64_t seat_id = seat_id_of(hosts->slot, seat);
 
-	if (!pool_lock(pool, POOL_ANCHOR, lock_key_reach(place), POOL_EXCLUSIVE))
+	if (!pool_lock(pool, POOL_ANCHOR, lock_key_reach(seat_id), POOL_EXCLUSIVE))
 		return false;
-	pool_lock(pool, POOL_ANCHOR, lock_key_reach(place), POOL_SHARED);
-	pool_lock(pool, POOL_PROCESS, lock_key_alive(place), POOL_EXCLUSIVE);
+	pool_lock(pool, POOL_ANCHOR, lock_key_reach(seat_id), POOL_SHARED);
+	pool_lock(pool, POOL_PROCESS, lock_key_alive(seat_id), POOL_EXCLUSIVE);
 	hosts->seat = seat;
-	hosts->owner = ((machine_random() | 1) << OWNER_PLACE_BITS | place) & WORD_MAX;
+	hosts->owner = ((machine_random() | 1) << OWNER_SEAT_ID_BITS | seat_id) & WORD_MAX;
 	return true;
 }
 
@@ -168,7 +168,7 @@ static bool find_seat(struct hosts *hosts, uint32_t used)
 	const uint32_t count = seat_count(&volume->super);
 
 	for (uint32_t seat = 0; seat < count; seat++) {
-		const uint64_t at = seat_word(hosts, place_of(hosts->slot, seat), SEAT_OWNER);
+		const uint64_t at = seat_word(hosts, seat_id_of(hosts->slot, seat), SEAT_OWNER);
 
 		if ((seat >= used || !word_get(volume, at)) && lock_seat(hosts, seat))
 			return true;
@@ -179,7 +179,7 @@ static bool find_seat(struct hosts *hosts, uint32_t used)
 	/* With the count damaged, all seats count. The last is the least likely to have been used.
 	 */
 	for (uint32_t seat = count; seat--;)
-		if (word_get(volume, seat_word(hosts, place_of(hosts->slot, seat), SEAT_OWNER)) ==
+		if (word_get(volume, seat_word(hosts, seat_id_of(hosts->slot, seat), SEAT_OWNER)) ==
 			    WORD_BAD &&
 		    lock_seat(hosts, seat))
 			return true;
@@ -262,7 +262,7 @@ int hosts_adopt(struct hosts *hosts, uint64_t owner)
 	    owner_seat(owner) >= seat_count(&volume->super))
 		return fail(ENODEV, "the pool was reformatted while in use; unmount it");
 	if (!pool_lock(volume->pool, POOL_PROCESS, lock_key_alive(owner), POOL_EXCLUSIVE))
-		return fail(EBUSY, "the process whose place this would take is alive");
+		return fail(EBUSY, "the process whose seat this would take is alive");
 	hosts_read_slot(hosts, owner_slot(owner), &slot);
 	hosts->owner = owner;
 	hosts->slot = owner_slot(owner);

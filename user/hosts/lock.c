@@ -92,7 +92,7 @@ static bool is_blocked(struct hosts *hosts, struct lock_wait *wait)
 		/* A host shuts its door before it raises its word, and will then see ours. */
 		if (!all)
 			pool_invalidate(volume->pool, door, LINE);
-		pool_refresh(volume->pool, FENCE_AT(hosts->slot), LINE);
+		pool_refresh(volume->pool, EVICTION_AT(hosts->slot), LINE);
 		if (all || word_get(volume, door) == DOOR_OPEN)
 			break;
 		count = hosts_slot_count(hosts);

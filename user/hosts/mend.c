@@ -26,13 +26,13 @@ bool hosts_slot_is_damaged(const struct hosts *hosts, uint32_t index)
 	/* Nothing in an evicted host's slot counts, and it rewrites what it needs if it returns. */
 	if (slot.evicted)
 		return false;
-	bad = is_bad(hosts, FENCE_AT(index)) || is_bad(hosts, at + SLOT_RACE) ||
+	bad = is_bad(hosts, EVICTION_AT(index)) || is_bad(hosts, at + SLOT_RACE) ||
 	      is_bad(hosts, at + SLOT_DOOR) || is_bad(hosts, at + SLOT_KEY) ||
 	      is_bad(hosts, at + SLOT_KEY_AGAIN) || slot.lock == WORD_BAD ||
 	      slot.boot == WORD_BAD || slot.beat == WORD_BAD || slot.seats_used == WORD_BAD ||
 	      (slot.key && !slot.name_is_whole);
 	for (uint32_t i = 0; !bad && i < slot.seats_used; i++) {
-		const uint64_t seat = seat_word(hosts, place_of(index, i), 0);
+		const uint64_t seat = seat_word(hosts, seat_id_of(index, i), 0);
 
 		bad = is_bad(hosts, seat + SEAT_OWNER) ||
 		      (word_get(hosts->volume, seat + SEAT_OWNER) &&
@@ -46,13 +46,14 @@ static bool has_no_seat(const struct hosts *hosts, uint32_t index, const struct 
 {
 	/* Seats are taken from the first, so that one is valid if any was ever taken. */
 	if (slot->key && index < hosts->slots_seen &&
-	    is_bad(hosts, seat_word(hosts, place_of(index, 0), SEAT_OWNER)))
+	    is_bad(hosts, seat_word(hosts, seat_id_of(index, 0), SEAT_OWNER)))
 		return false;
 	for (uint32_t i = 0; i < seat_count(&hosts->volume->super); i++) {
-		const uint64_t place = place_of(index, i);
-		const uint64_t owner = word_get(hosts->volume, seat_word(hosts, place, SEAT_OWNER));
+		const uint64_t seat_id = seat_id_of(index, i);
+		const uint64_t owner =
+			word_get(hosts->volume, seat_word(hosts, seat_id, SEAT_OWNER));
 
-		if (owner && owner != WORD_BAD && OWNER_PLACE(owner) == place)
+		if (owner && owner != WORD_BAD && OWNER_SEAT_ID(owner) == seat_id)
 			return false;
 	}
 	return true;
@@ -78,7 +79,7 @@ void hosts_rebuild_slot(struct hosts *hosts, uint32_t index)
 
 	hosts_slot_count(hosts);
 	refresh_slot(hosts, index, &slot);
-	rebuild(hosts, FENCE_AT(index), 0);
+	rebuild(hosts, EVICTION_AT(index), 0);
 	rebuild(hosts, at + SLOT_RACE, 0);
 	/* Someone may have passed it. At worst this burns the slot. */
 	rebuild(hosts, at + SLOT_DOOR, DOOR_SHUT);

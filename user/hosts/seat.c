@@ -24,7 +24,7 @@ int hosts_check_standing(const struct hosts *hosts)
 	if (boot && boot != WORD_BAD && boot != hosts->boot)
 		return fail(ENODEV, "another machine with this host's identity has taken its "
 				    "place in the pool; unmount it");
-	if (is_evicted(word_get(volume, FENCE_AT(hosts->slot)), boot) || used <= hosts->seat ||
+	if (is_evicted(word_get(volume, EVICTION_AT(hosts->slot)), boot) || used <= hosts->seat ||
 	    (owner != hosts->owner && owner != WORD_BAD))
 		return fail(ENODEV, "this host was evicted from the pool; unmount it, and mount "
 				    "it again");
@@ -53,7 +53,7 @@ static void mend_own_words(const struct hosts *hosts, const struct slot *slot)
 	if (slot->seats_used == WORD_BAD)
 		mend(hosts, at + SLOT_SEATS_USED, seat_count(&volume->super));
 	/* One that names an earlier boot would count against us if our boot word were lost. */
-	mend(hosts, FENCE_AT(hosts->slot), 0);
+	mend(hosts, EVICTION_AT(hosts->slot), 0);
 	if (!slot->name_is_whole) {
 		hosts_write_name(hosts, hosts->slot, hosts->identity.name);
 		pool_write_back(volume->pool, at + SLOT_KEY, 2 * LINE);
@@ -90,17 +90,18 @@ int hosts_beat(struct hosts *hosts)
 
 static bool seat_is_free(const struct hosts *hosts, uint32_t seat)
 {
-	return !word_get(hosts->volume, seat_word(hosts, place_of(hosts->slot, seat), SEAT_OWNER));
+	return !word_get(hosts->volume,
+			 seat_word(hosts, seat_id_of(hosts->slot, seat), SEAT_OWNER));
 }
 
 /* With the seat's reach lock held exclusively. The fence is left to uncount_free_seats(). */
-static void free_seat(const struct hosts *hosts, uint64_t place)
+static void free_seat(const struct hosts *hosts, uint64_t seat_id)
 {
-	const uint64_t at = seat_word(hosts, place, SEAT_OWNER);
+	const uint64_t at = seat_word(hosts, seat_id, SEAT_OWNER);
 
 	word_set(hosts->volume, at, 0);
 	pool_write_back(hosts->volume->pool, at, sizeof(uint64_t));
-	pool_lock(hosts->volume->pool, POOL_PROCESS, lock_key_reach(place), POOL_UNLOCKED);
+	pool_lock(hosts->volume->pool, POOL_PROCESS, lock_key_reach(seat_id), POOL_UNLOCKED);
 }
 
 /* A slot that counts no seats is idle, whatever happens to its seats' lines. */
@@ -124,25 +125,26 @@ static void uncount_free_seats(const struct hosts *hosts)
 	pool_fence(volume->pool);
 }
 
-int hosts_reap(struct hosts *hosts, int (*clean)(void *context, uint64_t place), void *context)
+int hosts_reap(struct hosts *hosts, int (*clean)(void *context, uint64_t seat_id), void *context)
 {
 	const struct volume *volume = hosts->volume;
 	const uint64_t used = word_get(volume, slot_word(hosts, hosts->slot, SLOT_SEATS_USED));
 	int reaped = 0;
 
 	for (uint32_t seat = 0; seat < min_u64(used, seat_count(&volume->super)); seat++) {
-		const uint64_t place = place_of(hosts->slot, seat), key = lock_key_reach(place);
+		const uint64_t seat_id = seat_id_of(hosts->slot, seat),
+			       key = lock_key_reach(seat_id);
 		int err;
 
 		if (seat == hosts->seat || seat_is_free(hosts, seat) ||
 		    !pool_lock(volume->pool, POOL_PROCESS, key, POOL_EXCLUSIVE))
 			continue;
-		err = clean(context, place);
+		err = clean(context, seat_id);
 		if (err) {
 			pool_lock(volume->pool, POOL_PROCESS, key, POOL_UNLOCKED);
 			return err;
 		}
-		free_seat(hosts, place);
+		free_seat(hosts, seat_id);
 		reaped++;
 	}
 	if (reaped)

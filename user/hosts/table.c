@@ -12,14 +12,16 @@ int hosts_format(const struct volume *volume)
 	int err = 0;
 
 	for (uint32_t slot = 0; slot < super->slot_count && !err; slot++) {
-		uint64_t header[SLOT_SEATS / 8] = { 0 }, fence[LINE / 8] = { 0 };
+		uint64_t header[SLOT_SEATS / 8] = { 0 }, eviction[LINE / 8] = { 0 };
 		const uint64_t at = slot_at(super, slot);
 
 		for (size_t i = 0; i < sizeof(words) / sizeof(words[0]); i++)
 			header[words[i] / 8] = word_encode(super->seed, at + words[i], 0);
-		fence[0] = word_encode(super->seed, FENCE_AT(slot), 0);
+		eviction[0] = word_encode(super->seed, EVICTION_AT(slot), 0);
 		err = pool_stream(volume->pool, at, header, sizeof(header));
-		err = err ?: pool_stream(volume->pool, FENCE_AT(slot), fence, sizeof(fence));
+		err = err
+			      ?: pool_stream(volume->pool, EVICTION_AT(slot), eviction,
+					     sizeof(eviction));
 	}
 	return err;
 }
@@ -58,7 +60,7 @@ void hosts_read_slot(const struct hosts *hosts, uint32_t index, struct slot *slo
 	const uint64_t at = slot_word(hosts, index, 0);
 	uint64_t again;
 
-	pool_invalidate(volume->pool, FENCE_AT(index), LINE);
+	pool_invalidate(volume->pool, EVICTION_AT(index), LINE);
 	pool_refresh(volume->pool, at + SLOT_KEY, SLOT_SEATS - SLOT_KEY);
 	slot->key = word_get(volume, at + SLOT_KEY);
 	again = word_get(volume, at + SLOT_KEY_AGAIN);
@@ -70,7 +72,7 @@ void hosts_read_slot(const struct hosts *hosts, uint32_t index, struct slot *slo
 	slot->seats_used = word_get(volume, at + SLOT_SEATS_USED);
 	if (slot->seats_used > seat_count(&volume->super))
 		slot->seats_used = WORD_BAD;
-	slot->evicted = is_evicted(word_get(volume, FENCE_AT(index)), slot->boot);
+	slot->evicted = is_evicted(word_get(volume, EVICTION_AT(index)), slot->boot);
 	read_name(hosts, index, slot);
 	/* A name is in memory before its key, but may have been prefetched before either. */
 	if (slot->key && !slot->name_is_whole) {
@@ -86,7 +88,7 @@ static int read_seats_of(struct hosts *hosts, uint32_t index, uint64_t used, sea
 	/* After the count was read: a seat is filled in before it is counted. */
 	pool_refresh(volume->pool, slot_word(hosts, index, SLOT_SEATS), used * SEAT_SIZE);
 	for (uint32_t i = 0; i < used; i++) {
-		const uint64_t at = seat_word(hosts, place_of(index, i), 0);
+		const uint64_t at = seat_word(hosts, seat_id_of(index, i), 0);
 		struct seat seat = { .owner = word_get(volume, at + SEAT_OWNER),
 				     .low = word_get(volume, at + SEAT_LOW),
 				     .high = word_get(volume, at + SEAT_HIGH),
@@ -183,7 +185,7 @@ bool hosts_is_own(const struct hosts *hosts, uint32_t index)
 }
 
 /*
- * The victim's slot is left alone. Its fence word names the boot that no longer
+ * The victim's slot is left alone. Its eviction word names the boot that no longer
  * counts, so an evictor that stalls can't harm the host after it has come back.
  */
 int hosts_evict(struct hosts *hosts, uint32_t index)
@@ -193,14 +195,15 @@ int hosts_evict(struct hosts *hosts, uint32_t index)
 	int err;
 
 	if (hosts_is_own(hosts, index) &&
-	    pool_is_locked(volume->pool, lock_key_reach(place_of(index, 0)), SEATS_MAX))
+	    pool_is_locked(volume->pool, lock_key_reach(seat_id_of(index, 0)), SEATS_MAX))
 		return fail(EBUSY, "that is this host, which is alive and uses the pool");
 	hosts_read_slot(hosts, index, &slot);
 	if (slot.evicted)
 		return 0;
 	if (slot.seats_used && hosts_is_beating(hosts, index))
 		return fail(EBUSY, "its heartbeat is moving, so the host is alive");
-	err = word_set(volume, FENCE_AT(index), slot.boot && slot.boot != WORD_BAD ? slot.boot : 1);
-	pool_persist(volume->pool, FENCE_AT(index), LINE);
+	err = word_set(volume, EVICTION_AT(index),
+		       slot.boot && slot.boot != WORD_BAD ? slot.boot : 1);
+	pool_persist(volume->pool, EVICTION_AT(index), LINE);
 	return err;
 }

@@ -58,8 +58,8 @@ static void refresh_lines(const struct log *log, uint32_t copy, uint64_t from, u
 {
 	const struct generation *g = &log->generation;
 
-	for_each_span(piece, &g->copy[copy], (from - g->start) * LINE, (to - g->start) * LINE)
-		pool_invalidate(log->volume->pool, piece.offset, piece.length);
+	for_each_span(span, &g->copy[copy], (from - g->start) * LINE, (to - g->start) * LINE)
+		pool_invalidate(log->volume->pool, span.offset, span.length);
 	pool_fence(log->volume->pool);
 }
 
@@ -84,11 +84,11 @@ static int read_lines(struct log *log, uint32_t copy, uint64_t from, uint64_t to
 		if (log->pulse)
 			log->pulse(log->owner);
 	}
-	for_each_span(piece, &g->copy[copy], start, start + length) {
-		if (pool_read(log->volume->pool, piece.offset, log->frame.at + log->frame.count,
-			      piece.length))
+	for_each_span(span, &g->copy[copy], start, start + length) {
+		if (pool_read(log->volume->pool, span.offset, log->frame.at + log->frame.count,
+			      span.length))
 			return refuse(EUCLEAN);
-		log->frame.count += piece.length;
+		log->frame.count += span.length;
 	}
 	return 0;
 }

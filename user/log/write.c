@@ -20,10 +20,10 @@ int log_write(const struct volume *volume, const struct generation *g, uint32_t 
 	const uint64_t start = (position - g->start) * LINE;
 	int err = 0;
 
-	for_each_span(piece, &g->copy[copy], start, start + lines->count)
+	for_each_span(span, &g->copy[copy], start, start + lines->count)
 		err = err
-			      ?: pool_stream(volume->pool, piece.offset,
-					     lines->at + (piece.start - start), piece.length);
+			      ?: pool_stream(volume->pool, span.offset,
+					     lines->at + (span.start - start), span.length);
 	return err;
 }
 

@@ -114,9 +114,9 @@ static void load_module(void)
 	kmod_unref(context);
 }
 
-int device_window(int fd)
+int device_aperture(int fd)
 {
-	int control = open(FAMFS_CONTROL_PATH, O_RDONLY | O_CLOEXEC), window;
+	int control = open(FAMFS_CONTROL_PATH, O_RDONLY | O_CLOEXEC), aperture;
 
 	if (control < 0) {
 		load_module();
@@ -126,14 +126,15 @@ int device_window(int fd)
 	if (control < 0)
 		return fail(ENOPKG, "a /dev/pmem pool needs the famfs module, which is not loaded; "
 				    "run `modprobe famfs` as root to see why");
-	window = ioctl(control, FAMFS_IOC_WINDOW, fd);
-	if (window < 0 && errno == ENOTTY)
-		window = fail(EPROTO, "the loaded famfs module does not match these tools; install "
-				      "the two from one release");
-	else if (window < 0)
-		window = fail_system("the famfs module can't map the device");
+	aperture = ioctl(control, FAMFS_IOC_WINDOW, fd);
+	if (aperture < 0 && errno == ENOTTY)
+		aperture =
+			fail(EPROTO, "the loaded famfs module does not match these tools; install "
+				     "the two from one release");
+	else if (aperture < 0)
+		aperture = fail_system("the famfs module can't map the device");
 	close(control);
-	return window;
+	return aperture;
 }
 
 int device_check_unclaimed(const char *path)

@@ -11,9 +11,9 @@ struct pool {
 	struct pool_facts facts;
 	uint8_t *memory;
 	struct pool_view whole;
-	int fd;	    /* POOL_PROCESS; never mapped, so that it ends with the process */
-	int anchor; /* POOL_ANCHOR */
-	int window; /* from the module, mapped in the device's place; or negative */
+	int fd;	      /* POOL_PROCESS; never mapped, so that it ends with the process */
+	int anchor;   /* POOL_ANCHOR */
+	int aperture; /* from the module, mapped in the device's place; or negative */
 	bool coherent;
 	bool flush_streams;
 	bool inherited;
@@ -24,7 +24,7 @@ struct pool {
 /* Learns the kind, size and alignment. */
 int device_describe(int fd, const struct stat *st, struct pool_facts *facts);
 /* Returns a descriptor that maps a /dev/pmem directly. */
-int device_window(int fd);
+int device_aperture(int fd);
 
 /* Makes a bus error in an access to the pool an -EIO. */
 void memory_catch_faults(void);

@@ -24,13 +24,13 @@ static inline uint64_t lock_key_commit(uint32_t slot)
 }
 
 /* An owner, as famfs_owner() gives it, has its slot and seat in the low bits. */
-#define OWNER_PLACE_BITS 20
-#define OWNER_PLACE(owner) ((owner) & ((UINT64_C(1) << OWNER_PLACE_BITS) - 1))
+#define OWNER_SEAT_ID_BITS 20
+#define OWNER_SEAT_ID(owner) ((owner) & ((UINT64_C(1) << OWNER_SEAT_ID_BITS) - 1))
 
 /* Held by the process in the seat. */
 static inline uint64_t lock_key_alive(uint64_t owner)
 {
-	return LOCK_KEYS + (UINT64_C(2) << 32) + OWNER_PLACE(owner);
+	return LOCK_KEYS + (UINT64_C(2) << 32) + OWNER_SEAT_ID(owner);
 }
 
 /*
@@ -39,7 +39,7 @@ static inline uint64_t lock_key_alive(uint64_t owner)
  */
 static inline uint64_t lock_key_reach(uint64_t owner)
 {
-	return LOCK_KEYS + (UINT64_C(3) << 32) + OWNER_PLACE(owner);
+	return LOCK_KEYS + (UINT64_C(3) << 32) + OWNER_SEAT_ID(owner);
 }
 
 #endif

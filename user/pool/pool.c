@@ -23,7 +23,7 @@ static void close_descriptors(struct pool *pool)
 {
 	close_descriptor(&pool->fd);
 	close_descriptor(&pool->anchor);
-	close_descriptor(&pool->window);
+	close_descriptor(&pool->aperture);
 }
 
 static void lock_list(void)
@@ -79,18 +79,18 @@ static int map_spans(const struct pool *pool, int fd, const struct spans *spans,
 	if (err)
 		return err;
 	view->address = (uint8_t *)view->base + lead;
-	for_each_span(piece, spans, 0, length) {
-		const uint64_t before = piece.start ? 0 : lead;
+	for_each_span(span, spans, 0, length) {
+		const uint64_t before = span.start ? 0 : lead;
 
-		if (piece.start && (piece.offset % unit || (lead + piece.start) % unit))
+		if (span.start && (span.offset % unit || (lead + span.start) % unit))
 			err = fail(EOPNOTSUPP,
-				   "the file lies in pieces that this pool can't map as one range, "
+				   "the file lies in parts that this pool can't map as one range, "
 				   "as it maps in units of %" PRIu64 " KiB",
 				   unit / KIB);
-		else if (mmap((uint8_t *)view->address + piece.start - before,
-			      round_up(before + piece.length, unit),
+		else if (mmap((uint8_t *)view->address + span.start - before,
+			      round_up(before + span.length, unit),
 			      PROT_READ | (writable ? PROT_WRITE : 0), MAP_SHARED | MAP_FIXED, fd,
-			      (off_t)(piece.offset - before)) == MAP_FAILED)
+			      (off_t)(span.offset - before)) == MAP_FAILED)
 			err = fail_system("can't map the pool");
 		if (err) {
 			pool_unmap(view);
@@ -103,7 +103,7 @@ static int map_spans(const struct pool *pool, int fd, const struct spans *spans,
 int pool_map(struct pool *pool, const struct spans *spans, uint64_t length, bool writable,
 	     struct pool_view *view)
 {
-	const int fd = pool->window < 0 ? pool->anchor : device_window(pool->anchor);
+	const int fd = pool->aperture < 0 ? pool->anchor : device_aperture(pool->anchor);
 	const int err = fd < 0 ? fd : map_spans(pool, fd, spans, length, writable, view);
 
 	if (fd >= 0 && fd != pool->anchor)
@@ -128,16 +128,16 @@ static int map_whole(struct pool *pool, int flags)
 	fd = open(pool->path, flags);
 	if (fd < 0)
 		return fail_system(NULL);
-	/* A /dev/dax can do without, but a window maps it by the page, and confines poison. */
+	/* A /dev/dax can do without, but an aperture maps it by the page, and confines poison. */
 	if (pool->facts.kind == FAMFS_POOL_PMEM ||
 	    (pool->facts.kind == FAMFS_POOL_DAX && !access(FAMFS_CONTROL_PATH, R_OK)))
-		pool->window = device_window(fd);
-	if (pool->window >= 0)
+		pool->aperture = device_aperture(fd);
+	if (pool->aperture >= 0)
 		pool->facts.alignment = (uint64_t)sysconf(_SC_PAGESIZE);
-	if (pool->facts.kind == FAMFS_POOL_PMEM && pool->window < 0)
-		err = pool->window;
+	if (pool->facts.kind == FAMFS_POOL_PMEM && pool->aperture < 0)
+		err = pool->aperture;
 	else
-		err = map_spans(pool, pool->window < 0 ? fd : pool->window, &spans, all.length,
+		err = map_spans(pool, pool->aperture < 0 ? fd : pool->aperture, &spans, all.length,
 				pool->facts.writable, &pool->whole);
 	close(fd);
 	if (err)
@@ -186,7 +186,7 @@ int pool_open(const char *path, enum pool_access access, struct pool **result)
 		return refuse(ENOMEM);
 	pthread_once(&once, watch_forks);
 	memory_catch_faults();
-	pool->fd = pool->anchor = pool->window = -1;
+	pool->fd = pool->anchor = pool->aperture = -1;
 	/* libpmem's copies bypass the cache only on x86, and only if not told otherwise. */
 #ifdef __x86_64__
 	pool->flush_streams = getenv("PMEM_NO_MOVNT") != NULL;

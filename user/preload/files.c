@@ -29,7 +29,7 @@ void files_forget(uint32_t first, uint32_t last)
 static void drop_grants(struct file *file, uint64_t epoch)
 {
 	file->epoch = epoch;
-	file->piece_count = 0;
+	file->span_count = 0;
 	if (file->chunks)
 		memset(file->chunks, 0, file->chunk_count);
 }
@@ -109,61 +109,61 @@ struct file *file_of(int fd)
 	return file && file->state == OURS ? file : NULL;
 }
 
-const struct piece *file_piece(const struct file *file, uint64_t offset)
+const struct span *file_span(const struct file *file, uint64_t offset)
 {
-	const size_t count = file->piece_count;
-	const struct piece *pieces = file->pieces;
+	const size_t count = file->span_count;
+	const struct span *spans = file->spans;
 	size_t low = 0, high = count;
 
 	while (low < high) {
 		const size_t middle = (low + high) / 2;
 
-		if (pieces[middle].end <= offset)
+		if (spans[middle].end <= offset)
 			low = middle + 1;
 		else
 			high = middle;
 	}
-	return low < count ? &pieces[low] : NULL;
+	return low < count ? &spans[low] : NULL;
 }
 
-static bool add_piece(struct file *file, const struct famfs_extent *extent)
+static bool add_span(struct file *file, const struct famfs_extent *extent)
 {
-	const size_t count = file->piece_count;
-	const uint64_t start = count ? file->pieces[count - 1].end : 0;
+	const size_t count = file->span_count;
+	const uint64_t start = count ? file->spans[count - 1].end : 0;
 	const uint64_t pool_size = file->mount->pool_size;
 
 	if (!extent->offset || extent->offset > pool_size ||
 	    extent->length > pool_size - extent->offset)
 		return false;
-	if (count == file->piece_room) {
-		struct piece *pieces = preload_alloc((2 * count + 4) * sizeof(*pieces));
+	if (count == file->span_room) {
+		struct span *spans = preload_alloc((2 * count + 4) * sizeof(*spans));
 
-		if (!pieces)
+		if (!spans)
 			return false;
 		if (count)
-			memcpy(pieces, file->pieces, count * sizeof(*pieces));
-		file->pieces = pieces;
-		file->piece_room = 2 * count + 4;
+			memcpy(spans, file->spans, count * sizeof(*spans));
+		file->spans = spans;
+		file->span_room = 2 * count + 4;
 	}
-	file->pieces[count] = (struct piece){ start + extent->length, extent->offset - start };
-	file->piece_count = count + 1;
+	file->spans[count] = (struct span){ start + extent->length, extent->offset - start };
+	file->span_count = count + 1;
 	return true;
 }
 
-static bool load_pieces(struct file *file, int fd)
+static bool load_spans(struct file *file, int fd)
 {
 	const struct famfs_extent *extents = (const void *)call.text;
 
-	file->piece_count = 0;
+	file->span_count = 0;
 	do {
-		call.first = file->piece_count;
+		call.first = file->span_count;
 		if (call_server(fd, CALL_EXTENTS, &call) ||
 		    call.count > CALL_PAYLOAD / sizeof(*extents))
 			return false;
 		for (size_t i = 0; i < call.count; i++)
-			if (!add_piece(file, &extents[i]))
+			if (!add_span(file, &extents[i]))
 				return false;
-	} while (call.count && file->piece_count < call.total);
+	} while (call.count && file->span_count < call.total);
 	return true;
 }
 
@@ -215,8 +215,8 @@ static const char *ask(struct file *file, int fd, uint64_t offset, uint64_t leng
 	if (!length || offset >= file->size)
 		return NULL;
 	end = length < file->size - offset ? offset + length : file->size;
-	if (!file_piece(file, end - 1) && (!load_pieces(file, fd) || !file_piece(file, end - 1))) {
-		file->piece_count = 0;
+	if (!file_span(file, end - 1) && (!load_spans(file, fd) || !file_span(file, end - 1))) {
+		file->span_count = 0;
 		return "its extents are not to be had";
 	}
 	return grant_chunks(file, offset, end, flags & DIRECT_WRITE) ? NULL : "out of memory";

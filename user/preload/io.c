@@ -62,16 +62,16 @@ static bool move(const struct file *file, const struct transfer *t, uint64_t off
 	    !famfs_chunks_ready(&chunks, offset, length, t->write) || offset + length > file->size)
 		return false;
 	for (size_t done = 0; length && part < t->vector + t->count;) {
-		const struct piece *found = file_piece(file, offset);
-		const struct piece piece = found ? *found : (struct piece){ 0 };
+		const struct span *found = file_span(file, offset);
+		const struct span span = found ? *found : (struct span){ 0 };
 		char *pool, *user = (char *)part->iov_base + done;
 		size_t step = part->iov_len - done;
 
 		if (!found || !is_current(file, sequence))
 			return false;
-		pool = mount->window + (offset + piece.delta);
+		pool = mount->memory + (offset + span.delta);
 		step = step < length ? step : length;
-		step = step < piece.end - offset ? step : piece.end - offset;
+		step = step < span.end - offset ? step : span.end - offset;
 		if (!t->write)
 			prefetch(pool, step);
 		if (step)

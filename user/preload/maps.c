@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
 /*
- * mmap and its kin. A file's pieces are mapped side by side from the pool.
+ * mmap and its kin. A file's spans are mapped side by side from the pool.
  *
  * With each such mapping goes a keeper: one inaccessible page of the FUSE file.
  * It holds the file open, and so pinned, just as long as the mapping lasts, through
@@ -131,8 +131,8 @@ static bool is_aligned(const struct file *file, const struct request *r)
 	const uint64_t end = r->offset + r->length;
 	uint64_t bits = r->length | (r->flags & PLACING ? (uintptr_t)r->address : 0);
 
-	for (uint64_t at = r->offset; at < end; at = file_piece(file, at)->end)
-		bits |= (at + file_piece(file, at)->delta) | (at - r->offset);
+	for (uint64_t at = r->offset; at < end; at = file_span(file, at)->end)
+		bits |= (at + file_span(file, at)->delta) | (at - r->offset);
 	return !(bits & (whole_pages(file->mount->alignment) - 1));
 }
 
@@ -148,14 +148,14 @@ static char *reserve(const struct file *file, const struct request *r)
 
 	if (room == MAP_FAILED || !slack)
 		return room;
-	before = (r->offset + file_piece(file, r->offset)->delta - (uintptr_t)room) % slack;
+	before = (r->offset + file_span(file, r->offset)->delta - (uintptr_t)room) % slack;
 	if (before)
 		NEXT(munmap)(room, before);
 	NEXT(munmap)(room + before + r->length, slack - before);
 	return room + before;
 }
 
-static char *map_pieces(const struct file *file, const struct request *r, bool may_write)
+static char *map_spans(const struct file *file, const struct request *r, bool may_write)
 {
 	/* With a read-only descriptor, the kernel itself refuses a later mprotect(). */
 	const int pool = open_pool(file->mount, may_write);
@@ -165,12 +165,12 @@ static char *map_pieces(const struct file *file, const struct request *r, bool m
 	if (base != MAP_FAILED)
 		unmapped(base, r->length);
 	for (uint64_t at = r->offset; base != MAP_FAILED && at < end;) {
-		const struct piece *piece = file_piece(file, at);
-		const uint64_t stop = piece->end < end ? piece->end : end;
+		const struct span *span = file_span(file, at);
+		const uint64_t stop = span->end < end ? span->end : end;
 
 		if (NEXT(mmap)(base + (at - r->offset), stop - at, r->protection,
 			       (r->flags & ~PLACING) | MAP_FIXED, pool,
-			       at + piece->delta) == MAP_FAILED) {
+			       at + span->delta) == MAP_FAILED) {
 			NEXT(munmap)(base, r->length);
 			base = MAP_FAILED;
 		}
@@ -193,12 +193,12 @@ static const char *map_directly(struct file *file, struct request *r, void *keep
 		return why;
 	if (!file_ask(file, r->fd, r->offset, r->length,
 		      DIRECT_MAP | (may_write ? DIRECT_WRITE : 0)) ||
-	    !file_piece(file, r->offset + r->length - 1))
+	    !file_span(file, r->offset + r->length - 1))
 		return "the server refused";
 	if (!is_aligned(file, r))
-		return "the pool cannot map pieces of that alignment";
+		return "the pool cannot map spans of that alignment";
 	mapping = new_mapping();
-	address = mapping ? map_pieces(file, r, may_write) : MAP_FAILED;
+	address = mapping ? map_spans(file, r, may_write) : MAP_FAILED;
 	if (address == MAP_FAILED)
 		return "the pool could not be mapped";
 	r->address = address;

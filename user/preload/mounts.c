@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
-/* Which devices are famfs FUSE mounts, and this process's window on each one's pool. */
+/* Which devices are famfs FUSE mounts, and this process's mapping of each one's pool. */
 #include "preload/preload.h"
 
 #include <errno.h>
@@ -103,25 +103,25 @@ int open_pool(const struct mount *mount, bool write)
 }
 
 /* On a boundary of huge pages, so that the pool's can be used. */
-static char *map_window(const struct mount *mount, int fd)
+static char *map_pool(const struct mount *mount, int fd)
 {
 	const uint64_t alignment = mount->alignment > HUGE_PAGE ? mount->alignment : HUGE_PAGE;
 	const size_t length = mount->pool_size + alignment;
 	char *room = NEXT(mmap)(NULL, length, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0),
-	     *window;
+	     *memory;
 
 	if (room == MAP_FAILED)
 		return NULL;
-	window = NEXT(mmap)(room + -(uintptr_t)room % alignment, mount->pool_size,
+	memory = NEXT(mmap)(room + -(uintptr_t)room % alignment, mount->pool_size,
 			    PROT_READ | (mount->writable ? PROT_WRITE : 0), MAP_SHARED | MAP_FIXED,
 			    fd, 0);
-	if (window == MAP_FAILED) {
+	if (memory == MAP_FAILED) {
 		NEXT(munmap)(room, length);
 		return NULL;
 	}
 	/* It holds everybody's files, and may be terabytes long. */
-	madvise(window, mount->pool_size, MADV_DONTDUMP);
-	return window;
+	madvise(memory, mount->pool_size, MADV_DONTDUMP);
+	return memory;
 }
 
 /* Returns NULL, or why the kernel has to serve this mount. */
@@ -154,9 +154,9 @@ static const char *connect_to(struct mount *mount, int fd, const struct call_dir
 		pool = open_pool(mount, false);
 	if (pool < 0)
 		return "no access to the pool";
-	mount->window = map_window(mount, pool);
+	mount->memory = map_pool(mount, pool);
 	NEXT(close)(pool);
-	return mount->window ? NULL : "the pool cannot be mapped";
+	return mount->memory ? NULL : "the pool cannot be mapped";
 }
 
 const struct mount *mount_of(int fd, dev_t device, const struct call_direct *reply)

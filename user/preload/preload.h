@@ -38,9 +38,9 @@ struct mount {
 	dev_t device, pool_device;
 	ino_t pool_inode;
 	uint32_t kind;	     /* enum famfs_pool_kind */
-	char *window;	     /* the whole pool */
-	bool writable;	     /* the window is */
-	const char *refusal; /* why there is no window */
+	char *memory;	     /* the whole pool */
+	bool writable;	     /* the mapping is */
+	const char *refusal; /* why it is not mapped */
 	char pool[CALL_PAYLOAD];
 };
 
@@ -55,8 +55,8 @@ int call_server(int fd, enum call_op op, struct call *call);
 /* ---- files.c ---- */
 
 /* A run of a file in the pool. */
-struct piece {
-	uint64_t end;	/* in the file; the next piece starts here */
+struct span {
+	uint64_t end;	/* in the file; the next span starts here */
 	uint64_t delta; /* pool offset minus file offset */
 };
 
@@ -84,10 +84,10 @@ struct file {
 	const _Atomic uint64_t *now; /* the file's epoch */
 	uint64_t epoch;		     /* of all below */
 	_Atomic uint64_t size;	     /* the file is at least this long */
-	_Atomic size_t piece_count, chunk_count;
-	struct piece *_Atomic pieces;
+	_Atomic size_t span_count, chunk_count;
+	struct span *_Atomic spans;
 	uint8_t *_Atomic chunks; /* FAMFS_CHUNK_* that the server has granted */
-	size_t piece_room;
+	size_t span_room;
 };
 
 /* NULL unless `fd` is a regular file on a famfs FUSE mount, with access to the pool. */
@@ -99,8 +99,8 @@ void files_forget(uint32_t first, uint32_t last);
  * are DIRECT_*. Says if the range may be used, as far as it lies inside the file.
  */
 bool file_ask(struct file *file, int fd, uint64_t offset, uint64_t length, uint32_t flags);
-/* The piece that holds `offset`, or NULL. */
-const struct piece *file_piece(const struct file *file, uint64_t offset);
+/* The span that holds `offset`, or NULL. */
+const struct span *file_span(const struct file *file, uint64_t offset);
 
 /* Fails in a signal handler that interrupted the holder, and in the child of vfork(). */
 bool preload_lock(void);

@@ -82,14 +82,14 @@ void bare_mount(struct bare *bare, const char *pool, const char *dir, unsigned l
 	struct famfs_ioc_create create;
 	struct batch batch = { 0 };
 	char options[32];
-	int window;
+	int aperture;
 
 	bare->pool = open(pool, O_RDWR | O_CLOEXEC);
 	bare->channel = open(FAMFS_CONTROL_PATH, O_RDWR | O_CLOEXEC);
 	CHECK(bare->pool >= 0 && bare->channel >= 0);
-	window = ioctl(bare->channel, FAMFS_IOC_WINDOW, bare->pool);
-	bare->memory = mmap(NULL, POOL_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, window, 0);
-	CHECK(bare->memory != MAP_FAILED && !close(window));
+	aperture = ioctl(bare->channel, FAMFS_IOC_WINDOW, bare->pool);
+	bare->memory = mmap(NULL, POOL_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, aperture, 0);
+	CHECK(bare->memory != MAP_FAILED && !close(aperture));
 
 	create = create_arguments(bare->pool);
 	CHECK(!ioctl(bare->channel, FAMFS_IOC_CREATE, &create));

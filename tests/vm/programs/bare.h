@@ -23,7 +23,7 @@ struct batch {
 
 struct bare {
 	int pool, channel;
-	uint8_t *memory; /* the pool, through a window */
+	uint8_t *memory; /* the pool, through an aperture */
 	pthread_t worker;
 	/* Fills in the reply. If NULL, every request succeeds. */
 	void (*answer)(struct bare *bare, struct famfs_ioc_serve *serve);

@@ -100,7 +100,7 @@ static void bad_mounts(const struct bare *bare)
 	CHECK(!close(channel) && !close(null) && !close(attach.mount_fd));
 }
 
-/* Even with root's descriptors, a user gets no control, and a window no more than they allow. */
+/* Even with root's descriptors, a user gets no control, and an aperture no more than they allow. */
 static void as_user(const struct bare *bare)
 {
 	static const unsigned long commands[] = { FAMFS_IOC_CREATE, FAMFS_IOC_ATTACH,
@@ -108,7 +108,7 @@ static void as_user(const struct bare *bare)
 						  FAMFS_IOC_SERVE,  FAMFS_IOC_HELD };
 	const int reader = open(pool, O_RDONLY), path = open(pool, O_PATH);
 	static struct famfs_ioc_serve zeros;
-	int control, window;
+	int control, aperture;
 	uint8_t *page;
 
 	CHECK(!setgid(NOBODY) && !setuid(NOBODY));
@@ -121,12 +121,12 @@ static void as_user(const struct bare *bare)
 	FAILS(ioctl(control, FAMFS_IOC_WINDOW, path), EBADF);
 	FAILS(ioctl(control, FAMFS_IOC_WINDOW, control), ENODEV);
 
-	window = ioctl(control, FAMFS_IOC_WINDOW, reader);
-	CHECK(fcntl(window, F_GETFD) == FD_CLOEXEC);
-	FAILS(mmap(NULL, PAGE, PROT_WRITE, MAP_SHARED, window, 0), EACCES);
-	FAILS(mmap(NULL, PAGE, PROT_READ, MAP_PRIVATE, window, 0), EINVAL);
-	FAILS(mmap(NULL, PAGE, PROT_READ, MAP_SHARED, window, INT64_C(1) << 45), EINVAL);
-	page = mmap(NULL, PAGE, PROT_READ, MAP_SHARED, window, 3 * PAGE);
+	aperture = ioctl(control, FAMFS_IOC_WINDOW, reader);
+	CHECK(fcntl(aperture, F_GETFD) == FD_CLOEXEC);
+	FAILS(mmap(NULL, PAGE, PROT_WRITE, MAP_SHARED, aperture, 0), EACCES);
+	FAILS(mmap(NULL, PAGE, PROT_READ, MAP_PRIVATE, aperture, 0), EINVAL);
+	FAILS(mmap(NULL, PAGE, PROT_READ, MAP_SHARED, aperture, INT64_C(1) << 45), EINVAL);
+	page = mmap(NULL, PAGE, PROT_READ, MAP_SHARED, aperture, 3 * PAGE);
 	bare->memory[3 * PAGE] = 77;
 	CHECK(page != MAP_FAILED && *page == 77);
 	FAILS(mprotect(page, PAGE, PROT_WRITE), EACCES);
@@ -176,12 +176,12 @@ static void read_only_by_every_route(struct bare *bare)
 static void read_only_device(void)
 {
 	const int device = open(pool, O_RDWR), control = open(FAMFS_CONTROL_PATH, O_RDWR);
-	int window;
+	int aperture;
 
 	if (!ioctl(device, BLKROSET, &(int){ 1 })) {
-		window = ioctl(control, FAMFS_IOC_WINDOW, device);
+		aperture = ioctl(control, FAMFS_IOC_WINDOW, device);
 		CHECK(!ioctl(device, BLKROSET, &(int){ 0 }));
-		FAILS(mmap(NULL, PAGE, PROT_WRITE, MAP_SHARED, window, 0), EACCES);
+		FAILS(mmap(NULL, PAGE, PROT_WRITE, MAP_SHARED, aperture, 0), EACCES);
 	} else {
 		CHECK(errno == ENOTTY); /* not a block device */
 	}

@@ -12,9 +12,9 @@
 #include <sys/ioctl.h>
 #include <sys/stat.h>
 
-/* The whole tree goes in pieces. Changes go whole, as far as the module's limit allows. */
-#define LOAD_PIECE (512U << 10)
-#define CHANGE_PIECE (FAMFS_SYNC_MAX / 2)
+/* The whole tree goes in several batches. Changes go whole, as far as the module's limit allows. */
+#define LOAD_BATCH (512U << 10)
+#define CHANGE_BATCH (FAMFS_SYNC_MAX / 2)
 
 struct kept {
 	famfs_id id;
@@ -23,7 +23,7 @@ struct kept {
 
 struct drain {
 	struct module *module;
-	size_t piece;
+	size_t batch_max;
 	famfs_id last_node, last_dir; /* already in the batch */
 };
 
@@ -63,7 +63,7 @@ static int on_event(void *context, const struct famfs_event *event)
 		batch_link(batch, event->id, node->st.parent, node->name);
 	else if (event->kind == FAMFS_UNLINKED && S_ISDIR(node->st.mode))
 		batch_add(batch, PHASE_UNLINKS, FAMFS_SYNC_UNLINK, event->id, 0);
-	if (batch_length(batch) >= drain->piece)
+	if (batch_length(batch) >= drain->batch_max)
 		batch_send(batch, drain->module->channel);
 	return 0;
 }
@@ -161,7 +161,7 @@ static int probe_held(struct module *module)
 
 static int add_everything(struct module *module)
 {
-	struct drain drain = { .module = module, .piece = LOAD_PIECE };
+	struct drain drain = { .module = module, .batch_max = LOAD_BATCH };
 	uint64_t room;
 	int err;
 
@@ -179,7 +179,7 @@ static int add_everything(struct module *module)
 /* Takes the lock, and puts what has changed into the batch. */
 static int begin(struct module *module)
 {
-	struct drain drain = { .module = module, .piece = CHANGE_PIECE };
+	struct drain drain = { .module = module, .batch_max = CHANGE_BATCH };
 
 	pthread_mutex_lock(&module->show_lock);
 	if (module->failed)
