@@ -50,9 +50,11 @@ CLI_LIBS = $(shell $(PKG_CONFIG) --libs $(CLI_PKGS))
 
 SAN_FLAGS := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all \
 	-fno-omit-frame-pointer)
-ALL_CPPFLAGS = -D_GNU_SOURCE -iquote cli -Iuser -Iuser/include -Ikmod/uapi $(PKG_CFLAGS) $(CPPFLAGS)
+ALL_CPPFLAGS = -D_GNU_SOURCE -include user/base/compat.h -iquote cli -Iuser -Iuser/include \
+	-Ikmod/uapi $(PKG_CFLAGS) $(CPPFLAGS)
+# gcc 10 takes a compound literal in a designated initializer for the end of the designators.
 ALL_CFLAGS = -std=gnu11 -fPIC -fno-semantic-interposition -pthread -Wall -Wextra -Werror \
-	$(SAN_FLAGS) $(CFLAGS)
+	-Wno-missing-field-initializers $(SAN_FLAGS) $(CFLAGS)
 LDLIBS = $(LIB_LIBS)
 
 Q := $(if $(V),,@)

@@ -5,10 +5,12 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
+#include "base/random.h"
 #include "mount/times.h"
 #include "lib/report.h"
 
@@ -59,7 +61,7 @@ void attr_inherit(const struct dir *dir, struct famfs_attr *attr)
 
 char *temporary_name(const char *prefix)
 {
-	return text_of("%s%08x%08x", prefix, arc4random(), arc4random());
+	return text_of("%s%016" PRIx64, prefix, random_u64());
 }
 
 static void examine(int dir, const struct dirent *from, bool full, struct famfs_stat *st)

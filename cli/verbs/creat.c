@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
 #include "verbs.h"
 
+#include "base/random.h"
 #include "lib/file.h"
 #include "lib/multi.h"
 #include "lib/progress.h"
@@ -138,7 +139,7 @@ static int run(struct args *args)
 		items_add(&items, args->operands[i])->size = common.size;
 	for (struct item *item = items.list; item < items.list + items.count; item++) {
 		if (!item->seeded && (randomize || common.seeded)) {
-			item->seed = common.seeded ? common.seed : arc4random();
+			item->seed = common.seeded ? common.seed : (uint32_t)random_u64();
 			item->seeded = true;
 		}
 		open_item(item);

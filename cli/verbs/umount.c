@@ -5,8 +5,8 @@
 #include <poll.h>
 #include <spawn.h>
 #include <sys/mount.h>
-#include <sys/pidfd.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -59,7 +59,7 @@ static int watch_server(const struct mount *mount)
 		return -1;
 	err = mount_call(fd, CALL_MOUNT, &call);
 	close(fd);
-	return err ? -1 : pidfd_open(call.mount.server_pid, 0);
+	return err ? -1 : (int)syscall(SYS_pidfd_open, call.mount.server_pid, 0);
 }
 
 /* A user's own FUSE mount goes the way it came. fusermount3 says what is wrong. */

@@ -11,6 +11,7 @@
 #include <string.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -70,7 +71,7 @@ static int detach(struct server *server, int report)
 
 	if (dup2(report, REPORT_FD) < 0 || fcntl(REPORT_FD, F_SETFD, FD_CLOEXEC))
 		return server_fail(-errno, "cannot start the server: %m");
-	closefrom(REPORT_FD + 1);
+	syscall(SYS_close_range, REPORT_FD + 1, ~0U, 0);
 	null = open("/dev/null", O_RDWR);
 	if (null < 0 || setsid() < 0 || chdir("/"))
 		return server_fail(-errno, "cannot start the server: %m");

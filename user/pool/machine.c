@@ -9,6 +9,8 @@
 #include <unistd.h>
 #include <xxhash.h>
 
+#include "base/random.h"
+
 /* Below this, the kernel's timer slack would be most of the wait. */
 #define SPIN_LIMIT (30 * MICROSECOND)
 
@@ -114,10 +116,7 @@ void machine_sleep(int64_t ns)
 
 uint64_t machine_random(void)
 {
-	uint64_t value;
-
-	arc4random_buf(&value, sizeof(value));
-	return value;
+	return random_u64();
 }
 
 void machine_block_signals(sigset_t *saved)

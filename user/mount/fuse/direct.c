@@ -9,6 +9,7 @@
 #include <sys/shm.h>
 #include <sys/stat.h>
 
+#include "base/random.h"
 #include "mount/handlers.h"
 #include "mount/times.h"
 #include "pool/locks.h"
@@ -34,7 +35,7 @@ void direct_start(struct direct *direct, struct server *server)
 		server_log(server, LOG_NOTICE, "famfs run will go through the kernel: shmat: %m");
 	} else {
 		direct->shared = shared;
-		arc4random_buf(&direct->shared->token, sizeof(direct->shared->token));
+		direct->shared->token = random_u64();
 	}
 	shmctl(direct->segment, IPC_RMID, NULL);
 }

@@ -26,7 +26,9 @@ static int opened_add(struct fuse_mount *mount, struct famfs_file *file,
 	opened->file = file;
 	opened->writable = (info->flags & O_ACCMODE) != O_RDONLY;
 	info->fh = (uintptr_t)opened;
+#if FUSE_VERSION >= FUSE_MAKE_VERSION(3, 11)
 	info->noflush = !opened->writable;
+#endif
 
 	pthread_mutex_lock(&mount->lock);
 	opened->next = mount->opened;

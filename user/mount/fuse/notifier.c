@@ -8,6 +8,7 @@
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -154,7 +155,7 @@ static _Noreturn void notify(int socket)
 	int fuse_fd;
 
 	dup2(socket, SOCKET_FD);
-	closefrom(SOCKET_FD + 1);
+	syscall(SYS_close_range, SOCKET_FD + 1, ~0U, 0);
 	dup2(STDOUT_FILENO, STDERR_FILENO);
 	prctl(PR_SET_NAME, "fuse-notifier");
 	fuse_fd = receive_descriptor();

@@ -240,24 +240,41 @@ static void *follow(void *context)
 	return NULL;
 }
 
+/* libfuse has no limit on threads before 3.12. From then on, the old call has a limit of ten. */
+static int loop(struct fuse_session *session)
+{
+#if FUSE_VERSION < FUSE_MAKE_VERSION(3, 12)
+	struct fuse_loop_config config = { .clone_fd = 1, .max_idle_threads = IDLE_THREADS };
+
+	return fuse_session_loop_mt(session, &config);
+#else
+	struct fuse_loop_config *config = fuse_loop_cfg_create();
+	int err;
+
+	if (!config)
+		return -ENOMEM;
+	fuse_loop_cfg_set_clone_fd(config, 1);
+	fuse_loop_cfg_set_max_threads(config, FUSE_THREADS_MAX);
+	fuse_loop_cfg_set_idle_threads(config, IDLE_THREADS);
+	err = fuse_session_loop_mt(session, config);
+	fuse_loop_cfg_destroy(config);
+	return err;
+#endif
+}
+
 static int serve(struct server *server)
 {
-	struct fuse_loop_config *config = fuse_loop_cfg_create();
 	struct fuse_mount *mount = server->state;
 	int err;
 
 	sigaction(SIGUSR1, &(struct sigaction){ .sa_handler = interrupted }, NULL);
 	mount->main_thread = pthread_self();
-	err = config ? -pthread_create(&mount->follower, NULL, follow, mount) : -ENOMEM;
+	err = -pthread_create(&mount->follower, NULL, follow, mount);
 	if (!err) {
 		mount->following = true;
-		fuse_loop_cfg_set_clone_fd(config, 1);
-		fuse_loop_cfg_set_max_threads(config, FUSE_THREADS_MAX);
-		fuse_loop_cfg_set_idle_threads(config, IDLE_THREADS);
-		err = fuse_session_loop_mt(mount->session, config);
+		err = loop(mount->session);
 		eventfd_write(mount->done_fd, 1);
 	}
-	fuse_loop_cfg_destroy(config);
 	return err < 0 ? server_fail(err, "FUSE: %s", strerror(-err)) : 0;
 }
 
