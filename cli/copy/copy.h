@@ -12,6 +12,8 @@ struct pair {
 	struct dir from, to;
 	char *from_path, *to_path; /* for messages */
 	struct famfs_attr attr;
+	/* `to`, or else the nearest above it that is no copy: a source's bit is not handed on. */
+	struct famfs_stat inherit_from;
 	bool operands; /* the paths are those of one file, not of the directories */
 	_Atomic uint32_t references;
 };
@@ -55,8 +57,9 @@ void copy_end(struct copy *copy);
 void pair_release(struct copy *copy, struct pair *pair);
 /* Reports a failure of `name`, which may be NULL, in the directory `path`. */
 void copy_fail(struct copy *copy, const char *path, const char *name, int error);
-/* What a copy of a node with these attributes gets. */
-struct famfs_attr copy_attr(const struct copy *copy, const struct famfs_stat *st);
+/* What a copy of a node with these attributes gets in the pair's `to`. */
+struct famfs_attr copy_attr(const struct copy *copy, const struct pair *pair,
+			    const struct famfs_stat *st);
 /* In files.c: does a job's work. */
 void copy_files(struct copy *copy, const struct job *job);
 

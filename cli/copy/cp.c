@@ -55,7 +55,7 @@ static void node_failed(struct copy *copy, const struct node *node, bool dest, i
 
 static void copy_symlink(struct copy *copy, const struct node *node, const struct famfs_stat *st)
 {
-	const struct famfs_attr attr = copy_attr(copy, st);
+	const struct famfs_attr attr = copy_attr(copy, node->pair, st);
 	char target[FAMFS_TARGET_MAX + 1], present[FAMFS_TARGET_MAX + 1];
 	const struct dir *to = &node->pair->to;
 	struct famfs_stat there;
@@ -102,7 +102,7 @@ static int make_directory(struct copy *copy, const struct node *node, const stru
 			  struct pair *pair)
 {
 	const struct dir *to = &node->pair->to;
-	struct famfs_attr attr = copy_attr(copy, st), first = attr;
+	struct famfs_attr attr = copy_attr(copy, node->pair, st), first = attr;
 	struct famfs_stat there;
 	bool existed;
 	int err;
@@ -117,6 +117,7 @@ static int make_directory(struct copy *copy, const struct node *node, const stru
 	err = dir_open(to, node->to_name, &pair->to);
 	if (err == -ENOTDIR)
 		return because(err, "cannot replace a file with a directory");
+	pair->inherit_from = existed ? there : node->pair->inherit_from;
 	if (!err && !existed)
 		pair->attr = attr;
 	return err;
@@ -315,7 +316,7 @@ static void copy_operand(struct cp *cp, const char *source, const struct place *
 		pair->from = from.dir;
 		pair->to = to.dir;
 		from.dir = to.dir = NO_DIR;
-		err = check_overlap(&node, &st);
+		err = node_stat(&pair->to, ".", &pair->inherit_from) ?: check_overlap(&node, &st);
 		if (!err)
 			start(cp, &node, &st);
 	}

@@ -163,7 +163,7 @@ static void copy_one(struct transfer *t, bool sized)
 		.size = sized ? t->source.st.size : 0,
 		.layout = t->copy->layout,
 	};
-	struct famfs_attr attr = copy_attr(t->copy, &t->source.st);
+	struct famfs_attr attr = copy_attr(t->copy, t->pair, &t->source.st);
 	struct draft draft;
 	int err = draft_open(&t->pair->to, &shape, &draft);
 	bool whole = !err;
@@ -210,19 +210,13 @@ static void copy_small(struct copy *copy, const struct dir *to, struct transfer 
 	struct famfs_change *drafts = must(calloc(2 * count, sizeof(*drafts)));
 	struct famfs_change *publish = drafts + count;
 	struct transfer *filled[JOB_FILES];
-	struct famfs_attr inherited = { 0 };
 	size_t ready = 0;
 	int err;
 
-	attr_inherit(to, &inherited);
 	for (size_t i = 0; i < count; i++) {
 		drafts[i].kind = FAMFS_DRAFT;
 		drafts[i].size = small[i].source.st.size;
-		drafts[i].attr = copy_attr(copy, &small[i].source.st);
-		if (inherited.set && !(drafts[i].attr.set & FAMFS_SET_GID)) {
-			drafts[i].attr.set |= FAMFS_SET_GID;
-			drafts[i].attr.gid = inherited.gid;
-		}
+		drafts[i].attr = copy_attr(copy, small[i].pair, &small[i].source.st);
 	}
 	err = famfs_commit(to->fs, drafts, count, FAMFS_EACH);
 	for (size_t i = 0; i < count; i++) {

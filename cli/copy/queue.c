@@ -22,25 +22,27 @@ void copy_fail(struct copy *copy, const char *path, const char *name, int error)
 		copy->stopped = true;
 }
 
-struct famfs_attr copy_attr(const struct copy *copy, const struct famfs_stat *st)
+struct famfs_attr copy_attr(const struct copy *copy, const struct pair *pair,
+			    const struct famfs_stat *st)
 {
 	struct famfs_attr attr = copy->attr;
+	const bool keeps_mode = !(attr.set & FAMFS_SET_MODE) || !S_ISREG(st->mode);
 
-	if (copy->keep_owner) {
-		attr.uid = attr.set & FAMFS_SET_UID ? attr.uid : st->uid;
-		attr.gid = attr.set & FAMFS_SET_GID ? attr.gid : st->gid;
-		attr.set |= FAMFS_SET_UID | FAMFS_SET_GID;
-	}
-	if (!(attr.set & FAMFS_SET_MODE) || !S_ISREG(st->mode)) {
+	if (!(attr.set & FAMFS_SET_UID))
+		attr.uid = copy->keep_owner ? st->uid : geteuid();
+	if (!(attr.set & FAMFS_SET_GID))
+		attr.gid = copy->keep_owner ? st->gid : getegid();
+	if (keeps_mode)
 		attr.mode = st->mode & 07777;
-		/* A program must not come to run as an owner that it did not have. */
-		if (attr.mode & S_ISUID &&
-		    st->uid != (attr.set & FAMFS_SET_UID ? attr.uid : geteuid()))
-			attr.mode &= ~S_ISUID;
-		if (attr.mode & S_ISGID && !S_ISDIR(st->mode) &&
-		    st->gid != (attr.set & FAMFS_SET_GID ? attr.gid : getegid()))
-			attr.mode &= ~S_ISGID;
-	}
+	if (copy->keep_owner)
+		attr.set |= FAMFS_SET_UID | FAMFS_SET_GID;
+	else
+		dir_hand_on_as(&pair->to, &pair->inherit_from, S_ISDIR(st->mode), &attr);
+	/* A program must not come to run as an owner that it did not have. */
+	if (keeps_mode && st->uid != attr.uid)
+		attr.mode &= ~S_ISUID;
+	if (keeps_mode && st->gid != attr.gid && !S_ISDIR(st->mode))
+		attr.mode &= ~S_ISGID;
 	attr.mtime = st->mtime;
 	attr.set |= FAMFS_SET_MODE | FAMFS_SET_MTIME;
 	return attr;

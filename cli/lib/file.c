@@ -219,7 +219,7 @@ int draft_publish(struct draft *draft, const char *name, const struct famfs_attr
 	int err;
 
 	if (draft->dir->fs) {
-		attr_inherit(draft->dir, &change.attr);
+		dir_hand_on(draft->dir, false, &change.attr);
 		return famfs_commit(draft->dir->fs, &change, 1, 0);
 	}
 	err = node_setattr(draft->dir, draft->temporary, attr)

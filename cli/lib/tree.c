@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "base/random.h"
+#include "mount/inherit.h"
 #include "mount/times.h"
 #include "lib/report.h"
 
@@ -44,19 +45,23 @@ void attr_default_mode(struct famfs_attr *attr, uint32_t mode)
 	attr->set |= FAMFS_SET_MODE;
 }
 
-static bool hands_on_group(const struct dir *dir, struct famfs_stat *st)
-{
-	return dir->fs && !famfs_stat(dir->fs, dir->id, st) && st->mode & S_ISGID;
-}
-
-void attr_inherit(const struct dir *dir, struct famfs_attr *attr)
+void dir_hand_on(const struct dir *dir, bool directory, struct famfs_attr *attr)
 {
 	struct famfs_stat st;
 
-	if (!(attr->set & FAMFS_SET_GID) && hands_on_group(dir, &st)) {
-		attr->gid = st.gid;
-		attr->set |= FAMFS_SET_GID;
-	}
+	if (!node_stat(dir, ".", &st))
+		dir_hand_on_as(dir, &st, directory, attr);
+}
+
+void dir_hand_on_as(const struct dir *dir, const struct famfs_stat *st, bool directory,
+		    struct famfs_attr *attr)
+{
+	const uint32_t chosen = attr->set;
+
+	attr_inherit(st, directory, attr);
+	/* The kernel gives the group by itself. */
+	if (!dir->fs)
+		attr->set = chosen;
 }
 
 char *temporary_name(const char *prefix)
@@ -168,7 +173,9 @@ int node_setattr(const struct dir *dir, const char *name, const struct famfs_att
 		result = fchownat(dir->fd, name, attr->set & FAMFS_SET_UID ? attr->uid : (uid_t)-1,
 				  attr->set & FAMFS_SET_GID ? attr->gid : (gid_t)-1,
 				  AT_SYMLINK_NOFOLLOW);
-	if (!result && attr->set & FAMFS_SET_MODE)
+	/* A needless chmod would cost a user who is not in the group the setgid bit. */
+	if (!result && attr->set & FAMFS_SET_MODE &&
+	    (node_stat(dir, name, &st) || (st.mode & 07777) != attr->mode))
 		result = fchmodat(dir->fd, name, attr->mode, AT_SYMLINK_NOFOLLOW);
 	return checked(result);
 }
@@ -176,24 +183,15 @@ int node_setattr(const struct dir *dir, const char *name, const struct famfs_att
 int node_mkdir(const struct dir *dir, const char *name, const struct famfs_attr *attr)
 {
 	struct famfs_attr full = *attr;
-	struct famfs_stat st;
 	int err;
 
-	if (dir->fs) {
-		attr_inherit(dir, &full);
-		if (hands_on_group(dir, &st))
-			full.mode |= S_ISGID;
+	dir_hand_on(dir, true, &full);
+	if (dir->fs)
 		return famfs_mkdir(dir->fs, dir->id, name, &full, NULL);
-	}
 	err = checked(mkdirat(dir->fd, name, attr->mode));
 	if (err)
 		return err;
-	err = node_stat(dir, name, &st);
-	full.mode |= st.mode & S_ISGID;
-	if ((st.mode & 07777) == full.mode)
-		full.set &= ~FAMFS_SET_MODE;
-	if (!err)
-		err = node_setattr(dir, name, &full);
+	err = node_setattr(dir, name, &full);
 	if (err)
 		unlinkat(dir->fd, name, AT_REMOVEDIR);
 	return err;
@@ -214,7 +212,7 @@ int node_symlink(const struct dir *dir, const char *name, const char *target,
 	int err;
 
 	change.attr.set &= ~FAMFS_SET_MODE;
-	attr_inherit(dir, &change.attr);
+	dir_hand_on(dir, false, &change.attr);
 	if (dir->fs)
 		return famfs_commit(dir->fs, &change, 1, 0);
 	err = checked(symlinkat(target, dir->fd, name));

@@ -79,8 +79,11 @@ int node_setattr(const struct dir *dir, const char *name, const struct famfs_att
 
 /* Sets the mode, unless it is set, to `mode` less the umask. */
 void attr_default_mode(struct famfs_attr *attr, uint32_t mode);
-/* Does for the library what the kernel does: a setgid directory hands its group on. */
-void attr_inherit(const struct dir *dir, struct famfs_attr *attr);
+/* Adds what a new node inherits from `dir`. Its group is in `gid` even where that is not set. */
+void dir_hand_on(const struct dir *dir, bool directory, struct famfs_attr *attr);
+/* The same, as if `dir` had the mode and group of `st`. */
+void dir_hand_on_as(const struct dir *dir, const struct famfs_stat *st, bool directory,
+		    struct famfs_attr *attr);
 void stat_from_kernel(const struct stat *kernel, struct famfs_stat *st);
 /* A name that nobody else will choose; free() it. */
 char *temporary_name(const char *prefix);

@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "mount/inherit.h"
 #include "mount/times.h"
 
 /*
@@ -71,16 +72,13 @@ static int new_attr(struct server *server, const struct new_node *node, struct f
 	if (err)
 		return err == -ESTALE ? -ENOENT : err;
 	*attr = (struct famfs_attr){
-		.set = FAMFS_SET_MODE | FAMFS_SET_UID | FAMFS_SET_GID,
+		.set = FAMFS_SET_MODE | FAMFS_SET_UID,
 		.mode = node->mode & 07777,
 		.uid = node->caller.uid,
 		.gid = node->caller.gid,
 	};
-	if (dir.mode & S_ISGID) {
-		attr->gid = dir.gid;
-		if (S_ISDIR(node->mode))
-			attr->mode |= S_ISGID;
-	}
+	attr_inherit(&dir, S_ISDIR(node->mode), attr);
+	attr->set |= FAMFS_SET_GID;
 	return 0;
 }
 
