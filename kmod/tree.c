@@ -139,9 +139,13 @@ int famfs_node_link(struct famfs_mount *mount, struct famfs_node *node, struct f
 		return -ENOTDIR;
 	if (node->removed || dir->removed)
 		return -ESTALE;
-	for (other = dir; other && S_ISDIR(node->attr.mode); other = other->parent)
-		if (other == node)
-			return -ELOOP;
+	if (dir == node)
+		return -ELOOP;
+	/* A new directory is empty, so making a deep tree never walks up it. */
+	if (S_ISDIR(node->attr.mode) && !RB_EMPTY_ROOT(&node->children))
+		for (other = dir; other; other = other->parent)
+			if (other == node)
+				return -ELOOP;
 	other = famfs_child_find(mount, dir, name, length);
 	if (other == node)
 		return 0;

@@ -6,15 +6,16 @@
 #include <pthread.h>
 
 #include "lib/file.h"
+#include "lib/trail.h"
 
 /* A directory and its copy. The copy gets its attributes when the last reference goes. */
 struct pair {
-	struct dir from, to;
-	char *from_path, *to_path; /* for messages */
+	struct trail *from_trail, *to_trail;
 	struct famfs_attr attr;
-	/* `to`, or else the nearest above it that is no copy: a source's bit is not handed on. */
+	/* The copy, or else the nearest above it that is no copy: a source's bit is not handed on.
+	 */
 	struct famfs_stat inherit_from;
-	bool operands; /* the paths are those of one file, not of the directories */
+	bool operands; /* the trails are those of one file, not of the directories */
 	_Atomic uint32_t references;
 };
 
@@ -24,7 +25,8 @@ struct pair {
 struct job {
 	struct job *next;
 	struct pair *pair;
-	char *to_name; /* of a single file, or NULL to keep the names */
+	struct dir from, to; /* its own, as the walk may close the others */
+	char *to_name;	     /* of a single file, or NULL to keep the names */
 	size_t count;
 	char *names[JOB_FILES];
 };
@@ -54,11 +56,12 @@ void copy_submit(struct copy *copy, struct job *job);
 /* Waits for all jobs. */
 void copy_end(struct copy *copy);
 
-void pair_release(struct copy *copy, struct pair *pair);
-/* Reports a failure of `name`, which may be NULL, in the directory `path`. */
-void copy_fail(struct copy *copy, const char *path, const char *name, int error);
-/* What a copy of a node with these attributes gets in the pair's `to`. */
-struct famfs_attr copy_attr(const struct copy *copy, const struct pair *pair,
+/* `to` is the copy. */
+void pair_release(struct copy *copy, struct pair *pair, const struct dir *to);
+/* Reports a failure of `name`, which may be NULL, in the directory `trail`. */
+void copy_fail(struct copy *copy, const struct trail *trail, const char *name, int error);
+/* What a copy of a node with these attributes gets in `to`, the pair's copy. */
+struct famfs_attr copy_attr(const struct copy *copy, const struct pair *pair, const struct dir *to,
 			    const struct famfs_stat *st);
 /* In files.c: does a job's work. */
 void copy_files(struct copy *copy, const struct job *job);

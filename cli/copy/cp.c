@@ -6,6 +6,7 @@
 #include "copy/copy.h"
 #include "lib/pools.h"
 #include "lib/progress.h"
+#include "lib/walk.h"
 
 struct cp {
 	struct copy copy;
@@ -13,132 +14,70 @@ struct cp {
 	void *made; /* a search tree of the names that the operands have taken in DEST */
 };
 
-static struct pair *new_pair(char *from_path, char *to_path)
+/* Takes the references to the trails. */
+static struct pair *new_pair(struct trail *from, struct trail *to)
 {
 	struct pair *pair = must(malloc(sizeof(*pair)));
 
-	*pair = (struct pair){ NO_DIR, NO_DIR, from_path, to_path, .references = 1 };
+	*pair = (struct pair){ from, to, .references = 1 };
 	return pair;
 }
 
-static struct job *new_job(struct pair *pair)
-{
-	struct job *job = must(calloc(1, sizeof(*job)));
-
-	job->pair = pair;
-	pair->references++;
-	return job;
-}
-
-/* A node to copy. `pair` has its directories; if it is a pair of operands, its paths too. */
+/* A node to copy, and its directories. A pair of operands has the node's own trails. */
 struct node {
 	struct pair *pair;
+	const struct dir *from, *to;
 	const char *name, *to_name;
 };
 
-static char *path_of(const struct node *node, bool dest)
-{
-	const char *path = dest ? node->pair->to_path : node->pair->from_path;
-
-	if (node->pair->operands)
-		return must(strdup(path));
-	return join_path(path, dest ? node->to_name : node->name);
-}
-
 static void node_failed(struct copy *copy, const struct node *node, bool dest, int error)
 {
-	char *path = path_of(node, dest);
+	const struct pair *pair = node->pair;
+	const char *name = dest ? node->to_name : node->name;
 
-	copy_fail(copy, path, NULL, error);
-	free(path);
+	copy_fail(copy, dest ? pair->to_trail : pair->from_trail, pair->operands ? NULL : name,
+		  error);
+}
+
+/* Adds a file to `job`, or to a new one, which it returns. Without one it reports why. */
+static struct job *add_to_job(struct copy *copy, struct job *job, const struct node *node)
+{
+	if (!job) {
+		int err;
+
+		job = must(malloc(sizeof(*job)));
+		*job = (struct job){ .pair = node->pair };
+		err = dir_copy(node->from, &job->from) ?: dir_copy(node->to, &job->to);
+		if (err) {
+			node_failed(copy, node, false, err);
+			dir_close(&job->from);
+			free(job);
+			return NULL;
+		}
+		node->pair->references++;
+	}
+	job->names[job->count++] = must(strdup(node->name));
+	return job;
 }
 
 static void copy_symlink(struct copy *copy, const struct node *node, const struct famfs_stat *st)
 {
-	const struct famfs_attr attr = copy_attr(copy, node->pair, st);
+	const struct famfs_attr attr = copy_attr(copy, node->pair, node->to, st);
 	char target[FAMFS_TARGET_MAX + 1], present[FAMFS_TARGET_MAX + 1];
-	const struct dir *to = &node->pair->to;
 	struct famfs_stat there;
-	int err = node_readlink(&node->pair->from, node->name, target);
+	int err = node_readlink(node->from, node->name, target);
 
 	if (err) {
 		node_failed(copy, node, false, err);
 		return;
 	}
-	if ((!copy->no_clobber && !copy->compare) || node_stat(to, node->to_name, &there))
-		err = node_symlink(to, node->to_name, target, &attr);
+	if ((!copy->no_clobber && !copy->compare) || node_stat(node->to, node->to_name, &there))
+		err = node_symlink(node->to, node->to_name, target, &attr);
 	else if (copy->compare &&
-		 (node_readlink(to, node->to_name, present) || strcmp(target, present)))
+		 (node_readlink(node->to, node->to_name, present) || strcmp(target, present)))
 		err = because(-EBADMSG, "differs from its source");
 	if (err)
 		node_failed(copy, node, true, err);
-}
-
-static void copy_other(struct copy *copy, const struct node *node);
-
-static void copy_entries(struct copy *copy, struct pair *pair, const struct famfs_entry *entries,
-			 size_t count)
-{
-	struct job *job = NULL;
-
-	for (size_t i = 0; i < count && !copy->stopped; i++) {
-		if (!S_ISREG(entries[i].st.mode))
-			continue;
-		job = job ?: new_job(pair);
-		job->names[job->count++] = must(strdup(entries[i].name));
-		if (job->count == JOB_FILES) {
-			copy_submit(copy, job);
-			job = NULL;
-		}
-	}
-	if (job)
-		copy_submit(copy, job);
-	for (size_t i = 0; i < count && !copy->stopped; i++)
-		if (!S_ISREG(entries[i].st.mode))
-			copy_other(copy, &(struct node){ pair, entries[i].name, entries[i].name });
-}
-
-static int make_directory(struct copy *copy, const struct node *node, const struct famfs_stat *st,
-			  struct pair *pair)
-{
-	const struct dir *to = &node->pair->to;
-	struct famfs_attr attr = copy_attr(copy, node->pair, st), first = attr;
-	struct famfs_stat there;
-	bool existed;
-	int err;
-
-	/* Through the kernel, this user has to be able to fill it. */
-	if (!to->fs)
-		first = (struct famfs_attr){ FAMFS_SET_MODE, .mode = (attr.mode & 0755) | S_IRWXU };
-	existed = !node_stat(to, node->to_name, &there);
-	err = existed ? 0 : node_mkdir(to, node->to_name, &first);
-	if (err && err != -EEXIST)
-		return err;
-	err = dir_open(to, node->to_name, &pair->to);
-	if (err == -ENOTDIR)
-		return because(err, "cannot replace a file with a directory");
-	pair->inherit_from = existed ? there : node->pair->inherit_from;
-	if (!err && !existed)
-		pair->attr = attr;
-	return err;
-}
-
-static void copy_directory(struct copy *copy, const struct node *node, const struct famfs_stat *st)
-{
-	struct pair *pair = new_pair(path_of(node, false), path_of(node, true));
-	struct famfs_entry *entries = NULL;
-	size_t count = 0;
-	int err = dir_open(&node->pair->from, node->name, &pair->from)
-			  ?: dir_list(&pair->from, false, &entries, &count);
-
-	if (err)
-		copy_fail(copy, pair->from_path, NULL, err);
-	else if ((err = make_directory(copy, node, st, pair)))
-		copy_fail(copy, pair->to_path, NULL, err);
-	else
-		copy_entries(copy, pair, entries, count);
-	free(entries);
-	pair_release(copy, pair);
 }
 
 static const char *type_words(uint32_t mode)
@@ -150,40 +89,121 @@ static const char *type_words(uint32_t mode)
 	return S_ISREG(mode) ? "a file that appeared during the copy" : "a device";
 }
 
-/* Anything but a regular file. */
-static void copy_other(struct copy *copy, const struct node *node)
+/* Anything but a regular file. A directory is left to the walk, so this gives `st`. */
+static void copy_other(struct copy *copy, const struct node *node, struct famfs_stat *st)
 {
-	struct famfs_stat st;
-	const int err = node_stat(&node->pair->from, node->name, &st);
+	const int err = node_stat(node->from, node->name, st);
 
 	if (err)
 		node_failed(copy, node, false, err);
-	else if (S_ISDIR(st.mode))
-		copy_directory(copy, node, &st);
-	else if (S_ISLNK(st.mode))
-		copy_symlink(copy, node, &st);
-	else
-		node_failed(copy, node, false, because(-EPERM, "skipped: %s", type_words(st.mode)));
+	else if (S_ISLNK(st->mode))
+		copy_symlink(copy, node, st);
+	else if (!S_ISDIR(st->mode))
+		node_failed(copy, node, false,
+			    because(-EPERM, "skipped: %s", type_words(st->mode)));
 }
 
-static uint64_t tree_bytes(const struct dir *parent, const char *name)
+static void copy_entries(struct copy *copy, struct level *level)
 {
-	struct famfs_entry *entries = NULL;
-	uint64_t bytes = 0;
-	size_t count = 0;
-	struct dir dir;
+	struct job *job = NULL;
 
-	if (!dir_open(parent, name, &dir))
-		dir_list(&dir, true, &entries, &count);
-	for (size_t i = 0; i < count; i++) {
-		if (S_ISDIR(entries[i].st.mode))
-			bytes += tree_bytes(&dir, entries[i].name);
-		else if (S_ISREG(entries[i].st.mode))
-			bytes += entries[i].st.size;
+	for (size_t i = 0; i < level->count && !copy->stopped; i++) {
+		struct famfs_entry *entry = &level->entries[i];
+		const struct node node = { level->data, &level->tree.dir, &level->twin.dir,
+					   entry->name, entry->name };
+
+		if (S_ISREG(entry->st.mode))
+			job = add_to_job(copy, job, &node);
+		else if (!S_ISDIR(entry->st.mode))
+			copy_other(copy, &node, &entry->st);
+		if (job && job->count == JOB_FILES) {
+			copy_submit(copy, job);
+			job = NULL;
+		}
 	}
-	free(entries);
-	dir_close(&dir);
-	return bytes;
+	if (job)
+		copy_submit(copy, job);
+}
+
+static int make_directory(struct copy *copy, struct level *level, const struct famfs_stat *st)
+{
+	const struct pair *above = level->above->data;
+	const struct dir *to = &level->above->twin.dir;
+	struct famfs_attr attr = copy_attr(copy, above, to, st), first = attr;
+	struct pair *pair = level->data;
+	struct famfs_stat there;
+	bool existed;
+	int err;
+
+	/* Through the kernel, this user has to be able to fill it. */
+	if (!to->fs)
+		first = (struct famfs_attr){ FAMFS_SET_MODE, .mode = (attr.mode & 0755) | S_IRWXU };
+	existed = !node_stat(to, level->twin.name, &there);
+	err = existed ? 0 : node_mkdir(to, level->twin.name, &first);
+	if (err && err != -EEXIST)
+		return err;
+	err = level_open_twin(level);
+	if (err == -ENOTDIR)
+		return because(err, "cannot replace a file with a directory");
+	pair->inherit_from = existed ? there : above->inherit_from;
+	if (!err && !existed)
+		pair->attr = attr;
+	return err;
+}
+
+static bool enter_directory(void *context, struct level *level, int err)
+{
+	struct copy *copy = context;
+	struct famfs_stat st;
+
+	level->data = new_pair(trail_keep(level->tree.trail), trail_keep(level->twin.trail));
+	if (copy->stopped)
+		return false;
+	if (err || (err = node_stat(&level->tree.dir, ".", &st)))
+		copy_fail(copy, level->tree.trail, NULL, err);
+	else if ((err = make_directory(copy, level, &st)))
+		copy_fail(copy, level->twin.trail, NULL, err);
+	else
+		copy_entries(copy, level);
+	if (err)
+		level->count = 0;
+	return !copy->stopped;
+}
+
+static void leave_directory(void *context, struct level *level)
+{
+	struct pair *pair = level->data;
+
+	/* A walk that has lost its way has said so, and there is no more to say. */
+	if (!level->twin.dir.fs && level->twin.dir.fd < 0 && pair->references == 1)
+		pair->attr.set = 0;
+	pair_release(context, pair, &level->twin.dir);
+}
+
+static bool expect_files(void *context, struct level *level, int err)
+{
+	(void)context;
+	for (size_t i = 0; !err && i < level->count; i++)
+		if (S_ISREG(level->entries[i].st.mode))
+			progress_expect(level->entries[i].st.size);
+	return true;
+}
+
+static int copy_tree(struct copy *copy, const struct node *node)
+{
+	char *from_path = trail_text(node->pair->from_trail, NULL);
+	char *to_path = trail_text(node->pair->to_trail, NULL);
+	const struct top from = { node->from, node->name, from_path };
+	int err;
+
+	if (progress_is_shown())
+		walk_tree(&(struct walk){ expect_files, .full = true }, &from, NULL);
+	err = walk_tree(
+		&(struct walk){ enter_directory, leave_directory, copy, .data = node->pair }, &from,
+		&(struct top){ node->to, node->to_name, to_path });
+	free(from_path);
+	free(to_path);
+	return err;
 }
 
 /* Is `dir` the directory `id` of that volume, or below it? */
@@ -210,19 +230,18 @@ static bool is_within(const struct dir *dir, uint64_t volume, famfs_id id)
 
 static int check_overlap(const struct node *node, const struct famfs_stat *st)
 {
-	const struct pair *pair = node->pair;
 	struct dir source = NO_DIR;
 	struct famfs_stat there;
 	uint64_t volume;
 	bool into_itself;
 
-	if (S_ISDIR(st->mode) && dir_open(&pair->from, node->name, &source))
+	if (S_ISDIR(st->mode) && dir_open(node->from, node->name, &source))
 		return 0;
-	volume = dir_volume(S_ISDIR(st->mode) ? &source : &pair->from);
-	into_itself = S_ISDIR(st->mode) && is_within(&pair->to, volume, st->id);
+	volume = dir_volume(S_ISDIR(st->mode) ? &source : node->from);
+	into_itself = S_ISDIR(st->mode) && is_within(node->to, volume, st->id);
 	dir_close(&source);
-	if (!node_stat(&pair->to, node->to_name, &there) && there.id == st->id &&
-	    dir_volume(&pair->to) == volume)
+	if (!node_stat(node->to, node->to_name, &there) && there.id == st->id &&
+	    dir_volume(node->to) == volume)
 		return because(-EINVAL, "the source and the destination are the same");
 	return into_itself ? because(-EINVAL, "cannot copy a directory into itself") : 0;
 }
@@ -271,21 +290,23 @@ static int open_source(const struct cp *cp, struct place *from, struct famfs_sta
 	return err;
 }
 
-static void start(struct cp *cp, const struct node *node, const struct famfs_stat *st)
+static int start(struct cp *cp, const struct node *node, struct famfs_stat *st)
 {
 	struct job *job;
 
-	if (progress_is_shown())
-		progress_expect(S_ISDIR(st->mode) ? tree_bytes(&node->pair->from, node->name)
-						  : st->size);
+	if (S_ISDIR(st->mode))
+		return copy_tree(&cp->copy, node);
+	progress_expect(st->size);
 	if (cp->recursive && !S_ISREG(st->mode)) {
-		copy_other(&cp->copy, node);
-		return;
+		copy_other(&cp->copy, node, st);
+		return S_ISDIR(st->mode) ? copy_tree(&cp->copy, node) : 0;
 	}
-	job = new_job(node->pair);
-	job->names[job->count++] = must(strdup(node->name));
-	job->to_name = must(strdup(node->to_name));
-	copy_submit(&cp->copy, job);
+	job = add_to_job(&cp->copy, NULL, node);
+	if (job) {
+		job->to_name = must(strdup(node->to_name));
+		copy_submit(&cp->copy, job);
+	}
+	return 0;
 }
 
 static void copy_operand(struct cp *cp, const char *source, const struct place *dest,
@@ -295,15 +316,15 @@ static void copy_operand(struct cp *cp, const char *source, const struct place *
 	struct famfs_stat st;
 	int err = place_open(source, &from);
 	char *name = must(strdup(err || is_dots(from.name) ? "." : from.name));
-	struct pair *pair = new_pair(must(strdup(source)), dest->name ? must(strdup(dest_text))
-								      : join_path(dest_text, name));
-	const char *blamed = source;
+	char *to_path = dest->name ? must(strdup(dest_text)) : join_path(dest_text, name);
+	struct pair *pair = new_pair(trail_new(NULL, source), trail_new(NULL, to_path));
+	const struct trail *blamed = pair->from_trail;
 
 	pair->operands = true;
 	if (!err)
 		err = open_source(cp, &from, &st);
 	if (!err) {
-		blamed = pair->to_path;
+		blamed = pair->to_trail;
 		err = place_dest(cp, dest, name, &st, &to);
 	}
 	if (!err && !is_in_famfs(&from) && !is_in_famfs(&to))
@@ -311,18 +332,16 @@ static void copy_operand(struct cp *cp, const char *source, const struct place *
 			      "neither this nor the source is in a famfs mount, or is of the "
 			      "form POOL:/path");
 	if (!err) {
-		const struct node node = { pair, from.name, to.name };
+		const struct node node = { pair, &from.dir, &to.dir, from.name, to.name };
 
-		pair->from = from.dir;
-		pair->to = to.dir;
-		from.dir = to.dir = NO_DIR;
-		err = node_stat(&pair->to, ".", &pair->inherit_from) ?: check_overlap(&node, &st);
+		err = node_stat(&to.dir, ".", &pair->inherit_from) ?: check_overlap(&node, &st);
 		if (!err)
-			start(cp, &node, &st);
+			err = start(cp, &node, &st);
 	}
 	if (err)
 		copy_fail(&cp->copy, blamed, NULL, err);
-	pair_release(&cp->copy, pair);
+	pair_release(&cp->copy, pair, &to.dir);
+	free(to_path);
 	place_close(&from);
 	place_close(&to);
 	free(name);

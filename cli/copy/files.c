@@ -16,13 +16,14 @@
 struct transfer {
 	struct copy *copy;
 	const struct pair *pair;
+	const struct dir *from, *to;
 	const char *from_name, *to_name;
 	struct file source;
 };
 
 static void source_failed(const struct transfer *t, int error)
 {
-	copy_fail(t->copy, t->pair->from_path, t->pair->operands ? NULL : t->from_name, error);
+	copy_fail(t->copy, t->pair->from_trail, t->pair->operands ? NULL : t->from_name, error);
 }
 
 static void dest_failed(const struct transfer *t, int error)
@@ -30,7 +31,7 @@ static void dest_failed(const struct transfer *t, int error)
 	if (error == -ENODATA)
 		source_failed(t, because(error, "became shorter while it was being copied"));
 	else if (error != -EEXIST || !t->copy->no_clobber)
-		copy_fail(t->copy, t->pair->to_path, t->pair->operands ? NULL : t->to_name, error);
+		copy_fail(t->copy, t->pair->to_trail, t->pair->operands ? NULL : t->to_name, error);
 }
 
 static int compare(struct file *a, struct file *b)
@@ -58,7 +59,7 @@ static int compare(struct file *a, struct file *b)
 static bool compare_with_dest(struct transfer *t)
 {
 	struct file dest;
-	const int err = file_open(&t->pair->to, t->to_name, 0, &dest) ?: compare(&t->source, &dest);
+	const int err = file_open(t->to, t->to_name, 0, &dest) ?: compare(&t->source, &dest);
 
 	if (err && err != -ENOENT)
 		dest_failed(t, err);
@@ -73,10 +74,10 @@ static void copied(struct transfer *t)
 	if (t->copy->compare && !t->source.stream && !compare_with_dest(t))
 		dest_failed(t, because(-ENOENT, "was removed before it could be compared"));
 	if (t->copy->verbose) {
-		char *from = pair->operands ? NULL : join_path(pair->from_path, t->from_name);
-		char *to = pair->operands ? NULL : join_path(pair->to_path, t->to_name);
+		char *from = trail_text(pair->from_trail, pair->operands ? NULL : t->from_name);
+		char *to = trail_text(pair->to_trail, pair->operands ? NULL : t->to_name);
 
-		report_done("copied", from ?: pair->from_path, to ?: pair->to_path);
+		report_done("copied", from, to);
 		free(from);
 		free(to);
 	}
@@ -119,8 +120,7 @@ static bool fill(struct transfer *t, struct famfs_file *draft, uint32_t threads)
 			famfs_unmap(source->fs, bytes);
 	} else {
 		/* Not every file can be mapped, nor by every user. */
-		return pump(t, &(struct file){ .fs = t->pair->to.fs, .handle = draft },
-			    source->st.size);
+		return pump(t, &(struct file){ .fs = t->to->fs, .handle = draft }, source->st.size);
 	}
 	if (err)
 		dest_failed(t, err);
@@ -163,9 +163,9 @@ static void copy_one(struct transfer *t, bool sized)
 		.size = sized ? t->source.st.size : 0,
 		.layout = t->copy->layout,
 	};
-	struct famfs_attr attr = copy_attr(t->copy, t->pair, &t->source.st);
+	struct famfs_attr attr = copy_attr(t->copy, t->pair, t->to, &t->source.st);
 	struct draft draft;
-	int err = draft_open(&t->pair->to, &shape, &draft);
+	int err = draft_open(t->to, &shape, &draft);
 	bool whole = !err;
 
 	if (whole && draft.file.fs && sized)
@@ -191,10 +191,10 @@ static bool copy_to_stream(struct transfer *t)
 	struct stat st;
 	int err;
 
-	if (t->pair->to.fs || fstatat(t->pair->to.fd, t->to_name, &st, 0) || S_ISREG(st.st_mode) ||
+	if (t->to->fs || fstatat(t->to->fd, t->to_name, &st, 0) || S_ISREG(st.st_mode) ||
 	    S_ISDIR(st.st_mode))
 		return false;
-	err = file_open(&t->pair->to, t->to_name, OPEN_WRITE | OPEN_STREAM, &dest);
+	err = file_open(t->to, t->to_name, OPEN_WRITE | OPEN_STREAM, &dest);
 	if (err)
 		dest_failed(t, err);
 	else
@@ -216,7 +216,7 @@ static void copy_small(struct copy *copy, const struct dir *to, struct transfer 
 	for (size_t i = 0; i < count; i++) {
 		drafts[i].kind = FAMFS_DRAFT;
 		drafts[i].size = small[i].source.st.size;
-		drafts[i].attr = copy_attr(copy, small[i].pair, &small[i].source.st);
+		drafts[i].attr = copy_attr(copy, small[i].pair, to, &small[i].source.st);
 	}
 	err = famfs_commit(to->fs, drafts, count, FAMFS_EACH);
 	for (size_t i = 0; i < count; i++) {
@@ -254,7 +254,7 @@ static bool open_source(struct transfer *t)
 {
 	const struct pair *pair = t->pair;
 	const int err =
-		file_open(&pair->from, t->from_name, pair->operands ? OPEN_STREAM : 0, &t->source);
+		file_open(t->from, t->from_name, pair->operands ? OPEN_STREAM : 0, &t->source);
 	struct famfs_stat st;
 
 	if (err) {
@@ -265,7 +265,7 @@ static bool open_source(struct transfer *t)
 		t->source.st.mode = S_IFREG | 0644;
 		t->source.st.size = 0;
 	}
-	if (t->copy->no_clobber && !node_stat(&pair->to, t->to_name, &st))
+	if (t->copy->no_clobber && !node_stat(t->to, t->to_name, &st))
 		return false;
 	if (t->copy->compare && compare_with_dest(t))
 		return false;
@@ -275,19 +275,19 @@ static bool open_source(struct transfer *t)
 void copy_files(struct copy *copy, const struct job *job)
 {
 	struct transfer *small = must(malloc(job->count * sizeof(*small)));
-	const struct pair *pair = job->pair;
 	uint64_t batched = 0;
 	size_t count = 0;
 
 	for (size_t i = 0; i < job->count && !copy->stopped; i++) {
 		struct transfer *t = &small[count];
 
-		*t = (struct transfer){ copy, pair, job->names[i], job->to_name ?: job->names[i],
+		*t = (struct transfer){ copy,	  job->pair,	 &job->from,
+					&job->to, job->names[i], job->to_name ?: job->names[i],
 					NO_FILE };
 		if (open_source(t)) {
 			const bool sized = size_is_known(&t->source);
 
-			if (sized && pair->to.fs && !copy->layout.strips &&
+			if (sized && job->to.fs && !copy->layout.strips &&
 			    t->source.st.size <= SMALL_MAX && batched < BULK_MIN) {
 				batched += t->source.st.size;
 				count++;
@@ -298,6 +298,6 @@ void copy_files(struct copy *copy, const struct job *job)
 		file_close(&t->source);
 	}
 	if (count)
-		copy_small(copy, &pair->to, small, count);
+		copy_small(copy, &job->to, small, count);
 	free(small);
 }

@@ -11,18 +11,15 @@
 
 #define JOBS_PER_WORKER 4
 
-void copy_fail(struct copy *copy, const char *path, const char *name, int error)
+void copy_fail(struct copy *copy, const struct trail *trail, const char *name, int error)
 {
-	char *whole = name ? join_path(path, name) : NULL;
-
-	fail(whole ?: path, error);
-	free(whole);
+	trail_fail(trail, name, error);
 	copy->failed = true;
 	if (is_fatal(error))
 		copy->stopped = true;
 }
 
-struct famfs_attr copy_attr(const struct copy *copy, const struct pair *pair,
+struct famfs_attr copy_attr(const struct copy *copy, const struct pair *pair, const struct dir *to,
 			    const struct famfs_stat *st)
 {
 	struct famfs_attr attr = copy->attr;
@@ -37,7 +34,7 @@ struct famfs_attr copy_attr(const struct copy *copy, const struct pair *pair,
 	if (copy->keep_owner)
 		attr.set |= FAMFS_SET_UID | FAMFS_SET_GID;
 	else
-		dir_hand_on_as(&pair->to, &pair->inherit_from, S_ISDIR(st->mode), &attr);
+		dir_hand_on_as(to, &pair->inherit_from, S_ISDIR(st->mode), &attr);
 	/* A program must not come to run as an owner that it did not have. */
 	if (keeps_mode && st->uid != attr.uid)
 		attr.mode &= ~S_ISUID;
@@ -48,20 +45,18 @@ struct famfs_attr copy_attr(const struct copy *copy, const struct pair *pair,
 	return attr;
 }
 
-void pair_release(struct copy *copy, struct pair *pair)
+void pair_release(struct copy *copy, struct pair *pair, const struct dir *to)
 {
 	if (--pair->references)
 		return;
 	if (pair->attr.set && !copy->stopped) {
-		const int err = node_setattr(&pair->to, ".", &pair->attr);
+		const int err = node_setattr(to, ".", &pair->attr);
 
 		if (err)
-			copy_fail(copy, pair->to_path, NULL, err);
+			copy_fail(copy, pair->to_trail, NULL, err);
 	}
-	dir_close(&pair->from);
-	dir_close(&pair->to);
-	free(pair->from_path);
-	free(pair->to_path);
+	trail_release(pair->from_trail);
+	trail_release(pair->to_trail);
 	free(pair);
 }
 
@@ -69,7 +64,9 @@ static void run_job(struct copy *copy, struct job *job)
 {
 	if (!copy->stopped)
 		copy_files(copy, job);
-	pair_release(copy, job->pair);
+	pair_release(copy, job->pair, &job->to);
+	dir_close(&job->from);
+	dir_close(&job->to);
 	while (job->count)
 		free(job->names[--job->count]);
 	free(job->to_name);

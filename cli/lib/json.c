@@ -91,9 +91,26 @@ json_object *json_item(json_object *list)
 	return must(json_object_array_add(list, item) ? NULL : item);
 }
 
+static void print_between(const char *before, json_object *value, const char *after)
+{
+	const int style = JSON_C_TO_STRING_SPACED | JSON_C_TO_STRING_NOSLASHESCAPE;
+
+	printf("%s%s%s", before, (char *)must((void *)json_object_to_json_string_ext(value, style)),
+	       after);
+	json_object_put(value);
+}
+
 void json_print(json_object *value)
 {
-	puts(must((void *)json_object_to_json_string_ext(
-		value, JSON_C_TO_STRING_SPACED | JSON_C_TO_STRING_NOSLASHESCAPE)));
-	json_object_put(value);
+	print_between("", value, "\n");
+}
+
+void json_print_item(json_object *item, bool first)
+{
+	print_between(first ? "[ " : ", ", item, "");
+}
+
+void json_end_items(bool none)
+{
+	puts(none ? "[ ]" : " ]");
 }

@@ -4,10 +4,12 @@
 #define CLI_MULTI_H
 
 #include "lib/args.h"
+#include "lib/trail.h"
 #include "lib/tree.h"
 
 struct item {
 	const char *path;
+	struct trail *trail; /* in its place, for an item that a walk found */
 	uint64_t size, seed;
 	bool seeded;
 	struct place place; /* has no name unless it is open */

@@ -59,5 +59,8 @@ json_object *json_list(json_object *object, const char *key);
 json_object *json_item(json_object *list);
 /* Prints it on one line, and frees it. */
 void json_print(json_object *value);
+/* The same for a list that may be too long to keep, an item at a time. */
+void json_print_item(json_object *item, bool first);
+void json_end_items(bool none);
 
 #endif

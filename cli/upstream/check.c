@@ -2,15 +2,10 @@
 #include "verbs.h"
 
 #include "lib/pools.h"
-#include "lib/tree.h"
+#include "lib/walk.h"
 
 struct check {
 	uint64_t names, differences;
-};
-
-struct listing {
-	struct famfs_entry *entries;
-	size_t count;
 };
 
 static int by_name(const void *a, const void *b)
@@ -18,13 +13,10 @@ static int by_name(const void *a, const void *b)
 	return strcmp(((const struct famfs_entry *)a)->name, ((const struct famfs_entry *)b)->name);
 }
 
-static int list_sorted(const struct dir *dir, struct listing *listing)
+static void sort(struct famfs_entry *entries, size_t count)
 {
-	const int err = dir_list(dir, true, &listing->entries, &listing->count);
-
-	if (!err && listing->count)
-		qsort(listing->entries, listing->count, sizeof(*listing->entries), by_name);
-	return err;
+	if (count)
+		qsort(entries, count, sizeof(*entries), by_name);
 }
 
 static const char *difference(const struct famfs_stat *a, const struct famfs_stat *b)
@@ -36,51 +28,41 @@ static const char *difference(const struct famfs_stat *a, const struct famfs_sta
 	return !S_ISDIR(a->mode) && a->size != b->size ? "another size than in the log" : NULL;
 }
 
-static void compare(struct check *check, const struct dir *mounted, const struct dir *logged,
-		    const char *path);
-
-static void descend(struct check *check, const struct dir *mounted, const struct dir *logged,
-		    const char *name, const char *path)
+/* The tree is the mount, and its twin the log. */
+static bool compare(void *context, struct level *level, int err)
 {
-	struct dir a = NO_DIR, b = NO_DIR;
-	const int err = dir_open(mounted, name, &a) ?: dir_open(logged, name, &b);
+	struct famfs_entry *mounted = level->entries, *logged = NULL;
+	const size_t in_mount = level->count;
+	struct check *check = context;
+	size_t in_log = 0;
 
-	if (err)
-		check->differences += fail(path, err);
-	else
-		compare(check, &a, &b, path);
-	dir_close(&a);
-}
-
-static void compare(struct check *check, const struct dir *mounted, const struct dir *logged,
-		    const char *path)
-{
-	struct listing a = { 0 }, b = { 0 };
-	const int err = list_sorted(mounted, &a) ?: list_sorted(logged, &b);
-
-	if (err)
-		check->differences += fail(path, err);
-	for (size_t i = 0, j = 0; !err && (i < a.count || j < b.count); check->names++) {
+	level->count = 0;
+	err = err ?: level_open_twin(level) ?: dir_list(&level->twin.dir, true, &logged, &in_log);
+	if (err) {
+		check->differences += trail_fail(level->tree.trail, NULL, err);
+		return true;
+	}
+	sort(mounted, in_mount);
+	sort(logged, in_log);
+	for (size_t i = 0, j = 0; i < in_mount || j < in_log; check->names++) {
 		const int order =
-			i == a.count ? 1
-				     : (j == b.count ? -1 : by_name(a.entries + i, b.entries + j));
-		const struct famfs_entry *entry = order > 0 ? &b.entries[j] : &a.entries[i];
-		char *below = join_path(path, entry->name);
+			i == in_mount ? 1 : (j == in_log ? -1 : by_name(mounted + i, logged + j));
+		const struct famfs_entry entry = order > 0 ? logged[j] : mounted[i];
 		const char *problem = order > 0 ? "in the log, but not in the mount"
 						: "in the mount, but not in the log";
 
 		if (!order)
-			problem = difference(&entry->st, &b.entries[j].st);
+			problem = difference(&entry.st, &logged[j].st);
 		if (problem)
-			check->differences += complain(below, "%s", problem);
-		else if (S_ISDIR(entry->st.mode))
-			descend(check, mounted, logged, entry->name, below);
-		free(below);
+			check->differences += trail_fail(level->tree.trail, entry.name,
+							 because(-EBADMSG, "%s", problem));
+		else
+			mounted[level->count++] = entry;
 		i += order <= 0;
 		j += order >= 0;
 	}
-	free(a.entries);
-	free(b.entries);
+	free(logged);
+	return true;
 }
 
 static int open_both(const char *path, struct dir *mounted, struct dir *logged)
@@ -114,10 +96,13 @@ static int run(struct args *args)
 
 	parse_args(args, NULL, 1, 1);
 	err = open_both(args->operands[0], &mounted, &logged);
+	if (!err)
+		err = walk_tree(&(struct walk){ compare, .context = &check, .full = true },
+				&(struct top){ &mounted, ".", args->operands[0] },
+				&(struct top){ &logged, ".", args->operands[0] });
+	dir_close(&mounted);
 	if (err)
 		return fail(args->operands[0], err);
-	compare(&check, &mounted, &logged, args->operands[0]);
-	dir_close(&mounted);
 	printf("%" PRIu64 " names checked, %" PRIu64 " differences\n", check.names,
 	       check.differences);
 	return check.differences ? EXIT_FAILURE : EXIT_SUCCESS;

@@ -6,16 +6,22 @@
 #include "lib/cached.h"
 #include "lib/multi.h"
 #include "lib/progress.h"
+#include "lib/walk.h"
 
 #define FILL_THREADS 8 /* they wait for the origin, so the count of cores is no guide */
 #define FILL_BATCH 512
 
+struct cache;
+struct found;
+typedef int visit_fn(struct cache *cache, struct found *file);
+
 struct cache {
+	visit_fn *visit; /* NULL for add */
 	bool lazy, as_name, verbose;
 	uint32_t threads;
 	int status;
 	bool stopped;
-	struct items to_fill; /* each owns its path */
+	struct items to_fill; /* each keeps its trail */
 	json_object *json_files;
 	uint64_t files, size, present;
 };
@@ -23,12 +29,11 @@ struct cache {
 /* A cached file that a walk has come to. */
 struct found {
 	const struct dir *dir;
-	const char *name, *path;
+	const char *name;
+	struct trail *trail;
 	struct famfs_origin origin;
 	uint64_t present;
 };
-
-typedef int visit_fn(struct cache *cache, struct found *file);
 
 static void failed(struct cache *cache, const char *path, int error)
 {
@@ -37,15 +42,25 @@ static void failed(struct cache *cache, const char *path, int error)
 	cache->stopped |= is_fatal(error) && error != -ETIMEDOUT;
 }
 
+static void failed_at(struct cache *cache, const struct trail *trail, int error)
+{
+	char *path = trail_text(trail, NULL);
+
+	failed(cache, path, error);
+	free(path);
+}
+
 static int fill_item(struct item *item, const void *context)
 {
 	const struct cache *cache = context;
 	const int err = cached_fill(&item->place.dir, item->place.name, cache->threads);
-	const int status = err ? fail(item->path, err) : EXIT_SUCCESS;
+	char *path = err || cache->verbose ? trail_text(item->trail, NULL) : NULL;
+	const int status = err ? fail(path, err) : EXIT_SUCCESS;
 
 	if (!err && cache->verbose)
-		report_done("filled", item->path, NULL);
-	free((char *)item->path);
+		report_done("filled", path, NULL);
+	free(path);
+	trail_release(item->trail);
 	return status;
 }
 
@@ -59,6 +74,7 @@ static void fill_batch(struct cache *cache)
 static int fill(struct cache *cache, struct found *file)
 {
 	struct place place = { 0 };
+	struct item *item;
 	int err;
 
 	if (file->present >= file->origin.size)
@@ -67,7 +83,9 @@ static int fill(struct cache *cache, struct found *file)
 	if (err)
 		return err;
 	place.name = must(strdup(file->name));
-	items_add(&cache->to_fill, must(strdup(file->path)))->place = place;
+	item = items_add(&cache->to_fill, NULL);
+	item->place = place;
+	item->trail = trail_keep(file->trail);
 	progress_expect(file->origin.size - (file->dir->fs ? file->present : 0));
 	if (cache->to_fill.count == FILL_BATCH)
 		fill_batch(cache);
@@ -105,6 +123,7 @@ static int drop(struct cache *cache, struct found *file)
 static int status(struct cache *cache, struct found *file)
 {
 	const uint64_t size = file->origin.size, present = file->present;
+	char *path = trail_text(file->trail, NULL);
 
 	cache->files++;
 	cache->size += size;
@@ -112,61 +131,50 @@ static int status(struct cache *cache, struct found *file)
 	if (cache->json_files) {
 		json_object *item = json_item(cache->json_files);
 
-		json_text(item, "path", file->path);
+		json_text(item, "path", path);
 		json_text(item, "origin", file->origin.path);
 		json_number(item, "size", size);
 		json_number(item, "present", present);
-		return 0;
+	} else {
+		printf("%10s of %10s %3d%%  ", size_words(present).text, size_words(size).text,
+		       size ? (int)(100.0 * present / size) : 100);
+		print_name(path);
+		fputs(" <- ", stdout);
+		print_name(file->origin.path);
+		putchar('\n');
 	}
-	printf("%10s of %10s %3d%%  ", size_words(present).text, size_words(size).text,
-	       size ? (int)(100.0 * present / size) : 100);
-	print_name(file->path);
-	fputs(" <- ", stdout);
-	print_name(file->origin.path);
-	putchar('\n');
+	free(path);
 	return 0;
 }
 
-static int visit_file(struct cache *cache, const struct dir *dir, const char *name,
-		      const char *path, visit_fn *visit)
+/* Files that are not cached are passed over, unless they are operands. */
+static void visit_file(struct cache *cache, const struct dir *dir, const char *name,
+		       struct trail *above, const char *operand)
 {
-	struct found *file = must(malloc(sizeof(*file)));
-	int err;
+	struct found file = { dir, name, .trail = trail_new(above, operand ?: name) };
+	const int err =
+		cached_status(dir, name, &file.origin, &file.present) ?: cache->visit(cache, &file);
 
-	*file = (struct found){ .dir = dir, .name = name, .path = path };
-	err = cached_status(dir, name, &file->origin, &file->present) ?: visit(cache, file);
-	free(file);
-	return err;
+	if (err && (operand || err != -ENODATA))
+		failed_at(cache, file.trail,
+			  err == -ENODATA ? because(err, "not a cached file") : err);
+	trail_release(file.trail);
 }
 
-/* Files that are not cached are passed over. */
-static void walk(struct cache *cache, const struct dir *dir, const char *path, visit_fn *visit)
+static bool visit_directory(void *context, struct level *level, int err)
 {
-	struct famfs_entry *entries = NULL;
-	size_t count = 0;
-	int err = dir_list(dir, false, &entries, &count);
+	struct cache *cache = context;
 
 	if (err)
-		failed(cache, path, err);
-	for (size_t i = 0; i < count && !cache->stopped; i++) {
-		char *below = join_path(path, entries[i].name);
-		struct dir child = NO_DIR;
-
-		err = 0;
-		if (S_ISREG(entries[i].st.mode))
-			err = visit_file(cache, dir, entries[i].name, below, visit);
-		else if (S_ISDIR(entries[i].st.mode) &&
-			 !(err = dir_open(dir, entries[i].name, &child)))
-			walk(cache, &child, below, visit);
-		if (err && err != -ENODATA)
-			failed(cache, below, err);
-		dir_close(&child);
-		free(below);
-	}
-	free(entries);
+		failed_at(cache, level->tree.trail, err);
+	for (size_t i = 0; i < level->count && !cache->stopped; i++)
+		if (S_ISREG(level->entries[i].st.mode))
+			visit_file(cache, &level->tree.dir, level->entries[i].name,
+				   level->tree.trail, NULL);
+	return !cache->stopped;
 }
 
-static void visit_operand(struct cache *cache, const char *path, visit_fn *visit)
+static void visit_operand(struct cache *cache, const char *path)
 {
 	struct dir dir = NO_DIR;
 	struct famfs_stat st;
@@ -177,14 +185,15 @@ static void visit_operand(struct cache *cache, const char *path, visit_fn *visit
 		err = S_ISDIR(st.mode) ? dir_open(&place.dir, place.name, &dir)
 				       : dir_copy(&place.dir, &dir);
 	/* A read-only mount fills too. */
-	if (!err && visit != status)
-		err = visit == fill ? dir_to_library(&dir) : dir_for_changes(&dir);
+	if (!err && cache->visit != status)
+		err = cache->visit == fill ? dir_to_library(&dir) : dir_for_changes(&dir);
 	if (!err && S_ISDIR(st.mode))
-		walk(cache, &dir, path, visit);
+		err = walk_tree(&(struct walk){ visit_directory, .context = cache },
+				&(struct top){ &dir, ".", path }, NULL);
 	else if (!err)
-		err = visit_file(cache, &dir, place.name, path, visit);
+		visit_file(cache, &dir, place.name, NULL, path);
 	if (err)
-		failed(cache, path, err == -ENODATA ? because(err, "not a cached file") : err);
+		failed(cache, path, err);
 	dir_close(&dir);
 	place_close(&place);
 }
@@ -193,46 +202,19 @@ static void visit_operand(struct cache *cache, const char *path, visit_fn *visit
 struct addition {
 	const struct dir *from, *to;
 	const char *name, *to_name;
-	const char *origin, *path;
+	struct trail *origin, *trail;
 };
 
-static void add(struct cache *cache, const struct addition *node);
-
-static int add_entries(struct cache *cache, const struct addition *node, const struct dir *from,
-		       const struct dir *to)
+static void add_failed(struct cache *cache, const struct trail *origin, const struct trail *trail,
+		       int error)
 {
-	struct famfs_entry *entries = NULL;
-	size_t count = 0;
-	const int err = dir_list(from, false, &entries, &count);
+	char *from = trail_text(origin, NULL), *to = trail_text(trail, NULL);
+	char *what = text_of("%s -> %s", from, to);
 
-	for (size_t i = 0; i < count && !cache->stopped; i++) {
-		const char *name = entries[i].name;
-		char *origin = join_path(node->origin, name), *path = join_path(node->path, name);
-
-		add(cache, &(struct addition){ from, to, name, name, origin, path });
-		free(origin);
-		free(path);
-	}
-	free(entries);
-	return err;
-}
-
-static int add_directory(struct cache *cache, const struct addition *node, uint32_t mode)
-{
-	const struct famfs_attr attr = { FAMFS_SET_MODE, .mode = (mode & 0777) | S_IRWXU };
-	struct dir from, to = NO_DIR;
-	int err = dir_open(node->from, node->name, &from);
-
-	if (!err && !from.fs && dir_is_famfs(&from) && dir_volume(&from) == dir_volume(node->to))
-		err = because(-EINVAL, "the origin is in the same pool");
-	if (!err && !is_dots(node->to_name))
-		err = node_mkdir(node->to, node->to_name, &attr);
-	if (!err || err == -EEXIST)
-		err = dir_open(node->to, node->to_name, &to)
-			      ?: add_entries(cache, node, &from, &to);
-	dir_close(&from);
-	dir_close(&to);
-	return err;
+	failed(cache, what, error);
+	free(what);
+	free(from);
+	free(to);
 }
 
 static int add_symlink(const struct addition *node)
@@ -248,33 +230,66 @@ static int add_symlink(const struct addition *node)
 
 static int add_file(struct cache *cache, const struct addition *node)
 {
-	struct found *file = must(malloc(sizeof(*file)));
-	int err;
+	struct found file = { node->to, node->to_name, .trail = node->trail };
+	char *origin = trail_text(node->origin, NULL);
+	const int err = add_and_fill(cache, &file, origin, NULL);
 
-	*file = (struct found){ .dir = node->to, .name = node->to_name, .path = node->path };
-	err = add_and_fill(cache, file, node->origin, NULL);
-	free(file);
+	free(origin);
 	return err;
 }
 
-static void add(struct cache *cache, const struct addition *node)
+/* Adds anything but a directory, and returns the node's type. Releases the trails. */
+static uint32_t add(struct cache *cache, const struct addition *node)
 {
 	struct famfs_stat st;
 	int err = node_stat(node->from, node->name, &st);
 
-	if (!err && S_ISDIR(st.mode))
-		err = add_directory(cache, node, st.mode);
-	else if (!err && S_ISLNK(st.mode))
+	if (!err && S_ISLNK(st.mode))
 		err = add_symlink(node);
-	else if (!err)
-		err = S_ISREG(st.mode) ? add_file(cache, node)
-				       : because(-EPERM, "skipped: a special file");
-	if (err) {
-		char *what = text_of("%s -> %s", node->origin, node->path);
+	else if (!err && S_ISREG(st.mode))
+		err = add_file(cache, node);
+	else if (!err && !S_ISDIR(st.mode))
+		err = because(-EPERM, "skipped: a special file");
+	if (err)
+		add_failed(cache, node->origin, node->trail, err);
+	trail_release(node->origin);
+	trail_release(node->trail);
+	return st.mode & S_IFMT;
+}
 
-		failed(cache, what, err);
-		free(what);
+static int make_twin(struct level *level)
+{
+	const struct dir *from = &level->tree.dir, *into = &level->above->twin.dir;
+	struct famfs_stat st;
+	int err = node_stat(from, ".", &st);
+
+	if (!err && !from->fs && dir_is_famfs(from) && dir_volume(from) == dir_volume(into))
+		err = because(-EINVAL, "the origin is in the same pool");
+	if (!err && !is_dots(level->twin.name))
+		err = node_mkdir(
+			into, level->twin.name,
+			&(struct famfs_attr){ FAMFS_SET_MODE, .mode = (st.mode & 0777) | S_IRWXU });
+	return !err || err == -EEXIST ? level_open_twin(level) : err;
+}
+
+static bool add_directory(void *context, struct level *level, int err)
+{
+	const struct side *from = &level->tree, *to = &level->twin;
+	struct cache *cache = context;
+
+	if (err || (err = make_twin(level))) {
+		add_failed(cache, from->trail, to->trail, err);
+		level->count = 0;
 	}
+	for (size_t i = 0; i < level->count && !cache->stopped; i++) {
+		const char *name = level->entries[i].name;
+
+		level->entries[i].st.mode =
+			add(cache, &(struct addition){ &from->dir, &to->dir, name, name,
+						       trail_new(from->trail, name),
+						       trail_new(to->trail, name) });
+	}
+	return !cache->stopped;
 }
 
 static void add_operand(struct cache *cache, const char *source, const char *dest)
@@ -294,7 +309,14 @@ static void add_operand(struct cache *cache, const char *source, const char *des
 		const char *name = to.name ?: (is_dots(typed.name) ? "." : typed.name);
 		char *path = to.name ? must(strdup(dest)) : join_path(dest, name);
 
-		add(cache, &(struct addition){ &from.dir, &to.dir, from.name, name, origin, path });
+		if (S_ISDIR(add(cache, &(struct addition){ &from.dir, &to.dir, from.name, name,
+							   trail_new(NULL, origin),
+							   trail_new(NULL, path) })))
+			err = walk_tree(&(struct walk){ add_directory, .context = cache },
+					&(struct top){ &from.dir, from.name, origin },
+					&(struct top){ &to.dir, name, path });
+		if (err)
+			failed(cache, source, err);
 		free(path);
 	}
 	place_close(&from);
@@ -344,21 +366,20 @@ static int run(struct args *args)
 		{ 0 },
 	};
 	json_object *report = NULL;
-	visit_fn *visit;
 
 	parse_args(args, flags, 2, MANY);
-	visit = action_of(args, args->operands[0]);
+	cache.visit = action_of(args, args->operands[0]);
 	cache.verbose = args->verbose;
-	if (visit == status && json) {
+	if (cache.visit == status && json) {
 		report = json_new();
 		cache.json_files = json_list(report, "files");
 	}
-	if (!visit)
+	if (!cache.visit)
 		add_operand(&cache, args->operands[1], args->operands[2]);
-	for (int i = 1; visit && i < args->count && !cache.stopped; i++)
-		visit_operand(&cache, args->operands[i], visit);
+	for (int i = 1; cache.visit && i < args->count && !cache.stopped; i++)
+		visit_operand(&cache, args->operands[i]);
 	fill_batch(&cache);
-	if (visit == status)
+	if (cache.visit == status)
 		print_totals(&cache, report);
 	return cache.status;
 }

@@ -6,12 +6,11 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#include "lib/tree.h"
+#include "lib/walk.h"
 
 struct ls {
 	bool all, almost_all, detailed, recursive, itself, human, numeric, one, inode;
-	bool headings, printed;
-	json_object *json; /* a list, with --json */
+	bool json, headings, printed;
 	int status;
 };
 
@@ -132,10 +131,10 @@ static void print_names(const struct ls *ls, const struct row *rows, size_t coun
 	}
 }
 
-static void add_json(const struct ls *ls, const char *dir, const struct row *row)
+static void print_json(struct ls *ls, const struct trail *dir, const struct row *row)
 {
-	json_object *item = json_item(ls->json);
-	char *path = join_path(dir, row->name);
+	json_object *item = json_new();
+	char *path = trail_text(dir, row->name);
 	const uint32_t mode = row->st.mode;
 
 	json_text(item, "name", row->name);
@@ -150,15 +149,17 @@ static void add_json(const struct ls *ls, const char *dir, const struct row *row
 	json_time(item, "mtime_ns", row->st.mtime);
 	if (row->target)
 		json_text(item, "target", row->target);
+	json_print_item(item, !ls->printed);
+	ls->printed = true;
 	free(path);
 }
 
-static void print_rows(struct ls *ls, const char *dir, struct row *rows, size_t count)
+static void print_rows(struct ls *ls, const struct trail *dir, struct row *rows, size_t count)
 {
 	qsort(rows, count, sizeof(*rows), by_name);
 	if (ls->json)
 		for (size_t i = 0; i < count; i++)
-			add_json(ls, dir, &rows[i]);
+			print_json(ls, dir, &rows[i]);
 	else if (ls->detailed)
 		print_detailed(ls, rows, count);
 	else
@@ -184,47 +185,48 @@ static void free_rows(struct row *rows, size_t count)
 	free(rows);
 }
 
-static void list_dir(struct ls *ls, const struct dir *parent, const char *name, const char *path)
+static void print_heading(struct ls *ls, const struct trail *dir)
 {
-	struct famfs_entry *entries = NULL;
-	size_t total = 0, count = 0;
+	char *path = trail_text(dir, NULL);
+
+	fputs(ls->printed ? "\n" : "", stdout);
+	print_name(path);
+	puts(":");
+	ls->printed = true;
+	free(path);
+}
+
+static bool list_dir(void *context, struct level *level, int err)
+{
+	const struct dir *dir = &level->tree.dir;
+	struct famfs_entry *entries = level->entries;
+	struct ls *ls = context;
 	struct famfs_stat st;
 	struct row *rows;
-	struct dir dir;
-	const int err =
-		dir_open(parent, name, &dir) ?: dir_list(&dir, ls->detailed, &entries, &total);
+	size_t count = 0;
 
 	if (err) {
-		ls->status = fail(path, err);
-		dir_close(&dir);
-		return;
+		ls->status = trail_fail(level->tree.trail, NULL, err);
+		return true;
 	}
-	if (ls->headings && !ls->json) {
-		fputs(ls->printed ? "\n" : "", stdout);
-		print_name(path);
-		puts(":");
-		ls->printed = true;
-	}
-	rows = must(calloc(total + 2, sizeof(*rows)));
+	if (ls->headings && !ls->json)
+		print_heading(ls, level->tree.trail);
+	rows = must(calloc(level->count + 2, sizeof(*rows)));
 	for (int i = 0; ls->all && i < 2; i++)
-		if (!node_stat(&dir, i ? ".." : ".", &st))
-			rows[count++] = make_row(ls, &dir, i ? ".." : ".", &st);
-	for (size_t i = 0; i < total; i++)
+		if (!node_stat(dir, i ? ".." : ".", &st))
+			rows[count++] = make_row(ls, dir, i ? ".." : ".", &st);
+	for (size_t i = 0; i < level->count; i++)
 		if (entries[i].name[0] != '.' || ls->all || ls->almost_all)
-			rows[count++] = make_row(ls, &dir, entries[i].name, &entries[i].st);
-	print_rows(ls, path, rows, count);
+			rows[count++] = make_row(ls, dir, entries[i].name, &entries[i].st);
+	print_rows(ls, level->tree.trail, rows, count);
 
-	for (size_t i = 0; ls->recursive && i < count && !ferror(stdout); i++) {
-		if (S_ISDIR(rows[i].st.mode) && !is_dots(rows[i].name)) {
-			char *below = join_path(path, rows[i].name);
-
-			list_dir(ls, &dir, rows[i].name, below);
-			free(below);
-		}
-	}
+	/* The walk goes on into what was shown, and in that order. */
+	level->count = 0;
+	for (size_t i = 0; i < count; i++)
+		if (!is_dots(rows[i].name))
+			entries[level->count++] = (struct famfs_entry){ rows[i].name, rows[i].st };
 	free_rows(rows, count);
-	free(entries);
-	dir_close(&dir);
+	return ls->recursive && !ferror(stdout);
 }
 
 /* Makes the operand's row. A symlink stands for itself, unless a plain listing can enter it. */
@@ -269,16 +271,18 @@ static void list_operands(struct ls *ls, char **paths, size_t total)
 		else
 			files[file_count++] = row;
 	}
-	print_rows(ls, "", files, file_count);
+	print_rows(ls, NULL, files, file_count);
 	qsort(dirs, dir_count, sizeof(*dirs), by_name);
 	for (struct row *row = dirs; row < dirs + dir_count; row++) {
 		struct place place;
-		const int err = place_find(row->name, &place, &row->st);
+		int err = place_find(row->name, &place, &row->st);
 
+		if (!err)
+			err = walk_tree(
+				&(struct walk){ list_dir, .context = ls, .full = ls->detailed },
+				&(struct top){ &place.dir, place.name, row->name }, NULL);
 		if (err)
 			ls->status = fail(row->name, err);
-		else
-			list_dir(ls, &place.dir, place.name, row->name);
 		place_close(&place);
 	}
 	free_rows(files, file_count);
@@ -288,7 +292,6 @@ static void list_operands(struct ls *ls, char **paths, size_t total)
 static int run(struct args *args)
 {
 	struct ls ls = { 0 };
-	bool json = false;
 	const struct flag flags[] = {
 		{ 'l', "long", NULL, NULL, &ls.detailed, "show mode, owner, size and time" },
 		{ 'R', "recursive", NULL, NULL, &ls.recursive, "list subdirectories too" },
@@ -301,17 +304,16 @@ static int run(struct args *args)
 		{ 'n', "numeric-uid-gid", NULL, NULL, &ls.numeric,
 		  "like -l, with owners' numbers" },
 		{ '1', "one-per-line", NULL, NULL, &ls.one, "one name a line, on a terminal too" },
-		JSON_FLAG(&json),
+		JSON_FLAG(&ls.json),
 		{ 0 },
 	};
 
 	parse_args(args, flags, 0, MANY);
-	ls.detailed |= ls.numeric || json;
+	ls.detailed |= ls.numeric || ls.json;
 	ls.headings = ls.recursive || args->count > 1;
-	ls.json = json ? json_new_list() : NULL;
 	list_operands(&ls, args->count ? args->operands : (char *[]){ "." }, args->count ?: 1);
-	if (json)
-		json_print(ls.json);
+	if (ls.json)
+		json_end_items(!ls.printed);
 	return ls.status;
 }
 

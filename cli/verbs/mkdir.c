@@ -4,41 +4,53 @@
 #include "lib/pools.h"
 #include "lib/tree.h"
 
-/* Is there a directory here, or a symlink to one? */
-static bool is_directory(const char *path)
+/* `path` is for the message. */
+static int make_at(const struct args *args, const struct place *place, const char *path,
+		   const struct famfs_attr *attr)
 {
-	struct famfs_stat st = { 0 };
-	struct place place;
-
-	if (!place_open(path, &place) && !place_follow(&place))
-		node_stat(&place.dir, place.name, &st);
-	place_close(&place);
-	return S_ISDIR(st.mode);
-}
-
-static int make(const struct args *args, const char *path, const struct famfs_attr *attr)
-{
+	struct dir dir = NO_DIR;
 	struct famfs_stat st;
-	struct place place;
-	int err = place_open(path, &place);
+	int err;
 
-	if (!err && !node_stat(&place.dir, place.name, &st))
-		err = because(-EEXIST, "%s", strerror(EEXIST));
+	if (!node_stat(&place->dir, place->name, &st))
+		return because(-EEXIST, "%s", strerror(EEXIST));
+	/* A copy, so that symlinks further down still mean what they do in the mount. */
+	err = dir_copy(&place->dir, &dir) ?: dir_for_changes(&dir);
 	if (!err)
-		err = dir_for_changes(&place.dir) ?: node_mkdir(&place.dir, place.name, attr);
-	place_close(&place);
+		err = node_mkdir(&dir, place->name, attr);
+	dir_close(&dir);
 	if (!err && args->verbose)
 		report_done("created directory", path, NULL);
 	return err;
 }
 
+static int make(const struct args *args, const char *path, const struct famfs_attr *attr)
+{
+	struct place place;
+	const int err = place_open(path, &place) ?: make_at(args, &place, path, attr);
+
+	place_close(&place);
+	return err;
+}
+
+/* Moves the place to `name` in the directory that it names, or leads to. */
+static int descend(struct place *place, const char *name)
+{
+	struct dir inside;
+	const int err = place_follow(place) ?: dir_open(&place->dir, place->name, &inside);
+
+	place_close(place);
+	if (!err)
+		*place = (struct place){ .dir = inside, .name = must(strdup(name)) };
+	return err;
+}
+
 static int make_parents(const struct args *args, char *path, const struct famfs_attr *attr)
 {
+	struct place place = { .dir = NO_DIR };
 	struct famfs_attr above = *attr;
-	struct famfs_stat st;
-	struct place place;
 	char *pool, *at = (char *)(split_pool_path(path, &pool) ?: path);
-	int err = 0;
+	int err = at[strspn(at, "/")] ? 0 : place_open(path, &place);
 
 	free(pool);
 	above.set &= ~FAMFS_SET_MODE;
@@ -49,15 +61,20 @@ static int make_parents(const struct args *args, char *path, const struct famfs_
 		const bool last = !end[strspn(end, "/")];
 
 		*end = '\0';
-		err = make(args, path, last ? attr : &above);
-		if (err == -EEXIST && (!last || is_directory(path)))
+		err = place.name ? descend(&place, at) : place_open(path, &place);
+		if (!err)
+			err = make_at(args, &place, path, last ? attr : &above);
+		if (err == -EEXIST)
 			err = 0;
 		*end = saved;
 		at = end;
 	}
+	if (!err && (err = descend(&place, ".")) && (err == -ENOTDIR || err == -ENOENT))
+		err = because(-EEXIST, "%s", strerror(EEXIST));
 	/* Even a directory that was there must be in famfs. */
-	if (!err && !(err = place_find(path, &place, &st)))
-		place_close(&place);
+	if (!err && !dir_is_famfs(&place.dir))
+		err = not_in_a_mount();
+	place_close(&place);
 	return err;
 }
 

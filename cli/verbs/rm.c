@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "lib/pools.h"
-#include "lib/tree.h"
+#include "lib/walk.h"
 
 #define BATCH 512
 
@@ -15,10 +15,10 @@ struct rm {
 };
 
 /* Reports what became of one name. Says if it is gone. */
-static bool settle(struct rm *rm, const char *dir, const char *name, int err)
+static bool settle(struct rm *rm, const struct trail *dir, const char *name, int err)
 {
 	if ((err && err != -ENOENT) || (!err && rm->verbose)) {
-		char *path = join_path(dir, name);
+		char *path = trail_text(dir, name);
 
 		if (err)
 			rm->status = fail(path, err);
@@ -31,23 +31,23 @@ static bool settle(struct rm *rm, const char *dir, const char *name, int err)
 }
 
 /* Many files to a commit. Says if all are gone. */
-static bool unlink_batch(struct rm *rm, const struct dir *dir, const char *path,
+static bool unlink_batch(struct rm *rm, const struct dir *dir, const struct trail *path,
 			 struct famfs_change *changes, size_t count)
 {
 	const int err = count ? famfs_commit(dir->fs, changes, count, FAMFS_EACH) : 0;
 	bool all = true;
 
 	if (err)
-		return settle(rm, "", path, err);
+		return settle(rm, path, NULL, err);
 	for (size_t i = 0; i < count; i++)
 		all &= settle(rm, path, changes[i].name, changes[i].result);
 	return all;
 }
 
-static bool unlink_files(struct rm *rm, const struct dir *dir, const char *path,
+static bool unlink_files(struct rm *rm, const struct dir *dir, const struct trail *path,
 			 const struct famfs_entry *entries, size_t count)
 {
-	struct famfs_change *changes = must(calloc(BATCH, sizeof(*changes)));
+	struct famfs_change *changes = must(malloc(BATCH * sizeof(*changes)));
 	size_t batched = 0;
 	bool all = true;
 
@@ -72,25 +72,25 @@ static bool unlink_files(struct rm *rm, const struct dir *dir, const char *path,
 	return all;
 }
 
-static bool remove_tree(struct rm *rm, const struct dir *parent, const char *name, const char *path)
+static bool empty_of_files(void *context, struct level *level, int err)
 {
-	struct famfs_entry *entries = NULL;
-	size_t count = 0;
-	struct dir dir;
-	const int err = dir_open(parent, name, &dir) ?: dir_list(&dir, false, &entries, &count);
-	bool all = err ? settle(rm, "", path, err) : unlink_files(rm, &dir, path, entries, count);
+	const struct side *tree = &level->tree;
+	struct rm *rm = context;
 
-	for (size_t i = 0; i < count && !rm->stopped; i++) {
-		if (S_ISDIR(entries[i].st.mode)) {
-			char *below = join_path(path, entries[i].name);
+	if (rm->stopped)
+		return false;
+	level->incomplete =
+		!(err ? settle(rm, tree->trail, NULL, err)
+		      : unlink_files(rm, &tree->dir, tree->trail, level->entries, level->count));
+	return !rm->stopped;
+}
 
-			all &= remove_tree(rm, &dir, entries[i].name, below);
-			free(below);
-		}
-	}
-	free(entries);
-	dir_close(&dir);
-	return all && !rm->stopped && settle(rm, "", path, node_remove(parent, name, true));
+static void remove_directory(void *context, struct level *level)
+{
+	if (!level->incomplete)
+		level->incomplete =
+			!settle(context, level->tree.trail, NULL,
+				node_remove(&level->above->tree.dir, level->tree.name, true));
 }
 
 static int remove_operand(struct rm *rm, struct place *place, const char *path)
@@ -109,10 +109,9 @@ static int remove_operand(struct rm *rm, struct place *place, const char *path)
 	err = dir_for_changes(&place->dir);
 	if (err)
 		return err;
-	if (S_ISDIR(st.mode) && rm->recursive) {
-		remove_tree(rm, &place->dir, place->name, path);
-		return 0;
-	}
+	if (S_ISDIR(st.mode) && rm->recursive)
+		return walk_tree(&(struct walk){ empty_of_files, remove_directory, .context = rm },
+				 &(struct top){ &place->dir, place->name, path }, NULL);
 	err = node_remove(&place->dir, place->name, S_ISDIR(st.mode));
 	if (!err && rm->verbose)
 		report_done("removed", path, NULL);

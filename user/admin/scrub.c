@@ -62,6 +62,15 @@ static void report_ranges(const uint64_t *faults, uint64_t size, const char *pat
 	}
 }
 
+/* After check_chunk() has been through the sums. */
+static bool any_is_wrong(const uint64_t *sums, uint64_t size)
+{
+	for (uint64_t i = 0; i < chunks_for(size); i++)
+		if (sums[i])
+			return true;
+	return false;
+}
+
 /* -ESTALE if the file has no checksums, or has changed or gone meanwhile. */
 static int scrub_file(struct famfs *fs, famfs_id id, struct scrub *scrub,
 		      famfs_finding_fn *callback, struct famfs_verdict *verdict)
@@ -91,7 +100,7 @@ static int scrub_file(struct famfs *fs, famfs_id id, struct scrub *scrub,
 	if (!err && !(err = fs_enter_node(fs, id, &node))) {
 		if (!(node->flags & IS_SUMMED) || node->version != version || !node_is_named(node))
 			err = refuse(ESTALE);
-		else if (!(path = node_path(node)))
+		else if (any_is_wrong(scrub->sums, size) && !(path = node_path(node)))
 			err = -ENOMEM;
 		fs_leave(fs);
 	}
@@ -141,8 +150,8 @@ int scrub_node(struct famfs *fs, const struct node *node)
 	opened_refresh(fs);
 	err = copy_sums(node, &scrub.sums)
 		      ?: run_jobs(0, chunks_for(node->size), check_chunk, &scrub);
-	for (uint64_t i = 0; i < chunks_for(node->size) && !err; i++)
-		err = scrub.sums[i] ? refuse(EBADMSG) : 0;
+	if (!err && any_is_wrong(scrub.sums, node->size))
+		err = refuse(EBADMSG);
 	free(scrub.sums);
 	opened_put(scrub.node);
 	return err;
