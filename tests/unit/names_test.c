@@ -208,7 +208,46 @@ TEST(a_reader_left_behind_is_told_the_difference)
 	expect_events(watch, false, "-gone ~ +new ~ ");
 }
 
-RUN(CASE(a_name_is_any_bytes_up_to_the_limit), CASE(paths_resolve_as_the_kernels_do),
+struct steps {
+	uint64_t cursor;
+	uint32_t left;
+	uint8_t seen[300];
+};
+
+static int count_entry(void *context, const struct famfs_entry *entry, uint64_t next)
+{
+	struct steps *steps = context;
+
+	assert_true(next > steps->cursor);
+	steps->cursor = next;
+	if (entry->name[0] == 's')
+		steps->seen[strtoul(entry->name + 1, NULL, 10)]++;
+	return !--steps->left;
+}
+
+TEST(a_listing_in_steps_gives_each_name_that_stays_once)
+{
+	struct steps steps = { .left = 20 };
+	struct famfs *a;
+
+	new_pool(64 * MIB);
+	a = open_host("a", 0);
+	for (uint32_t i = 0; i < COUNT(steps.seen); i++)
+		OK(famfs_create(a, FAMFS_ROOT, text("s%u", i), NULL, NULL));
+	/* The directory's table grows and shrinks under the cursor. */
+	for (uint32_t step = 0;
+	     OK(famfs_list_from(a, FAMFS_ROOT, steps.cursor, count_entry, &steps)); step++) {
+		for (uint32_t i = 0; step < 6 && i < 5000; i++)
+			OK(step % 2 ? famfs_unlink(a, FAMFS_ROOT, text("other%u", i))
+				    : famfs_create(a, FAMFS_ROOT, text("other%u", i), NULL, NULL));
+		steps.left = 20;
+	}
+	for (uint32_t i = 0; i < COUNT(steps.seen); i++)
+		assert_int_equal(steps.seen[i], 1);
+}
+
+RUN(CASE(a_listing_in_steps_gives_each_name_that_stays_once),
+    CASE(a_name_is_any_bytes_up_to_the_limit), CASE(paths_resolve_as_the_kernels_do),
     CASE(renames_keep_the_tree_a_tree),
     CASE(a_transaction_is_all_or_nothing_unless_each_is_asked_for),
     CASE(a_transaction_may_be_larger_than_the_log), CASE(a_watch_wakes_and_tells_what_changed),

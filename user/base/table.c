@@ -23,14 +23,10 @@ static void push(struct link **bucket, struct link *entry)
 	*bucket = entry;
 }
 
-void table_expect(struct table *table, size_t count)
+static void resize(struct table *table, size_t size)
 {
-	size_t size = table->mask + 1;
-	struct link **buckets;
+	struct link **buckets = calloc(size, sizeof(struct link *));
 
-	while (size < count)
-		size *= 2;
-	buckets = size > table->mask + 1 ? calloc(size, sizeof(struct link *)) : NULL;
 	if (!buckets)
 		return;
 	for (size_t i = 0; i <= table->mask; i++) {
@@ -43,6 +39,22 @@ void table_expect(struct table *table, size_t count)
 	free(table->buckets);
 	table->buckets = buckets;
 	table->mask = size - 1;
+}
+
+void table_expect(struct table *table, size_t count)
+{
+	size_t size = table->mask + 1;
+
+	while (size < count)
+		size *= 2;
+	if (size > table->mask + 1)
+		resize(table, size);
+}
+
+void table_trim(struct table *table)
+{
+	if (table->count < table->mask / 16 && table->mask >= 8 * FIRST_BUCKETS)
+		resize(table, (table->mask + 1) / 8);
 }
 
 void table_insert(struct table *table, struct link *entry)

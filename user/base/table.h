@@ -21,6 +21,8 @@ int table_init(struct table *table, uint64_t (*hash)(const struct link *entry));
 void table_free(struct table *table);
 /* Makes room ahead of many insertions. */
 void table_expect(struct table *table, size_t count);
+/* Gives room back after removals. */
+void table_trim(struct table *table);
 /* Can't fail: with no memory to grow, the chains get longer. */
 void table_insert(struct table *table, struct link *entry);
 void table_remove(struct table *table, struct link *entry);

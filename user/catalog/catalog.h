@@ -206,6 +206,9 @@ struct node *catalog_find(const struct catalog *catalog, famfs_id id);
 /* `dir` must be a directory. */
 struct node *catalog_lookup(const struct catalog *catalog, const struct node *dir, const char *name,
 			    size_t length);
+/* The entries of `dir` in an order that rests on their names alone. `*cursor` begins at 0. */
+struct node *catalog_next_entry(const struct catalog *catalog, const struct node *dir,
+				uint64_t *cursor);
 /* The named nodes under `top`, parents first. */
 struct node *node_walk(const struct node *top, const struct node *node);
 bool node_contains(const struct node *top, const struct node *node);

@@ -150,6 +150,7 @@ void node_detach(struct catalog *catalog, struct node *node)
 		return;
 	}
 	table_remove(node->parent->names, &node->by_name);
+	table_trim(node->parent->names);
 	list_remove(&node->parent->dir.first, node);
 	node->parent->dir.subdirectories -= S_ISDIR(node->mode);
 }
@@ -210,6 +211,55 @@ struct node *catalog_lookup(const struct catalog *catalog, const struct node *di
 		if (node->name_hash == hash && node->name_length == length &&
 		    !memcmp(node_name(node), name, length))
 			return node;
+	}
+	return NULL;
+}
+
+static uint32_t reversed(uint32_t bits)
+{
+	bits = __builtin_bswap32(bits);
+	bits = (bits & 0x0f0f0f0f) << 4 | (bits >> 4 & 0x0f0f0f0f);
+	bits = (bits & 0x33333333) << 2 | (bits >> 2 & 0x33333333);
+	return (bits & 0x55555555) << 1 | (bits >> 1 & 0x55555555);
+}
+
+/*
+ * A name's rank is its hash with the bits that choose a bucket on top. So each bucket
+ * holds one stretch of ranks, at any size of the table.
+ */
+#define RANK_LOW_BITS 30
+
+static uint64_t rank_of(const struct catalog *catalog, const struct node *node)
+{
+	return (uint64_t)reversed(node->name_hash) << RANK_LOW_BITS |
+	       checksum(catalog->seed, node_name(node), node->name_length) >> (64 - RANK_LOW_BITS);
+}
+
+struct node *catalog_next_entry(const struct catalog *catalog, const struct node *dir,
+				uint64_t *cursor)
+{
+	const uint64_t end = UINT64_C(1) << (32 + RANK_LOW_BITS);
+	const uint64_t stretch = end / (dir->names->mask + 1);
+
+	for (uint64_t from = *cursor; from < end; from = round_down(from, stretch) + stretch) {
+		struct link *at =
+			table_chain(dir->names, reversed((uint32_t)(from >> RANK_LOW_BITS)));
+		struct node *first = NULL;
+		uint64_t lowest = end;
+
+		for (; at; at = at->next) {
+			struct node *node = container_of(at, struct node, by_name);
+			const uint64_t rank = rank_of(catalog, node);
+
+			if (rank >= from && rank < lowest) {
+				lowest = rank;
+				first = node;
+			}
+		}
+		if (first) {
+			*cursor = lowest + 1;
+			return first;
+		}
 	}
 	return NULL;
 }

@@ -246,6 +246,27 @@ int famfs_list(struct famfs *fs, famfs_id dir, struct famfs_entry **entries, siz
 	return err;
 }
 
+int famfs_list_from(struct famfs *fs, famfs_id dir, uint64_t cursor, famfs_entry_fn *callback,
+		    void *context)
+{
+	struct node *parent, *node;
+	int err = cursor ? fs_enter(fs) : fs_enter_current(fs);
+
+	if (err)
+		return err;
+	err = fs_find(fs, dir, &parent);
+	if (!err && !S_ISDIR(parent->mode))
+		err = refuse(ENOTDIR);
+	while (!err && (node = catalog_next_entry(fs->catalog, parent, &cursor))) {
+		struct famfs_entry entry = { .name = node_name(node) };
+
+		fs_stat(fs, node, &entry.st);
+		err = callback(context, &entry, cursor);
+	}
+	fs_leave(fs);
+	return err;
+}
+
 int famfs_extents(struct famfs *fs, famfs_id id, struct famfs_extent **extents, size_t *count)
 {
 	extent_array found = { 0 };

@@ -197,6 +197,17 @@ struct famfs_entry {
 /* A directory at one moment, unsorted, without "." and "..". One free() frees it all. */
 int famfs_list(struct famfs *fs, famfs_id dir, struct famfs_entry **entries, size_t *count);
 
+/* `next` is the cursor after `entry`, from 1 to 2^62. A result other than 0 ends the call. */
+typedef int famfs_entry_fn(void *context, const struct famfs_entry *entry, uint64_t next);
+
+/*
+ * A directory in steps, with no memory held between them. Begin at cursor 0. A name that
+ * stays in the directory comes exactly once, whatever else changes. Returns the callback's
+ * last result.
+ */
+int famfs_list_from(struct famfs *fs, famfs_id dir, uint64_t cursor, famfs_entry_fn *callback,
+		    void *context);
+
 /* A file's extents follow each other in the file. All are multiples of 4 KiB. */
 struct famfs_extent {
 	uint64_t offset; /* in the pool; 0 where a cached file has no space yet */

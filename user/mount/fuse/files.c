@@ -53,7 +53,6 @@ void opened_close(struct fuse_mount *mount, struct opened *opened)
 		direct_publish(&mount->direct, famfs_file_id(opened->file));
 	direct_leave(&mount->direct, &opened->direct);
 	handle_close(mount->server, opened->file);
-	free(opened->entries);
 	free(opened);
 }
 

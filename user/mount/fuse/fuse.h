@@ -20,8 +20,6 @@ struct opened {
 	bool writable;
 	_Atomic bool locked;
 	struct direct_user direct;
-	struct famfs_entry *entries; /* of a directory, as it was when read from the start */
-	size_t count;
 };
 
 struct fuse_mount {

@@ -197,48 +197,53 @@ static void do_rename(fuse_req_t req, fuse_ino_t dir, const char *name, fuse_ino
 	fuse_reply_err(req, -(err ?: handle_rename(mount->server, &from, &to, flags)));
 }
 
-static int list_afresh(struct famfs *fs, famfs_id id, struct opened *dir)
+struct listing {
+	fuse_req_t req;
+	char *buffer;
+	size_t size, used;
+};
+
+#define DOTS 2 /* the offsets before the library's cursors */
+
+/* Returns 1 if there is no room for it. */
+static int list_name(struct listing *listing, const char *name, const struct stat *st, off_t next)
 {
-	free(dir->entries);
-	dir->entries = NULL;
-	dir->count = 0;
-	return famfs_list(fs, id, &dir->entries, &dir->count);
+	const size_t room = listing->size - listing->used;
+	const size_t length = fuse_add_direntry(listing->req, listing->buffer + listing->used, room,
+						name, st, next);
+
+	listing->used += length > room ? 0 : length;
+	return length > room;
 }
 
-/* Offsets 0 and 1 are the dots. The kernel sends one request at a time for a handle. */
+static int list_entry(void *listing, const struct famfs_entry *entry, uint64_t next)
+{
+	const struct stat st = { .st_ino = entry->st.id, .st_mode = entry->st.mode };
+
+	return list_name(listing, entry->name, &st, (off_t)next + DOTS);
+}
+
 static void do_readdir(fuse_req_t req, fuse_ino_t id, size_t size, off_t offset,
 		       struct fuse_file_info *info)
 {
 	struct famfs *fs = mount_of(req)->server->fs;
-	struct opened *dir = opened_of(info);
-	char *buffer = malloc(size);
+	struct listing listing = { req, malloc(size), size, 0 };
 	struct famfs_stat self;
-	size_t used = 0;
-	int err = buffer ? famfs_stat(fs, id, &self) : -ENOMEM;
+	int result = listing.buffer ? famfs_stat(fs, id, &self) : -ENOMEM;
 
-	if (!err && (!offset || !dir->entries))
-		err = list_afresh(fs, id, dir);
-	for (size_t at = offset; !err && at < dir->count + 2; at++) {
-		struct stat st = { .st_ino = at && self.parent ? self.parent : id,
-				   .st_mode = S_IFDIR };
-		const char *name = at ? ".." : ".";
-		size_t length;
-
-		if (at >= 2) {
-			name = dir->entries[at - 2].name;
-			st.st_ino = dir->entries[at - 2].st.id;
-			st.st_mode = dir->entries[at - 2].st.mode;
-		}
-		length = fuse_add_direntry(req, buffer + used, size - used, name, &st, at + 1);
-		if (length > size - used)
-			break;
-		used += length;
-	}
-	if (err)
-		fuse_reply_err(req, err == -ESTALE ? ENOENT : -err);
+	(void)info;
+	for (; !result && offset < DOTS; offset++)
+		result = list_name(
+			&listing, offset ? ".." : ".",
+			&(struct stat){ .st_ino = offset && self.parent ? self.parent : id,
+					.st_mode = S_IFDIR },
+			offset + 1);
+	result = result ?: famfs_list_from(fs, id, offset - DOTS, list_entry, &listing);
+	if (result < 0)
+		fuse_reply_err(req, result == -ESTALE ? ENOENT : -result);
 	else
-		fuse_reply_buf(req, buffer, used);
-	free(buffer);
+		fuse_reply_buf(req, listing.buffer, listing.used);
+	free(listing.buffer);
 }
 
 static void do_statfs(fuse_req_t req, fuse_ino_t id)
