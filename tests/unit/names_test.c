@@ -246,7 +246,24 @@ TEST(a_listing_in_steps_gives_each_name_that_stays_once)
 		assert_int_equal(steps.seen[i], 1);
 }
 
-RUN(CASE(a_listing_in_steps_gives_each_name_that_stays_once),
+TEST(no_change_gives_a_name_that_is_reserved_for_drafts)
+{
+	const char *name = "\001famfs-draft\001x";
+	struct famfs_file *draft;
+	struct famfs *a;
+
+	new_pool(64 * MIB);
+	a = open_host("a", 0);
+	put_file(a, "f", 10, 1);
+	OK(famfs_draft(a, 0, NULL, &draft));
+	FAILS(famfs_create(a, FAMFS_ROOT, name, NULL, NULL), EINVAL, "reserved");
+	FAILS(famfs_mkdir(a, FAMFS_ROOT, name, NULL, NULL), EINVAL, "reserved");
+	FAILS(famfs_rename(a, FAMFS_ROOT, "f", FAMFS_ROOT, name, 0), EINVAL, "reserved");
+	FAILS(famfs_publish(draft, FAMFS_ROOT, name, 0), EINVAL, "reserved");
+}
+
+RUN(CASE(no_change_gives_a_name_that_is_reserved_for_drafts),
+    CASE(a_listing_in_steps_gives_each_name_that_stays_once),
     CASE(a_name_is_any_bytes_up_to_the_limit), CASE(paths_resolve_as_the_kernels_do),
     CASE(renames_keep_the_tree_a_tree),
     CASE(a_transaction_is_all_or_nothing_unless_each_is_asked_for),

@@ -2,6 +2,7 @@
 /* The changes to names and attributes: what each checks, and which records it makes. */
 #include <unistd.h>
 
+#include "famfs_kernel.h"
 #include "fs/change.h"
 
 /* A name in a directory, and what has it now. */
@@ -28,6 +29,17 @@ static int find_place(const struct txn *txn, famfs_id dir, const char *name, int
 		err = refuse(if_dots);
 	if (!err)
 		place->node = catalog_lookup(txn->catalog, place->dir, name, place->length);
+	return err;
+}
+
+/* For a name that is to be given. A mount would take a draft's name for one of its own. */
+static int find_new_place(const struct txn *txn, famfs_id dir, const char *name, int if_dots,
+			  struct place *place)
+{
+	const int err = find_place(txn, dir, name, if_dots, place);
+
+	if (!err && !strncmp(name, FAMFS_DRAFT_PREFIX, strlen(FAMFS_DRAFT_PREFIX)))
+		return fail(EINVAL, "such names are reserved for drafts");
 	return err;
 }
 
@@ -156,7 +168,7 @@ static int create(struct txn *txn, struct famfs_change *c, uint32_t mode)
 {
 	struct record record;
 	struct place place;
-	int err = check_text(txn, c) ?: find_place(txn, c->dir, c->name, EEXIST, &place);
+	int err = check_text(txn, c) ?: find_new_place(txn, c->dir, c->name, EEXIST, &place);
 
 	err = err ?: check_replace(&place, false, (c->flags & FAMFS_REPLACE) && !S_ISDIR(mode));
 	err = err ?: begin_node(txn, c, mode, &record);
@@ -231,7 +243,7 @@ static int publish(struct txn *txn, struct famfs_change *c)
 
 	if (!node || !node_is_draft(node))
 		return fail(EINVAL, "the file is not a draft");
-	err = find_place(txn, c->dir, c->name, EISDIR, &place);
+	err = find_new_place(txn, c->dir, c->name, EISDIR, &place);
 	err = err ?: check_replace(&place, false, !(c->flags & FAMFS_NOREPLACE));
 	/* It has its space already, so a pool that it filled must not refuse it a name. */
 	err = err ?: metadata_admit(txn, change_size(c), true);
@@ -266,7 +278,7 @@ static int rename_node(struct txn *txn, struct famfs_change *c)
 	const bool exchange = c->flags & FAMFS_EXCHANGE;
 	struct place from, to;
 	int err = find_place(txn, c->dir, c->name, EBUSY, &from)
-			  ?: find_place(txn, c->to_dir, c->to_name, EBUSY, &to);
+			  ?: find_new_place(txn, c->to_dir, c->to_name, EBUSY, &to);
 
 	if (err)
 		return err;
