@@ -410,6 +410,16 @@ int pool_map(struct pool *pool, const struct spans *spans, uint64_t length, bool
 	return 0;
 }
 
+int pool_remap(struct pool *pool, const struct spans *spans, bool writable,
+	       const struct pool_view *view)
+{
+	(void)pool;
+	(void)spans;
+	(void)writable;
+	(void)view;
+	return 0;
+}
+
 const struct spans *view_spans(const void *address)
 {
 	return address;

@@ -5,7 +5,7 @@
 static const struct {
 	const char *site, *reason;
 } survivors[] = {
-	{ "end_writable fence 1",
+	{ "write_spans_back fence 1",
 	  "a mapping keeps its chunks dirty, so the flush that follows always fences" },
 };
 

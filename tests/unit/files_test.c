@@ -341,7 +341,71 @@ TEST(a_file_may_be_as_large_as_the_largest_pool)
 	assert_string_equal(word, "end");
 }
 
-RUN(CASE(a_source_that_shrinks_is_an_error_and_no_crash),
+TEST(what_a_mapping_stored_past_the_end_never_becomes_contents)
+{
+	struct famfs_file *file;
+	struct famfs *a;
+	uint64_t length;
+	char *bytes;
+
+	new_pool(64 * MIB);
+	a = open_host("a", 0);
+	file = create_file(a, "f");
+	OK(famfs_write(file, "1", 1, 0));
+	OK(famfs_map(file, (void **)&bytes, &length));
+	bytes[100] = 'x';
+	OK(famfs_write(file, "2", 1, 200));
+	assert_int_equal(bytes[100], 0);
+	bytes[300] = 'x';
+	OK(famfs_truncate(file, 400));
+	assert_int_equal(bytes[300], 0);
+}
+
+TEST(a_lock_moves_a_mapping_to_where_the_file_is_now)
+{
+	struct famfs_file *reader, *writer;
+	struct famfs *a, *b;
+	uint64_t length;
+	char *bytes;
+
+	new_pool(64 * MIB);
+	a = open_host("a", 0);
+	b = open_host("b", 0);
+	put_file(a, "f", 3 * PAGE, 1);
+	reader = open_file(b, "f", 0);
+	OK(famfs_map(reader, (void **)&bytes, &length));
+	writer = open_file(a, "f", FAMFS_WRITE);
+	OK(famfs_truncate(writer, 0));
+	OK(famfs_write(writer, "new", 4, PAGE));
+	OK(famfs_file_close(writer));
+	OK(famfs_lock(reader, FAMFS_LOCK_SHARED));
+	assert_string_equal(bytes + PAGE, "new");
+	assert_int_equal(bytes[0], 0);
+}
+
+TEST(a_mapping_does_not_pin_the_room_that_appends_give_back)
+{
+	struct famfs *a;
+	uint64_t length;
+	void *bytes;
+
+	new_pool(64 * MIB);
+	a = open_host("a", 0);
+	put_file(a, "log", MIB, 1);
+	OK(famfs_map(open_file(a, "log", 0), &bytes, &length));
+	for (uint32_t i = 0; i < 100; i++) {
+		struct famfs_file *file = open_file(a, "log", FAMFS_WRITE);
+
+		OK(famfs_write(file, bytes, PAGE, FAMFS_APPEND));
+		OK(famfs_file_close(file));
+	}
+	put_file(a, "large", 48 * MIB, 2);
+}
+
+RUN(CASE(what_a_mapping_stored_past_the_end_never_becomes_contents),
+    CASE(a_lock_moves_a_mapping_to_where_the_file_is_now),
+    CASE(a_mapping_does_not_pin_the_room_that_appends_give_back),
+    CASE(a_source_that_shrinks_is_an_error_and_no_crash),
     CASE(a_draft_is_zeros_and_has_no_name_until_published),
     CASE(writes_and_truncations_agree_with_a_buffer),
     CASE(a_file_that_grew_ends_up_in_huge_pages_with_no_excess),

@@ -106,6 +106,11 @@ int data_zero(struct open_node *n, uint64_t from, uint64_t to)
 	return err;
 }
 
+int data_zero_tail(struct open_node *n)
+{
+	return data_zero(n, LOAD(n->size), round_up(LOAD(n->size), PAGE));
+}
+
 int data_zero_draft(struct open_node *n)
 {
 	const int err = n->unzeroed ? data_zero(n, 0, round_up(LOAD(n->size), PAGE)) : 0;
@@ -242,6 +247,8 @@ int64_t famfs_write(struct famfs_file *file, const void *buffer, size_t length, 
 	err = grow(n, append ? length : offset + length, append, true);
 	if (append)
 		offset = LOAD(n->size);
+	if (!err && offset > LOAD(n->size))
+		err = data_zero_tail(n);
 	err = err ?: write_within(n, buffer, length, offset, &n->room);
 	if (!err)
 		STORE(n->size, max_u64(LOAD(n->size), offset + length));

@@ -157,6 +157,23 @@ int famfs_fsync(struct famfs_file *file)
 	return err;
 }
 
+/* The pin's user may have left lines dirty in space that is the file's no more (guarantee 4). */
+static void write_pieces_back(struct open_node *n)
+{
+	struct famfs *fs = n->fs;
+
+	pthread_mutex_lock(&fs->mutex);
+	for (size_t i = 0; i < n->pieces.count; i++) {
+		const struct node *piece = catalog_find(fs->catalog, n->pieces.at[i]);
+
+		for (uint32_t e = 0; piece && e < piece->extent_count; e++)
+			pool_write_back(fs->volume.pool, node_extents(piece)[e].offset,
+					node_extents(piece)[e].length);
+	}
+	pool_fence(fs->volume.pool);
+	fs_leave(fs);
+}
+
 int famfs_file_close(struct famfs_file *file)
 {
 	struct open_node *n;
@@ -170,6 +187,8 @@ int famfs_file_close(struct famfs_file *file)
 	fs = n->fs;
 	if (pool_is_inherited(fs->volume.pool))
 		return fs_check(fs);
+	if (file->pinned && LOAD(n->user_wrote))
+		write_pieces_back(n);
 	if (file->is_writer) {
 		pthread_mutex_lock(&n->change);
 		err = file_end_writer(n);
@@ -207,7 +226,8 @@ int famfs_file_pin(struct famfs_file *file)
 	pthread_mutex_lock(&file->node->change);
 	err = fs_enter(fs);
 	if (!err) {
-		file->node->pins += !file->pinned;
+		if (!file->pinned)
+			opened_pin(file->node);
 		file->pinned = true;
 		fs_leave(fs);
 	}
@@ -227,6 +247,7 @@ int famfs_file_wrote(struct famfs_file *file, uint64_t size, int64_t mtime)
 		STORE(n->size, size);
 	STORE(n->mtime, mtime);
 	STORE(n->dirty, true);
+	STORE(n->user_wrote, true);
 	pthread_mutex_unlock(&n->change);
 	return 0;
 }

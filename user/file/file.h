@@ -15,11 +15,12 @@ struct open_node {
 
 	/* Under famfs.mutex. These decide our claim in the log; see opened_claim(). */
 	uint32_t users, writers, pins, fillers, shared_locks, exclusive_locks;
-	uint32_t maps;
 	bool growing;
 	uint64_t growing_since;
-	u64_array pieces; /* space that it lost while pinned */
-	bool unpublished; /* written back, and not yet in the log: */
+	uint64_t pinned_at; /* the position since which it has had a pin */
+	bool has_lost;	    /* since then, space that lay within its size */
+	u64_array pieces;   /* space that it lost while pinned */
+	bool unpublished;   /* written back, and not yet in the log: */
 	uint64_t flushed_size;
 	int64_t flushed_mtime;
 	bool is_stale, is_pending;
@@ -29,6 +30,8 @@ struct open_node {
 	/* Held to change the size, to publish, and to open for writing. */
 	pthread_mutex_t change;
 	bool has_grown;
+	bool user_wrote; /* famfs_file_wrote() was called */
+	struct mapping *mappings;
 	uint32_t writable_maps;
 	uint64_t *sums; /* of a draft that was filled, and not touched since */
 	bool unzeroed;	/* a draft that still holds what the space held; also read without the lock
@@ -69,6 +72,7 @@ struct open_node *opened_find(const struct famfs *fs, famfs_id id);
 /* Adds a user. The copy of the state is made at the next opened_refresh(). */
 int opened_get(struct famfs *fs, const struct node *node, struct open_node **n);
 void opened_put(struct open_node *n);
+void opened_pin(struct open_node *n);
 void opened_mark_stale(struct open_node *n);
 void opened_mark_all_stale(struct famfs *fs);
 void opened_refresh(struct famfs *fs);
@@ -104,6 +108,8 @@ bool data_write_back(struct open_node *n);
 void data_flush(struct open_node *n, bool end_growth);
 /* With `change`: zeros [from, to), where `to` ends a page. */
 int data_zero(struct open_node *n, uint64_t from, uint64_t to);
+/* With `change`: zeros the last page past the size, where a mapping may have stored. */
+int data_zero_tail(struct open_node *n);
 /* With `change`: gives an unzeroed draft its zeros. */
 int data_zero_draft(struct open_node *n);
 /* Copies out bytes that are present, and lie within the size. */
@@ -125,6 +131,8 @@ int txn_put_space(struct txn *txn, famfs_id id, const struct request_for_space *
 
 int mappings_init(struct famfs *fs);
 void mappings_end(struct famfs *fs);
+/* Loads through a mapping don't ask, so this makes them show the file as it is now. */
+int mappings_refresh(struct open_node *n);
 
 /* ---- flock.c ---- */
 

@@ -92,23 +92,6 @@ static int try_lock(struct famfs_file *file, uint32_t lock)
 	return err;
 }
 
-/* Loads through a mapping don't ask, so its chunks are invalidated now. */
-static int refresh_mappings(struct open_node *n)
-{
-	bool mapped;
-	int err = 0;
-
-	pthread_mutex_lock(&n->fs->mutex);
-	mapped = n->maps;
-	fs_leave(n->fs);
-	if (mapped) {
-		pthread_rwlock_rdlock(&n->io);
-		err = data_use(n, 0, LOAD(n->size), false);
-		pthread_rwlock_unlock(&n->io);
-	}
-	return err;
-}
-
 int famfs_lock(struct famfs_file *file, uint32_t operation)
 {
 	const uint32_t lock = operation & ~FAMFS_LOCK_TRY;
@@ -135,5 +118,5 @@ int famfs_lock(struct famfs_file *file, uint32_t operation)
 		fs_reap(fs, false);
 		err = try_lock(file, lock);
 	}
-	return err ?: refresh_mappings(file->node);
+	return err ?: mappings_refresh(file->node);
 }

@@ -189,13 +189,14 @@ static int shrink(struct open_node *n, uint64_t size)
 		STORE(n->size, n->flushed_size = size);
 		STORE(n->room, 0);
 		pthread_rwlock_unlock(&n->io);
+		n->has_lost = true;
 	}
 	err = txn_commit(&txn, err);
 	if (!err)
 		start_growing(n, since);
 	txn_end(&txn);
 	/* The tail of the last page, which a mapping shows. */
-	err = err ?: data_zero(n, size, end);
+	err = err ?: data_zero_tail(n);
 	if (!err)
 		set_room(n, end);
 	return err;
@@ -217,8 +218,7 @@ int famfs_truncate(struct famfs_file *file, uint64_t size)
 		if (!err && size < LOAD(n->size)) {
 			err = shrink(n, size);
 		} else if (!err) {
-			/* A mapping may have stored past the old end. */
-			err = data_zero(n, LOAD(n->size), round_up(LOAD(n->size), PAGE));
+			err = data_zero_tail(n);
 			STORE(n->size, size);
 			STORE(n->mtime, machine_time());
 			STORE(n->dirty, true);

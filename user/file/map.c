@@ -5,6 +5,7 @@
 struct mapping {
 	struct link link;
 	struct open_node *node;
+	struct mapping *next, **back; /* of the node, under its `change` */
 	struct pool_view view;
 	struct spans spans;
 	bool writable;
@@ -68,7 +69,7 @@ static int try_map(struct mapping *m, uint64_t *length)
 
 	pthread_mutex_lock(&n->change);
 	pthread_mutex_lock(&fs->mutex);
-	n->pins++;
+	opened_pin(n);
 	fs_leave(fs);
 	err = data_zero_draft(n) ?: map_pinned(m, length);
 	pthread_mutex_lock(&fs->mutex);
@@ -78,7 +79,11 @@ static int try_map(struct mapping *m, uint64_t *length)
 	} else {
 		n->users++;
 		n->writers += m->writable;
-		n->maps++;
+		m->next = n->mappings;
+		m->back = &n->mappings;
+		if (m->next)
+			m->next->back = &m->next;
+		n->mappings = m;
 		table_insert(&fs->mappings, &m->link);
 	}
 	fs_leave(fs);
@@ -110,17 +115,71 @@ int famfs_map(struct famfs_file *file, void **address, uint64_t *length)
 	return err;
 }
 
-static int end_writable(struct mapping *m)
+/* By the mapping's own spans, of which the file may have lost some. */
+static void write_spans_back(struct pool *pool, const struct spans *spans)
+{
+	for_each_span(span, spans, 0, UINT64_MAX)
+		pool_write_back(pool, span.offset, span.length);
+	pool_fence(pool);
+}
+
+static bool has_moved(const struct mapping *m, uint64_t length)
+{
+	for_each_span(span, &m->node->spans, 0, length)
+		for_each_span(old, &m->spans, span.start, span.start + span.length)
+			if (old.offset - old.start != span.offset - span.start)
+				return true;
+	return false;
+}
+
+/* With `io` shared. Past the file's present end, the mapping keeps the space that it had. */
+static int follow_file(struct mapping *m)
 {
 	struct open_node *n = m->node;
 	struct pool *pool = n->fs->volume.pool;
+	const uint64_t length = min_u64(m->spans.length, round_up(LOAD(n->size), PAGE));
+	struct spans spans = { 0 };
+	extent_array extents = { 0 };
+	int err = data_use(n, 0, length, m->writable);
+
+	/* A cached file's bytes never change, wherever they lie. */
+	if (err || n->cached || !has_moved(m, length))
+		return err;
+	for_each_span(span, &n->spans, 0, length)
+		err = err ?: extents_add(&extents, span.offset, span.length);
+	for_each_span(span, &m->spans, length, UINT64_MAX)
+		err = err ?: extents_add(&extents, span.offset, span.length);
+	err = err ?: spans_set(&spans, extents.at, extents.count, UINT64_MAX);
+	err = err ?: pool_remap(pool, &spans, m->writable, &m->view);
+	if (!err && m->writable)
+		write_spans_back(pool, &m->spans);
+	spans_free(err ? &spans : &m->spans);
+	if (!err)
+		m->spans = spans;
+	array_free(&extents);
+	return err;
+}
+
+int mappings_refresh(struct open_node *n)
+{
+	int err = 0;
+
+	pthread_mutex_lock(&n->change);
+	pthread_rwlock_rdlock(&n->io);
+	for (struct mapping *m = n->mappings; m && !err; m = m->next)
+		err = follow_file(m);
+	pthread_rwlock_unlock(&n->io);
+	pthread_mutex_unlock(&n->change);
+	return err;
+}
+
+static int end_writable(struct mapping *m)
+{
+	struct open_node *n = m->node;
 	int err;
 
 	pthread_mutex_lock(&n->change);
-	/* By the mapping's own extents, of which the file may have lost some. */
-	for_each_span(span, &m->spans, 0, UINT64_MAX)
-		pool_write_back(pool, span.offset, span.length);
-	pool_fence(pool);
+	write_spans_back(n->fs->volume.pool, &m->spans);
 	if (!LOAD(n->dirty))
 		STORE(n->mtime, machine_time());
 	STORE(n->dirty, true);
@@ -144,13 +203,16 @@ int famfs_unmap(struct famfs *fs, void *address)
 	     at = at->next)
 		if (address_of(at) == address)
 			m = container_of(at, struct mapping, link);
-	if (m) {
+	if (m)
 		table_remove(&fs->mappings, &m->link);
-		m->node->maps--;
-	}
 	fs_leave(fs);
 	if (!m)
 		return fail(EINVAL, "famfs_map() did not give that address");
+	pthread_mutex_lock(&m->node->change);
+	*m->back = m->next;
+	if (m->next)
+		m->next->back = m->back;
+	pthread_mutex_unlock(&m->node->change);
 	pool_unmap(&m->view);
 	err = m->writable ? end_writable(m) : 0;
 	pthread_mutex_lock(&fs->mutex);

@@ -96,6 +96,14 @@ void opened_put(struct open_node *n)
 		delete_node(n);
 }
 
+void opened_pin(struct open_node *n)
+{
+	if (n->pins++)
+		return;
+	n->pinned_at = n->fs->log.position;
+	n->has_lost = false;
+}
+
 /* How many leading bytes of the copy's space are where the node has them. */
 static uint64_t unmoved_length(const struct open_node *n, const struct node *node)
 {
@@ -124,6 +132,7 @@ static int copy_extents(struct open_node *n, const struct node *node)
 	/* Before our window lets go of the space that the file lost (guarantee 4). */
 	if (same < n->spans.length)
 		data_write_back(n);
+	n->has_lost |= same < min_u64(n->spans.length, LOAD(n->size));
 	if (same < min_u64(n->spans.length, length))
 		famfs_chunks_expire(&n->chunks);
 	if (chunks > n->chunks.count) {
@@ -268,6 +277,9 @@ bool opened_lacks_hold(struct famfs *fs, const struct node *removed)
 	bool listed = false;
 
 	if (!n || !(is_piece ? n->pins : n->users))
+		return false;
+	/* Excess room, which each close of an appended file gives back, was in no mapping. */
+	if (is_piece && removed->died >= n->pinned_at && !n->has_lost && !n->is_stale)
 		return false;
 	for (size_t i = n->pieces.count; is_piece && !listed && i--;)
 		listed = n->pieces.at[i] == removed->id;

@@ -378,8 +378,10 @@ int famfs_fill_from(struct famfs_file *draft, int fd, const struct famfs_fill_op
  * range stays valid until famfs_unmap(), whatever happens to the file and even
  * if `file` is closed. An empty file gives NULL and 0. It shows what was
  * published before the call, and before each later famfs_lock(); for anything
- * sooner, use famfs_write_back() and famfs_invalidate(). On /dev/dax with no module,
- * extents can be joined only at the device's alignment; otherwise the result is -EOPNOTSUPP.
+ * sooner, use famfs_write_back() and famfs_invalidate(). Where the file has
+ * been cut or moved, it keeps the old bytes until that lock. On /dev/dax with no
+ * module, extents can be joined only at the device's alignment; otherwise the
+ * result is -EOPNOTSUPP.
  */
 int famfs_map(struct famfs_file *file, void **address, uint64_t *length);
 /* The last unmap of a writable range publishes. */

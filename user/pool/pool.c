@@ -69,6 +69,30 @@ static int reserve_addresses(uint64_t offset, size_t length, uint64_t alignment,
 	return 0;
 }
 
+/* Into address space that is ours already. */
+static int fill_view(const struct pool *pool, int fd, const struct spans *spans, uint64_t length,
+		     bool writable, const struct pool_view *view)
+{
+	const uint64_t unit = pool->facts.alignment;
+	const uint64_t lead = (uint8_t *)view->address - (uint8_t *)view->base;
+
+	for_each_span(span, spans, 0, length) {
+		const uint64_t before = span.start ? 0 : lead;
+
+		if ((span.offset - before) % unit || (lead + span.start - before) % unit)
+			return fail(EOPNOTSUPP,
+				    "the file lies in parts that this pool can't map as one range, "
+				    "as it maps in units of %" PRIu64 " KiB",
+				    unit / KIB);
+		if (mmap((uint8_t *)view->address + span.start - before,
+			 round_up(before + span.length, unit),
+			 PROT_READ | (writable ? PROT_WRITE : 0), MAP_SHARED | MAP_FIXED, fd,
+			 (off_t)(span.offset - before)) == MAP_FAILED)
+			return fail_system("can't map the pool");
+	}
+	return 0;
+}
+
 static int map_spans(const struct pool *pool, int fd, const struct spans *spans, uint64_t length,
 		     bool writable, struct pool_view *view)
 {
@@ -79,36 +103,43 @@ static int map_spans(const struct pool *pool, int fd, const struct spans *spans,
 	if (err)
 		return err;
 	view->address = (uint8_t *)view->base + lead;
-	for_each_span(span, spans, 0, length) {
-		const uint64_t before = span.start ? 0 : lead;
+	err = fill_view(pool, fd, spans, length, writable, view);
+	if (err)
+		pool_unmap(view);
+	return err;
+}
 
-		if (span.start && (span.offset % unit || (lead + span.start) % unit))
-			err = fail(EOPNOTSUPP,
-				   "the file lies in parts that this pool can't map as one range, "
-				   "as it maps in units of %" PRIu64 " KiB",
-				   unit / KIB);
-		else if (mmap((uint8_t *)view->address + span.start - before,
-			      round_up(before + span.length, unit),
-			      PROT_READ | (writable ? PROT_WRITE : 0), MAP_SHARED | MAP_FIXED, fd,
-			      (off_t)(span.offset - before)) == MAP_FAILED)
-			err = fail_system("can't map the pool");
-		if (err) {
-			pool_unmap(view);
-			return err;
-		}
-	}
-	return 0;
+/* A descriptor whose mappings hold the anchor. */
+static int open_for_view(const struct pool *pool)
+{
+	return pool->aperture < 0 ? pool->anchor : device_aperture(pool->anchor);
+}
+
+static int close_for_view(const struct pool *pool, int fd, int err)
+{
+	if (fd != pool->anchor)
+		close(fd);
+	return err;
 }
 
 int pool_map(struct pool *pool, const struct spans *spans, uint64_t length, bool writable,
 	     struct pool_view *view)
 {
-	const int fd = pool->aperture < 0 ? pool->anchor : device_aperture(pool->anchor);
-	const int err = fd < 0 ? fd : map_spans(pool, fd, spans, length, writable, view);
+	const int fd = open_for_view(pool);
 
-	if (fd >= 0 && fd != pool->anchor)
-		close(fd);
-	return err;
+	return fd < 0 ? fd
+		      : close_for_view(pool, fd,
+				       map_spans(pool, fd, spans, length, writable, view));
+}
+
+int pool_remap(struct pool *pool, const struct spans *spans, bool writable,
+	       const struct pool_view *view)
+{
+	const int fd = open_for_view(pool);
+
+	return fd < 0 ? fd
+		      : close_for_view(pool, fd,
+				       fill_view(pool, fd, spans, spans->length, writable, view));
 }
 
 void pool_unmap(const struct pool_view *view)

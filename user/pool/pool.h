@@ -77,6 +77,9 @@ struct pool_view {
 /* Maps the first `length` bytes of the spans as one range. */
 int pool_map(struct pool *pool, const struct spans *spans, uint64_t length, bool writable,
 	     struct pool_view *view);
+/* Has the view show other spans of the same length. After a failure it may show some of each. */
+int pool_remap(struct pool *pool, const struct spans *spans, bool writable,
+	       const struct pool_view *view);
 void pool_unmap(const struct pool_view *view);
 
 /*
