@@ -61,6 +61,16 @@ char *trail_text(const struct trail *trail, const char *name)
 	return text;
 }
 
+char *trail_retext(const struct trail *trail, char *text)
+{
+	text = must(realloc(text, trail->end + 1));
+	if (trail->start)
+		text[trail->start - 1] = '/';
+	memcpy(text + trail->start, trail->name, trail->end - trail->start);
+	text[trail->end] = '\0';
+	return text;
+}
+
 int trail_fail(const struct trail *trail, const char *name, int error)
 {
 	char *path = trail_text(trail, name);

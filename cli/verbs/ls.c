@@ -11,6 +11,7 @@
 struct ls {
 	bool all, almost_all, detailed, recursive, itself, human, numeric, one, inode;
 	bool json, headings, printed;
+	char *path; /* of the directory that is being listed */
 	int status;
 };
 
@@ -131,10 +132,10 @@ static void print_names(const struct ls *ls, const struct row *rows, size_t coun
 	}
 }
 
-static void print_json(struct ls *ls, const struct trail *dir, const struct row *row)
+static void print_json(struct ls *ls, const char *dir, const struct row *row)
 {
 	json_object *item = json_new();
-	char *path = trail_text(dir, row->name);
+	char *path = join_path(dir, row->name);
 	const uint32_t mode = row->st.mode;
 
 	json_text(item, "name", row->name);
@@ -154,7 +155,7 @@ static void print_json(struct ls *ls, const struct trail *dir, const struct row 
 	free(path);
 }
 
-static void print_rows(struct ls *ls, const struct trail *dir, struct row *rows, size_t count)
+static void print_rows(struct ls *ls, const char *dir, struct row *rows, size_t count)
 {
 	qsort(rows, count, sizeof(*rows), by_name);
 	if (ls->json)
@@ -185,17 +186,6 @@ static void free_rows(struct row *rows, size_t count)
 	free(rows);
 }
 
-static void print_heading(struct ls *ls, const struct trail *dir)
-{
-	char *path = trail_text(dir, NULL);
-
-	fputs(ls->printed ? "\n" : "", stdout);
-	print_name(path);
-	puts(":");
-	ls->printed = true;
-	free(path);
-}
-
 static bool list_dir(void *context, struct level *level, int err)
 {
 	const struct dir *dir = &level->tree.dir;
@@ -205,12 +195,17 @@ static bool list_dir(void *context, struct level *level, int err)
 	struct row *rows;
 	size_t count = 0;
 
+	ls->path = trail_retext(level->tree.trail, ls->path);
 	if (err) {
-		ls->status = trail_fail(level->tree.trail, NULL, err);
+		ls->status = fail(ls->path, err);
 		return true;
 	}
-	if (ls->headings && !ls->json)
-		print_heading(ls, level->tree.trail);
+	if (ls->headings && !ls->json) {
+		fputs(ls->printed ? "\n" : "", stdout);
+		print_name(ls->path);
+		puts(":");
+		ls->printed = true;
+	}
 	rows = must(calloc(level->count + 2, sizeof(*rows)));
 	for (int i = 0; ls->all && i < 2; i++)
 		if (!node_stat(dir, i ? ".." : ".", &st))
@@ -218,7 +213,7 @@ static bool list_dir(void *context, struct level *level, int err)
 	for (size_t i = 0; i < level->count; i++)
 		if (entries[i].name[0] != '.' || ls->all || ls->almost_all)
 			rows[count++] = make_row(ls, dir, entries[i].name, &entries[i].st);
-	print_rows(ls, level->tree.trail, rows, count);
+	print_rows(ls, ls->path, rows, count);
 
 	/* The walk goes on into what was shown, and in that order. */
 	level->count = 0;
@@ -271,7 +266,7 @@ static void list_operands(struct ls *ls, char **paths, size_t total)
 		else
 			files[file_count++] = row;
 	}
-	print_rows(ls, NULL, files, file_count);
+	print_rows(ls, "", files, file_count);
 	qsort(dirs, dir_count, sizeof(*dirs), by_name);
 	for (struct row *row = dirs; row < dirs + dir_count; row++) {
 		struct place place;
@@ -312,6 +307,7 @@ static int run(struct args *args)
 	ls.detailed |= ls.numeric || ls.json;
 	ls.headings = ls.recursive || args->count > 1;
 	list_operands(&ls, args->count ? args->operands : (char *[]){ "." }, args->count ?: 1);
+	free(ls.path);
 	if (ls.json)
 		json_end_items(!ls.printed);
 	return ls.status;

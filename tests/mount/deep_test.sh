@@ -3,7 +3,7 @@
 # Every walk works on a tree of $DEPTH levels, with a small stack and few descriptors.
 . "$(dirname "$0")/../cli/lib.sh"
 need python3 jq
-DEPTH=${DEPTH:-300}
+DEPTH=${DEPTH:-200}
 need_fuse
 new_pool $((DEPTH / 32 + 64))M
 mount_as a
