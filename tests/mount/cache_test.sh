@@ -116,6 +116,7 @@ famfs cache add --lazy origin/hangs a
 famfs cache add --lazy origin/goes a
 rm files/goes
 exits 1 'origin' famfs cat pool:/goes
+exits 1 "a/goes: the origin $T/origin/goes: no such" famfs cache refresh a/goes
 touch files/hangs.hang
 cat a/hangs >hung.out &
 echo other >a/other

@@ -107,7 +107,10 @@ static int examine(struct visit *visit, int fd)
 			      nanoseconds(st->stx_ctime) != origin->ctime))
 		return fail(ESTALE, "the origin %s has changed; run `famfs cache refresh`",
 			    origin->path);
-	return S_ISREG(st->stx_mode) ? 0 : fail(EINVAL, "only regular files can be cached");
+	if (!S_ISREG(st->stx_mode))
+		return fail(EINVAL, "the origin %s: only regular files can be cached",
+			    origin->path);
+	return 0;
 }
 
 static int read_range(struct visit *visit, int fd)
@@ -147,13 +150,13 @@ static int open_and_read(struct visit *visit)
 	if (!visit->length) {
 		real = realpath(visit->origin.path, NULL);
 		if (!real)
-			return fail_system(NULL);
+			return fail_on(visit);
 		snprintf(visit->origin.path, sizeof(visit->origin.path), "%s", real);
 		free(real);
 	}
 	fd = open_origin(&visit->origin);
 	if (fd < 0)
-		return visit->length ? fail_on(visit) : fail_system(NULL);
+		return fail_on(visit);
 	err = visit->length ? read_range(visit, fd) : examine(visit, fd);
 	close(fd);
 	return err;
