@@ -160,14 +160,17 @@ s64 famfs_data_use(struct inode *inode, u64 pos, u64 length, bool write, u64 *of
 	return length;
 }
 
-/* With no lock held: has the server make at least the start of a range present. */
+/*
+ * With no lock held: has the server make the start of a range present. It always finds
+ * room for one chunk, if need be by dropping the rest of the file.
+ */
 int famfs_data_fetch(struct inode *inode, u64 pos, u64 length)
 {
 	const struct famfs_request request = {
 		.op = FAMFS_OP_FETCH,
 		.id = famfs_id(inode),
 		.offset = pos,
-		.size = min_t(u64, length, SZ_16M),
+		.size = min_t(u64, length, FAMFS_CHUNK_SIZE - (pos & (FAMFS_CHUNK_SIZE - 1))),
 	};
 
 	return famfs_ask(FAMFS_M(inode), &request, NULL);

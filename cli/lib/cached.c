@@ -80,12 +80,21 @@ static int fill_by_server(struct file *file)
 	int err = 0;
 
 	for (uint64_t at = 0; !err && at < file->st.size; at += FETCH_STEP) {
-		struct call call = { .first = at, .count = FETCH_STEP };
+		struct call call = { .first = at, .count = FETCH_STEP }, status = { 0 };
+		uint64_t done;
 
 		if (call.count > file->st.size - at)
 			call.count = file->st.size - at;
 		err = mount_call(file->fd, CALL_CACHE_FETCH, &call);
 		progress_add(NULL, call.count);
+		done = at + call.count;
+		/* The server makes room for a fetch as for a read, at the cost of the file's start.
+		 */
+		if (!err)
+			err = mount_call(file->fd, CALL_CACHE_STATUS, &status);
+		if (!err && status.cache.present < done)
+			err = because(-ENOSPC, "No space left on device (what was fetched has been "
+					       "dropped again)");
 	}
 	return err;
 }

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 /* Cached files, through the library. */
 #include <fcntl.h>
+#include <pthread.h>
 
 #include "support.h"
 
@@ -16,18 +17,24 @@ static void remove_origin(void)
 }
 
 /* Each seed has an mtime of its own, however coarse the clock. */
-static void write_origin(uint64_t seed)
+static void write_sized_origin(uint64_t seed, uint64_t size)
 {
 	const struct timespec times[2] = { { 0, UTIME_OMIT }, { (time_t)seed, 0 } };
-	uint8_t *bytes = bytes_of(seed, SIZE);
+	uint8_t *bytes = bytes_of(seed, size);
 
 	if (origin_fd < 0) {
 		origin_fd = mkstemp(origin_path);
 		atexit(remove_origin);
 	}
-	assert_int_equal(pwrite(origin_fd, bytes, SIZE, 0), SIZE);
+	assert_int_equal(pwrite(origin_fd, bytes, size, 0), size);
+	assert_return_code(ftruncate(origin_fd, (off_t)size), errno);
 	assert_return_code(futimens(origin_fd, times), errno);
 	free(bytes);
+}
+
+static void write_origin(uint64_t seed)
+{
+	write_sized_origin(seed, SIZE);
 }
 
 static void add(const char *name)
@@ -122,6 +129,105 @@ TEST(a_full_pool_drops_the_oldest_that_nobody_holds)
 	expect_clean();
 }
 
+static void *fill_in_thread(void *file)
+{
+	return (void *)(intptr_t)famfs_cache_fill(file,
+						  &(struct famfs_fill_options){ .threads = 4 });
+}
+
+/* Each filler finds that the file lacks space, before the first of them gets it. */
+TEST(fillers_that_wait_for_room_together_drop_no_more_than_one_would)
+{
+	struct famfs *lagging;
+	struct famfs_file *files[2];
+	pthread_t threads[2];
+	void *result;
+
+	begin();
+	for (uint32_t i = 0; i < 3; i++) {
+		add(text("old%u", i));
+		EXPECT_FILE(a, text("old%u", i), SIZE, 1);
+	}
+	files[0] = open_file(a, "f", 0);
+	files[1] = open_file(b, "f", 0);
+	lagging = open_host("lagging", FAMFS_MANUAL);
+	for (uint32_t i = 0; i < 2; i++)
+		assert_int_equal(pthread_create(&threads[i], NULL, fill_in_thread, files[i]), 0);
+	while (present("old0"))
+		usleep(1000);
+	usleep(20000);
+	close_host(lagging);
+	for (uint32_t i = 0; i < 2; i++)
+		assert_true(!pthread_join(threads[i], &result) && !result);
+	assert_int_equal(present("f") + present("old1") + present("old2"), 3 * SIZE);
+}
+
+#define HUGE (40 * MIB + 100)
+
+static void *read_in_thread(void *file)
+{
+	return (void *)(intptr_t)file_holds(file, HUGE, 3);
+}
+
+TEST(a_file_larger_than_the_pool_can_be_read_by_all_at_once)
+{
+	uint8_t *bytes = bytes_of(3, HUGE), *got = malloc(HUGE);
+	struct famfs_file *files[3];
+	pthread_t threads[3];
+	uint64_t length;
+	void *mapped, *result;
+
+	begin();
+	OK(famfs_map(open_file(b, "f", 0), &mapped, &length));
+	write_sized_origin(3, HUGE);
+	add("one");
+	add("two");
+	files[0] = open_file(a, "one", 0);
+	files[1] = open_file(b, "one", 0);
+	files[2] = open_file(b, "two", 0);
+	assert_int_equal(OK(famfs_read(files[0], got, HUGE, 0)), HUGE);
+	assert_true(!memcmp(got, bytes, HUGE));
+	FAILS(famfs_cache_fill(files[0], NULL), ENOSPC, "");
+	FAILS(famfs_cache_fetch(files[0], 0, HUGE), ENOSPC, "");
+
+	OK(famfs_unlink(a, FAMFS_ROOT, "two"));
+	for (uint32_t i = 0; i < 3; i++)
+		assert_int_equal(pthread_create(&threads[i], NULL, read_in_thread, files[i]), 0);
+	for (uint32_t i = 0; i < 3; i++) {
+		assert_int_equal(pthread_join(threads[i], &result), 0);
+		assert_int_equal((intptr_t)result, 1);
+	}
+	free(bytes);
+	bytes = bytes_of(1, SIZE);
+	assert_true(present("f") == SIZE && !memcmp(mapped, bytes, SIZE));
+	expect_clean();
+	free(bytes);
+	free(got);
+}
+
+TEST(one_chunk_of_room_is_enough_for_readers_of_any_file)
+{
+	const uint64_t size = 3072 * MIB; /* so that its space comes two chunks at a time */
+	struct famfs_file *files[2];
+	uint64_t word;
+
+	new_pool(64 * MIB);
+	a = open_host("a", 0);
+	write_origin(1);
+	assert_return_code(ftruncate(origin_fd, (off_t)size), errno);
+	for (uint64_t at = PAGE; at < size; at += 301 * MIB)
+		assert_int_equal(pwrite(origin_fd, &at, sizeof(at), (off_t)at), sizeof(at));
+	add("f");
+	put_file(a, "ordinary", usage_of(a).free - 3 * MIB, 5);
+	files[0] = open_file(a, "f", 0);
+	files[1] = open_file(open_host("b", 0), "f", 0);
+	for (uint64_t at = PAGE, i = 0; at < size; at += 301 * MIB, i++) {
+		OK(famfs_read(files[i % 2], &word, sizeof(word), at));
+		assert_int_equal(word, at);
+	}
+	expect_clean();
+}
+
 /* The other user's own directory becomes a way into this process's descriptors. */
 TEST(another_users_origin_is_opened_with_their_rights_alone)
 {
@@ -160,7 +266,10 @@ TEST(the_limit_on_a_cached_size_is_named)
 	expect_clean();
 }
 
-RUN(CASE(the_limit_on_a_cached_size_is_named),
+RUN(CASE(fillers_that_wait_for_room_together_drop_no_more_than_one_would),
+    CASE(a_file_larger_than_the_pool_can_be_read_by_all_at_once),
+    CASE(one_chunk_of_room_is_enough_for_readers_of_any_file),
+    CASE(the_limit_on_a_cached_size_is_named),
     CASE(another_users_origin_is_opened_with_their_rights_alone),
     CASE(presence_is_by_the_page_and_survives_a_checkpoint),
     CASE(a_changed_origin_is_never_mixed_in), CASE(a_full_pool_drops_the_oldest_that_nobody_holds))

@@ -59,6 +59,8 @@ int famfs_cache_fetch(struct famfs_file *file, uint64_t offset, uint64_t length)
 	if (err || !n->cached || offset >= size || !length)
 		return err;
 	fetch.end = round_up(offset + min_u64(length, size - offset), PAGE);
+	/* No further, or making room for the end of the range could drop its start. */
+	fetch.needed_to = round_down(offset, CHUNK) + CHUNK;
 	pthread_mutex_lock(&n->use);
 	if (n->fetched_to && fetch.offset <= n->fetched_to && n->fetched_to < fetch.end)
 		fetch.ahead = min_u64(max_u64(2 * n->read_ahead, READ_AHEAD_FIRST), CHUNK);

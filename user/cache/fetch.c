@@ -19,6 +19,13 @@ struct run {
 	bool is_taken; /* someone else is at it */
 };
 
+/* One try at taking a run. */
+struct attempt {
+	struct txn txn;
+	const struct fetch *fetch;
+	bool heed_hints;
+};
+
 static bool someone_is_filling(struct open_node *n, const struct node *node)
 {
 	return n->fillers || other_claimant_lives(n->fs, node, CLAIM_FILL, NULL);
@@ -59,7 +66,8 @@ static struct run find_run(const struct fetch *f, const struct node *node, bool 
 }
 
 /* The part of the hole at `offset` that should get space now, if there is a hole. */
-static struct request_for_space space_for(const struct node *node, uint64_t offset, bool whole)
+static struct request_for_space space_for(const struct node *node, uint64_t offset, bool whole,
+					  uint64_t room)
 {
 	const uint64_t segment = round_up(node_length(node) / SEGMENTS + 1, CHUNK);
 	const struct famfs_extent *extent = node_extents(node);
@@ -71,6 +79,11 @@ static struct request_for_space space_for(const struct node *node, uint64_t offs
 	if (!whole && !extent->offset) {
 		start = max_u64(start, offset - offset % segment);
 		end = min_u64(end, offset - offset % segment + segment);
+	}
+	/* Never a part of a chunk: every host takes it that a run has all its space, or none. */
+	if (!whole && end - start > room) {
+		start = round_down(offset, CHUNK);
+		end = min_u64(end, start + max_u64(round_down(room, CHUNK), CHUNK));
 	}
 	return (struct request_for_space){ .length = end - start, .file_offset = start };
 }
@@ -88,12 +101,33 @@ static int put_range(struct txn *txn, enum record_type type, famfs_id id, uint64
 			     .type = (uint8_t)type, .id = id, .offset = offset, .length = length });
 }
 
+/* While we wait for room, another thread or host may give the file the space that it lacked. */
+static void reckon(struct txn *txn)
+{
+	const struct attempt *attempt = container_of(txn, struct attempt, txn);
+	const struct fetch *f = attempt->fetch;
+	const struct node *node = catalog_find(txn->fs->catalog, f->node->id);
+	const struct run run = node ? find_run(f, node, attempt->heed_hints) : (struct run){ 0 };
+
+	txn->space = run.length && !run.is_taken
+			     ? space_for(node, run.offset, f->whole, UINT64_MAX).length
+			     : 0;
+	txn->records = records_for(txn->space);
+	txn->any_space_helps = run.offset < f->needed_to;
+	txn->lazy_files = !txn->any_space_helps ? LAZY_NONE
+			  : attempt->heed_hints ? LAZY_IDLE
+						: LAZY_ALL;
+	txn->spared = false;
+}
+
 /* On success the run is ours, unless it is empty or taken by now. */
-static int announce_fetch(const struct fetch *f, struct txn *txn, bool heed_hints, struct run *run,
+static int announce_fetch(const struct fetch *f, bool heed_hints, struct run *run,
 			  struct famfs_origin *origin)
 {
+	struct attempt attempt = { .txn.reckon = reckon, .fetch = f, .heed_hints = heed_hints };
+	struct txn *txn = &attempt.txn;
 	struct open_node *n = f->node;
-	struct request_for_space space;
+	struct request_for_space space = { 0 };
 	struct node *node;
 	int err = txn_begin(n->fs, txn);
 
@@ -103,7 +137,11 @@ static int announce_fetch(const struct fetch *f, struct txn *txn, bool heed_hint
 	if (!err)
 		*run = find_run(f, node, heed_hints);
 	if (!err && run->length && !run->is_taken) {
-		space = space_for(node, run->offset, f->whole);
+		space = space_for(node, run->offset, f->whole, txn->catalog->space.free);
+		/* Readers that dropped each other's fetches under way would never get a byte. */
+		run->is_taken = txn->spared && space.length > txn->catalog->space.free;
+	}
+	if (!err && run->length && !run->is_taken) {
 		origin_of(node, origin);
 		n->fillers++;
 		err = metadata_admit(txn, records_for(space.length) + LINE, true);
@@ -161,11 +199,11 @@ static int conclude(struct open_node *n, const struct run *run, bool stored)
 	return err;
 }
 
-static int fetch_run(struct fetch *f, struct txn *txn, bool heed_hints, struct run *run)
+static int fetch_run(struct fetch *f, bool heed_hints, struct run *run)
 {
 	struct famfs_origin origin;
 	uint8_t *bytes = NULL;
-	int err = announce_fetch(f, txn, heed_hints, run, &origin);
+	int err = announce_fetch(f, heed_hints, run, &origin);
 
 	if (err || !run->length || run->is_taken)
 		return err;
@@ -193,7 +231,6 @@ int fetch_range(struct fetch *f)
 		/* Clocks differ, so a hint's age is not all that ends our wait. */
 		const bool heed_hints =
 			!waiting_since || machine_clock() - waiting_since < HINT_LIFE;
-		struct txn txn = { 0 };
 		struct run run;
 		struct node *node;
 
@@ -203,10 +240,6 @@ int fetch_range(struct fetch *f)
 		err = fs_find(fs, f->node->id, &node);
 		if (!err)
 			run = find_run(f, node, heed_hints);
-		if (!err && run.length) {
-			txn.space = space_for(node, run.offset, f->whole).length;
-			txn.records = records_for(txn.space);
-		}
 		fs_leave(fs);
 		if (err || !run.length)
 			break;
@@ -214,7 +247,7 @@ int fetch_range(struct fetch *f)
 			waiting_since = 0;
 		f->offset = run.offset;
 		if (!run.is_taken)
-			err = fs_check_joined(fs) ?: fetch_run(f, &txn, heed_hints, &run);
+			err = fs_check_joined(fs) ?: fetch_run(f, heed_hints, &run);
 		if (err || !run.is_taken)
 			continue;
 		if (f->skip_taken) {

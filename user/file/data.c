@@ -159,13 +159,16 @@ int data_sum_chunk(struct open_node *n, uint64_t chunk, uint64_t *sum)
 	return err;
 }
 
-static bool is_present(const struct open_node *n, uint64_t offset, uint64_t length)
+/* How much of the range is present, from its start. */
+static uint64_t present_length(const struct open_node *n, uint64_t offset, uint64_t length)
 {
 	bool present;
+	uint64_t end;
 
-	return !n->partial || !length ||
-	       (presence_run(n->present, offset, offset + length, &present) == offset + length &&
-		present);
+	if (!n->partial || !length)
+		return length;
+	end = presence_run(n->present, offset, offset + length, &present);
+	return present ? end - offset : 0;
 }
 
 /* Nobody waits for an observer, but space is reused only after a commit that it can look for. */
@@ -185,32 +188,35 @@ int64_t famfs_read(struct famfs_file *file, void *buffer, size_t wanted, uint64_
 {
 	struct open_node *n = file->node;
 	int err = n->type == S_IFDIR ? refuse(EISDIR) : fs_check(n->fs);
-	uint64_t length = 0;
+	uint64_t done = 0;
 
 	if (!err && LOAD(n->unzeroed))
 		err = file_become_writer(file);
+	/* A cached file may never be present all at once, but each version has the same bytes. */
 	while (!err) {
-		uint64_t epoch, size;
-		bool present;
+		const uint64_t at = offset + done;
+		uint64_t epoch, size, left, ready;
 
 		pthread_rwlock_rdlock(&n->io);
 		epoch = n->epoch;
 		size = LOAD(n->size);
-		length = offset < size ? min_u64(wanted, size - offset) : 0;
-		present = is_present(n, offset, length);
-		err = present || n->error ? data_read(n, buffer, length, offset) : 0;
+		left = at < size ? min_u64(wanted - done, size - at) : 0;
+		ready = present_length(n, at, left);
+		err = data_read(n, (uint8_t *)buffer + done, ready, at);
 		pthread_rwlock_unlock(&n->io);
-		if (!err && !present) {
-			err = famfs_cache_fetch(file, offset, length);
-			continue;
-		}
 		if (!err && !fs_has_joined(n->fs))
 			err = check_unchanged(n, epoch);
-		if (err != -EAGAIN)
+		if (err == -EAGAIN) {
+			err = 0;
+			continue;
+		}
+		done += ready;
+		if (err || ready == left)
 			break;
-		err = 0;
+		if (!ready)
+			err = famfs_cache_fetch(file, at, min_u64(left, CHUNK - at % CHUNK));
 	}
-	return err ?: (int64_t)length;
+	return err ?: (int64_t)done;
 }
 
 /* -EFBIG if the range ends past `*limit`, which is read under the lock. */

@@ -146,6 +146,7 @@ struct fetch {
 	struct open_node *node;
 	uint64_t offset, end;	      /* in whole pages */
 	uint64_t ahead;		      /* how much more is worth having */
+	uint64_t needed_to;	      /* up to here, it is worth dropping open files for */
 	bool whole;		      /* give the file all its space at once */
 	bool skip_taken;	      /* leave what another is fetching, and don't wait for it */
 	uint64_t fetched, fetched_to; /* on return: what this call took from the origin */

@@ -106,9 +106,19 @@ void fs_observe(void *context, const struct catalog_event *event);
 
 /* ---- txn.c ---- */
 
+/* Which open cached files with gaps in their space may be dropped, when nothing else helps. */
+enum lazy_files {
+	LAZY_NONE,
+	LAZY_IDLE, /* those that nobody is fetching into */
+	LAZY_ALL,
+};
+
 struct txn {
 	/* What the caller expects to need; txn_begin() tries to make room for it. */
 	uint64_t space, records;
+	/* Unless NULL, sets those two each time the catalog is current, before room is made. */
+	void (*reckon)(struct txn *txn);
+	enum lazy_files lazy_files;
 	bool any_space_helps; /* some of the changes can do with less */
 	bool sweep;	      /* first drop the claims of dead owners, and free what can be */
 	int64_t patience;     /* as in struct lock_wait */
@@ -118,6 +128,7 @@ struct txn {
 	struct stamp stamp;
 	uint64_t ids;		/* made by this frame */
 	uint64_t metadata_size; /* as committed */
+	bool spared;		/* LAZY_ALL would have made more room */
 	sigset_t signals;
 };
 

@@ -141,12 +141,17 @@ bool reclaim_is_worth_waiting(struct famfs *fs, int64_t waited)
 	return worth;
 }
 
-static int by_age(const void *a, const void *b)
-{
-	const int64_t x = (*(const struct node *const *)a)->extra->filled_at;
-	const int64_t y = (*(const struct node *const *)b)->extra->filled_at;
+struct victim {
+	const struct node *node;
+	bool is_open;
+};
 
-	return (x > y) - (x < y);
+static int by_dispensability(const void *a, const void *b)
+{
+	const struct victim *x = a, *y = b;
+	const int64_t first = x->node->extra->filled_at, second = y->node->extra->filled_at;
+
+	return x->is_open - y->is_open ?: (first > second) - (first < second);
 }
 
 /* Free space, with what only live hosts' acknowledgements keep from being so. */
@@ -165,31 +170,61 @@ static uint64_t space_in_sight(const struct famfs *fs)
 	return bytes;
 }
 
+/*
+ * Readers of a file that is dropped fetch again what they need. But one that has all
+ * its space may be mapped, or on its way to being whole, so it stays while it is open.
+ */
+static bool may_drop(struct txn *txn, const struct victim *victim)
+{
+	const struct node *node = victim->node;
+
+	if (!victim->is_open)
+		return node_is_named(node);
+	if (txn->lazy_files == LAZY_NONE || node_space(node) == node_length(node))
+		return false;
+	if (txn->lazy_files == LAZY_ALL || !node_other_claim(node, 0, CLAIM_FILL))
+		return true;
+	txn->spared = true;
+	return false;
+}
+
+/* The named nodes, and then the removed ones, which a reader may still be filling. */
+static const struct node *next_candidate(const struct catalog *catalog, const struct node *node)
+{
+	return node_is_named(node) ? node_walk(catalog->root, node) ?: catalog->removed
+				   : node->next;
+}
+
 int reclaim_cached(struct txn *txn, uint64_t wanted)
 {
 	struct famfs *fs = txn->fs;
-	const struct node *root = fs->catalog->root;
 	uint64_t in_sight = space_in_sight(fs), droppable = 0;
-	ARRAY(const struct node *) found = { 0 };
+	ARRAY(struct victim) found = { 0 };
 	int err = 0;
 
 	if (in_sight >= wanted)
 		return 0;
-	for (const struct node *node = root; node && !err; node = node_walk(root, node))
-		if ((node->flags & IS_CACHED) && node_space(node) && !node->claims &&
-		    !opened_find(fs, node->id)) {
+	for (const struct node *node = fs->catalog->root; node && !err;
+	     node = next_candidate(fs->catalog, node)) {
+		struct victim victim = { node, false };
+
+		if (!(node->flags & IS_CACHED) || !node_space(node))
+			continue;
+		victim.is_open = node->claims || opened_find(fs, node->id);
+		if (may_drop(txn, &victim)) {
 			droppable += node_space(node);
-			err = array_push(&found, node);
+			err = array_push(&found, victim);
 		}
+	}
 	if (!err && found.count && (txn->any_space_helps || in_sight + droppable >= wanted)) {
-		qsort(found.at, found.count, sizeof(const struct node *), by_age);
+		qsort(found.at, found.count, sizeof(*found.at), by_dispensability);
 		for (size_t i = 0; i < found.count && in_sight < wanted && !err; i++) {
-			in_sight += node_space(found.at[i]);
+			const struct node *node = found.at[i].node;
+
+			in_sight += node_space(node);
 			err = txn_start(txn, LINE) ?: metadata_admit(txn, 2 * LINE, true);
 			txn->stamp.own = false;
-			err = txn_commit(
-				txn,
-				err ?: txn_put_cut(txn, found.at[i]->id, 0, found.at[i]->born));
+			err = txn_commit(txn, err ?: txn_put_cut(txn, node->id, 0, node->born));
 		}
 		err = err ?: reclaim(txn);
 	}

@@ -215,7 +215,7 @@ static int make_room(struct txn *txn, int64_t waited)
 			err = reclaim(txn);
 	}
 	if (!err && wanted > fs->catalog->space.free && !txn->patience) {
-		if (fs->catalog->cached_bytes)
+		if (fs->catalog->cached_bytes || txn->lazy_files != LAZY_NONE)
 			err = reclaim_cached(txn, wanted);
 		if (!err && wanted > fs->catalog->space.free &&
 		    reclaim_is_worth_waiting(fs, waited))
@@ -234,6 +234,8 @@ int txn_begin(struct famfs *fs, struct txn *txn)
 			return err;
 		err = fs_follow(fs);
 		err = err ?: opened_commit(txn);
+		if (!err && txn->reckon)
+			txn->reckon(txn);
 		err = err ?: make_room(txn, began ? machine_clock() - began : 0);
 		err = err ?: txn_start(txn, txn->records);
 		if (!err)

@@ -411,7 +411,10 @@ int famfs_lock(struct famfs_file *file, uint32_t operation);
  * with -ESTALE if the origin has changed, -ETIMEDOUT if it does not answer in 20 s,
  * and -EACCES unless the caller is root or the user who added it. To refresh a
  * file, make it again with FAMFS_REPLACE. When the pool is full, cached files that
- * nobody has open lose their data, the longest unfilled first.
+ * nobody has open lose their data, the longest unfilled first. If that leaves no
+ * room for a read, so do open ones that have space for only a part, the file being
+ * read included. So a file of any size can be read while 2 MiB can be had; to be
+ * filled or mapped, it must fit.
  */
 
 /*
@@ -425,7 +428,8 @@ int famfs_cache_status(struct famfs *fs, famfs_id id, struct famfs_origin *origi
 		       uint64_t *present);
 /*
  * Makes a range present, or waits for a host that is at it. Also reads ahead, if
- * this handle's fetches of the file run in sequence. Free if all is present.
+ * this handle's fetches of the file run in sequence. Free if all is present. Open
+ * files are dropped only for the aligned 2 MiB in which the range begins.
  */
 int famfs_cache_fetch(struct famfs_file *file, uint64_t offset, uint64_t length);
 /* Fetches all that is absent, with threads, and records data checksums. */
