@@ -2,11 +2,14 @@
 /* Finds the memory behind a pmem or dax device, and notices when it goes bad or away. */
 #include <linux/blkdev.h>
 #include <linux/cdev.h>
+#include <linux/delay.h>
 #include <linux/device.h>
 #include <linux/memremap.h>
 #include <asm/mce.h>
 
 #include "famfs.h"
+
+#define UNBIND_PATIENCE (60 * HZ)
 
 /* A device has one holder for failure notices, so its apertures and mounts share an entry. */
 static DEFINE_MUTEX(devices_lock);
@@ -90,13 +93,41 @@ static int on_machine_check(struct notifier_block *block, unsigned long unused, 
 	return NOTIFY_DONE;
 }
 
+/*
+ * The driver frees the page structures without waiting for their references. A process in the
+ * middle of munmap has left its page tables, where we would find it, and has yet to drop its own.
+ * A pin may never end, and its owner may be waiting for this notifier, so there is a limit.
+ */
+static void await_pages(struct famfs_device *device)
+{
+	const unsigned long deadline = jiffies + UNBIND_PATIENCE;
+
+	while (famfs_referenced(device, 0, device->size)) {
+		if (time_after(jiffies, deadline)) {
+			pr_warn("famfs: %s is unbound with pages still pinned\n",
+				dev_name(device->dev));
+			return;
+		}
+		msleep(20);
+	}
+}
+
 /* Runs before the driver takes the memory out of the kernel's address space. */
 static int on_bus_event(struct notifier_block *block, unsigned long event, void *dev)
 {
 	struct famfs_device *device = container_of(block, struct famfs_device, unbind);
+	bool used;
 
-	if (event == BUS_NOTIFY_UNBIND_DRIVER && dev == device->dev)
-		lose_device(device);
+	if (event != BUS_NOTIFY_UNBIND_DRIVER || dev != device->dev || device->unbound)
+		return NOTIFY_DONE;
+	device->unbound = true;
+	/* Before its first client, the device's ranges are still being read. */
+	mutex_lock(&device->clients_lock);
+	used = !list_empty(&device->clients);
+	mutex_unlock(&device->clients_lock);
+	lose_device(device);
+	if (used && device->pinnable)
+		await_pages(device);
 	return NOTIFY_DONE;
 }
 

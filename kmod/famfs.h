@@ -45,6 +45,7 @@ struct famfs_device {
 	bool is_pmem;
 	bool pinnable; /* see compat.h */
 	bool dead;     /* unbound, or failed as a whole */
+	bool unbound;  /* so `ranges` may be another's by now; under the device's lock */
 	u64 size;
 	unsigned int range_count;
 	struct famfs_range *ranges;

@@ -102,6 +102,9 @@ bool famfs_map_referenced(const struct famfs_mount *mount, const struct famfs_ma
 {
 	u64 length, offset;
 
+	/* An unbind waits for the caller's tree_lock before the pages go. */
+	if (READ_ONCE(mount->client.device->dead))
+		return false;
 	for (; pos < end && (length = famfs_map_find(map, pos, &offset)); pos += length)
 		if (offset &&
 		    famfs_referenced(mount->client.device, offset, min(length, end - pos)))

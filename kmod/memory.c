@@ -120,7 +120,10 @@ u64 famfs_probe(struct famfs_device *device, u64 offset, phys_addr_t phys, u64 l
 	return length;
 }
 
-/* Does anything but a page table refer to a page here: direct I/O, or a pin? */
+/*
+ * Does anything but a page table refer to a page here: direct I/O, a pin, or an unmapping that
+ * is not over? The device must still have its pages.
+ */
 bool famfs_referenced(struct famfs_device *device, u64 offset, u64 length)
 {
 	while (length) {
@@ -128,7 +131,7 @@ bool famfs_referenced(struct famfs_device *device, u64 offset, u64 length)
 		const u64 span = famfs_locate(device, offset, length, &phys);
 		unsigned long pfn;
 
-		if (!span || READ_ONCE(device->dead))
+		if (!span)
 			return false;
 		for (pfn = PHYS_PFN(phys); pfn < PHYS_PFN(phys + span);) {
 			struct folio *folio = page_folio(pfn_to_page(pfn));

@@ -10,6 +10,25 @@ else
 fi
 driver=$(readlink -f "$device/driver")
 
+churning() {
+	(($(pgrep -cf '^use churn') == 16))
+}
+
+# For kernels whose page tables hold references to a dax device's pages. The hogs starve the
+# others, and so stop some in the middle of munmap, with such a reference in hand.
+start_churning() {
+	for _ in {1..16}; do
+		(chrt --idle 0 use churn /mnt/busy || :) &>/dev/null &
+		loads+=($!)
+	done
+	eventually churning
+	sleep 1
+	for _ in $(seq "$(nproc)"); do
+		until [[ -e /tmp/unbound ]]; do :; done &
+		loads+=($!)
+	done
+}
+
 fresh_pool
 if turn 1; then
 	famfs creat -s 16M /mnt/busy
@@ -20,8 +39,11 @@ if turn 1; then
 	while dd if=/dev/zero of=/mnt/busy bs=1M count=8 seek=4 conv=notrunc; do :; done &>/dev/null &
 	loads+=($!)
 	sleep 1
+	[[ ! -c $POOL || $(uname -r) == 6.@(1|12).* ]] || start_churning
 	echo "${device##*/}" >"$driver/unbind"
+	: >/tmp/unbound
 	wait "${loads[@]}"
+	rm /tmp/unbound
 	same "$(ask load 0) $(ask read 0)" 'SIGBUS ENODEV'
 	refused 'no such device' ls /mnt
 	let_go

@@ -105,6 +105,17 @@ static void faults(const struct target *target)
 	printf("%ld\n", after.ru_minflt + after.ru_majflt - before.ru_minflt - before.ru_majflt);
 }
 
+/* Maps, loads and unmaps, until it can't. */
+static void churn(const struct target *target)
+{
+	for (;;) {
+		uint8_t *bytes = map(target, PROT_READ);
+
+		(void)*(volatile uint8_t *)bytes;
+		munmap(bytes, target->size);
+	}
+}
+
 /* Adds 1 to the decimal number in the file, so many times, each under the lock. */
 static void count(const struct target *target)
 {
@@ -194,7 +205,7 @@ static const struct {
 	{ "overwrite", overwrite, O_RDWR, 0 }, { "sum", sum, O_RDONLY, 0 },
 	{ "fill", fill, O_RDWR, 1 },	       { "faults", faults, O_RDONLY, 0 },
 	{ "count", count, O_RDWR, 1 },	       { "hold", hold, O_RDONLY, 0 },
-	{ "hold-rw", hold, O_RDWR, 0 },
+	{ "hold-rw", hold, O_RDWR, 0 },	       { "churn", churn, O_RDONLY, 0 },
 };
 
 int main(int argc, char **argv)
@@ -212,5 +223,6 @@ int main(int argc, char **argv)
 		verbs[i].run(&target);
 		return 0;
 	}
-	errx(2, "usage: use sum|faults|hold|hold-rw|overwrite FILE, use fill|count FILE NUMBER");
+	errx(2, "usage: use sum|faults|churn|hold|hold-rw|overwrite FILE, "
+		"use fill|count FILE NUMBER");
 }
