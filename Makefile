@@ -62,7 +62,8 @@ say = @mkdir -p $(@D) $(if $(V),,&& printf '  %-4s %s\n' $(1) $@)
 objects = $(patsubst %.c,$(B)/obj/%.o,$(1))
 define LINK
 $(call say,LD)
-$(Q)$(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $(filter %.o,$^) $(filter %.a,$^) -Wl,--as-needed $(LDLIBS)
+$(Q)$(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $(filter %.o,$^) $(filter %.a,$^) \
+	-Wl,--as-needed $(LDLIBS) -ldl
 endef
 
 $(B)/obj/%.o: %.c | $(B)/obj/checked

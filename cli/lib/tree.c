@@ -159,6 +159,27 @@ int node_readlink(const struct dir *dir, const char *name, char target[FAMFS_TAR
 	return checked(length);
 }
 
+/* Like chmod(), but never through a symlink, which fchmodat() can't promise before glibc 2.32. */
+static int chmod_in_place(int dir, const char *name, mode_t mode)
+{
+	const int fd = openat(dir, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+	char link[32];
+	struct stat st;
+	int result;
+
+	if (fd < 0)
+		return -1;
+	snprintf(link, sizeof(link), "/proc/self/fd/%d", fd);
+	result = fstat(fd, &st);
+	if (!result && S_ISLNK(st.st_mode)) {
+		errno = EOPNOTSUPP;
+		result = -1;
+	}
+	result = result ?: chmod(link, mode);
+	close(fd);
+	return result;
+}
+
 int node_setattr(const struct dir *dir, const char *name, const struct famfs_attr *attr)
 {
 	const struct timespec times[2] = { { .tv_nsec = UTIME_OMIT }, to_timespec(attr->mtime) };
@@ -176,7 +197,7 @@ int node_setattr(const struct dir *dir, const char *name, const struct famfs_att
 	/* A needless chmod would cost a user who is not in the group the setgid bit. */
 	if (!result && attr->set & FAMFS_SET_MODE &&
 	    (node_stat(dir, name, &st) || (st.mode & 07777) != attr->mode))
-		result = fchmodat(dir->fd, name, attr->mode, AT_SYMLINK_NOFOLLOW);
+		result = chmod_in_place(dir->fd, name, attr->mode);
 	return checked(result);
 }
 

@@ -47,5 +47,5 @@ famfs mkfs -f -k pool
 exits 8 'no famfs' famfs fsck --repair pool
 new_pool 64M
 dd if=/dev/zero of=pool bs=1M count=1 conv=notrunc status=none
-mkswap -q pool 2>/dev/null
+mkswap pool &>/dev/null
 exits 8 'swap' famfs fsck --repair pool

@@ -17,6 +17,9 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+/* An older libfuse has no limit on threads. */
+#define OPTIONS (FUSE_VERSION < FUSE_MAKE_VERSION(3, 12) ? "-oro" : "-oro,max_threads=100")
+
 static int source;
 static uint32_t delay_us;
 static _Atomic uint64_t *served;
@@ -114,6 +117,5 @@ int main(int argc, char **argv)
 		return 1;
 	}
 	served = mmap(NULL, sizeof(*served), PROT_READ | PROT_WRITE, MAP_SHARED, counter, 0);
-	return fuse_main(3, ((char *[]){ argv[0], "-oro,max_threads=100", argv[2], NULL }),
-			 &operations, NULL);
+	return fuse_main(3, ((char *[]){ argv[0], OPTIONS, argv[2], NULL }), &operations, NULL);
 }
