@@ -3,6 +3,7 @@
 #include "doctor/doctor.h"
 
 #include <glob.h>
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -11,7 +12,6 @@
 #include "lib/daxmode.h"
 
 #define HUGE_PAGE (UINT64_C(2) << 20)
-#define AUTO_ONLINE "/sys/devices/system/memory/auto_online_blocks"
 
 static void diagnose_namespace(struct doctor *doctor, const char *device, const char *namespace,
 			       const char *mode, const char *trouble)
@@ -40,28 +40,35 @@ static void check_dax(struct doctor *doctor, struct daxctl_dev *device)
 {
 	const char *name = daxctl_dev_get_devname(device);
 	const uint64_t alignment = daxctl_dev_get_align(device);
+	const struct setting driver = dax_driver(device);
+	const bool ram = !strcmp(driver.text, "kmem"), fsdev = !strcmp(driver.text, "fsdev_dax");
+	const bool online = ram && dax_is_online(device);
 	char *parent = text_of("/sys/bus/dax/devices/%s/..", name);
-	char *to_devdax = text_of("daxctl reconfigure-device --mode=devdax --force %s", name);
-	char *realign =
-		text_of("daxctl disable-device %s && daxctl reconfigure-device --mode=devdax "
-			"--align=2M %s",
-			name, name);
+	char *to_devdax = text_of("daxctl reconfigure-device --mode=devdax %s%s",
+				  online ? "--force " : "", name);
+	/* `daxctl reconfigure-device --align` does set it, but then reports a failure. */
+	char *realign = text_of("daxctl disable-device %s && echo %" PRIu64
+				" >/sys/bus/dax/devices/%s/align; daxctl enable-device %s",
+				name, HUGE_PAGE, name, name);
 	const struct setting namespace = setting_of("%s/namespace", parent);
 
 	doctor->has_devices = true;
-	if (daxctl_dev_get_memory(device))
+	doctor->needs_module |= fsdev;
+	if (online)
 		diagnose(doctor, PROBLEM, to_devdax,
 			 "%s: in system-ram mode, where this host takes the memory for its own",
 			 name);
-	else if (!daxctl_dev_is_enabled(device))
-		diagnose(doctor, PROBLEM, to_devdax, "%s: disabled", name);
+	else if (ram || !driver.text[0])
+		diagnose(doctor, PROBLEM, to_devdax, "%s: %s; famfs mount mends that, too", name,
+			 ram ? "in system-ram mode, and offline" : "disabled");
 	else if (alignment != HUGE_PAGE && namespace.text[0])
 		diagnose_namespace(doctor, name, namespace.text, "devdax", "not aligned to 2 MiB");
 	else if (alignment != HUGE_PAGE)
 		diagnose(doctor, PROBLEM, realign, "%s: aligned to %s, and famfs maps by 2 MiB",
 			 name, size_words(alignment).text);
 	else if (!maps_in_device(doctor, name, parent, "devdax"))
-		diagnose(doctor, FINE, NULL, "%s: devdax, %s, aligned to 2 MiB", name,
+		diagnose(doctor, FINE, NULL, "%s: %s, %s, aligned to 2 MiB", name,
+			 fsdev ? driver.text : "devdax",
 			 size_words(daxctl_dev_get_size(device)).text);
 	free(parent);
 	free(to_devdax);
@@ -70,15 +77,13 @@ static void check_dax(struct doctor *doctor, struct daxctl_dev *device)
 
 static void check_auto_online(struct doctor *doctor)
 {
-	const struct setting policy = setting_of(AUTO_ONLINE);
-
-	if (policy.text[0] && strcmp(policy.text, "offline"))
+	if (dax_goes_online())
 		diagnose(doctor, PROBLEM,
 			 "echo offline >" AUTO_ONLINE
 			 "   # and boot with memhp_default_state=offline",
 			 "new memory is put online by itself (%s), which wipes a shared dax device "
 			 "that comes up in system-ram mode",
-			 policy.text);
+			 setting_of(AUTO_ONLINE).text);
 }
 
 static void check_all_dax(struct doctor *doctor)
@@ -110,7 +115,7 @@ static void check_pmem(struct doctor *doctor, const char *block)
 	const struct setting claimed = setting_of("%s/namespace", link);
 	const char *namespace = claimed.text[0] ? claimed.text : own;
 
-	doctor->has_devices = true;
+	doctor->has_devices = doctor->needs_module = true;
 	if (!strncmp(own, "btt", 3) || !strcmp(setting_of("%s/mode", link).text, "raw"))
 		diagnose_namespace(doctor, name, namespace, "fsdax",
 				   "a raw or sector namespace, which cannot be mapped directly");

@@ -41,24 +41,6 @@ void diagnose(struct doctor *doctor, enum verdict verdict, const char *mend, con
 	putchar('\n');
 }
 
-struct setting setting_of(const char *format, ...)
-{
-	struct setting setting = { "" };
-	char path[PATH_MAX];
-	va_list args;
-	FILE *file;
-
-	va_start(args, format);
-	vsnprintf(path, sizeof(path), format, args);
-	va_end(args);
-	file = fopen(path, "re");
-	if (file && fgets(setting.text, sizeof(setting.text), file))
-		setting.text[strcspn(setting.text, "\n")] = '\0';
-	if (file)
-		fclose(file);
-	return setting;
-}
-
 /* The command, with a path that a shell takes as one word. free() it. */
 static char *command_on(const char *command, const char *path)
 {

@@ -4,12 +4,14 @@
 #define CLI_DOCTOR_H
 
 #include "lib/report.h"
+#include "lib/setting.h"
 
 struct doctor {
 	const char *pool; /* NULL: every device */
 	json_object *json;
 	uint32_t problems;
-	bool has_devices; /* dax or pmem, among those looked at */
+	bool has_devices;  /* dax or pmem, among those looked at */
+	bool needs_module; /* one of them can be mapped in no other way */
 };
 
 enum verdict {
@@ -21,13 +23,6 @@ enum verdict {
 /* `mend` is the command that mends it, or NULL. */
 void diagnose(struct doctor *doctor, enum verdict verdict, const char *mend, const char *format,
 	      ...) __attribute__((format(printf, 4, 5)));
-
-struct setting {
-	char text[128];
-};
-
-/* The first line of a small file; empty if there is none. */
-struct setting setting_of(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
 void check_devices(struct doctor *doctor);
 /* Says if the module can be used. */

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
-/* Is the kernel module there, and will this kernel take it? Loads nothing. */
+/* Is the kernel module there, and will this kernel take it? */
 #include "doctor/doctor.h"
 
 #include <errno.h>
@@ -13,6 +13,7 @@
 #include <unistd.h>
 
 #define REBUILD "apt install famfs-dkms linux-headers-$(uname -r)   # or: make install-module"
+#define ENROL "mokutil --import /var/lib/dkms/mok.pub"
 
 struct module_facts {
 	struct setting vermagic, abi, signer;
@@ -51,6 +52,24 @@ static bool needs_signature(void)
 	       (lockdown.text[0] && !strstr(lockdown.text, "[none]"));
 }
 
+/* Only by loading it: the kernel's list of keys doesn't say which of them signed what. */
+static bool check_key(struct doctor *doctor, struct kmod_module *module, enum verdict bad)
+{
+	const int err = kmod_module_probe_insert_module(module, 0, NULL, NULL, NULL, NULL);
+	const char *path = kmod_module_get_path(module);
+
+	if (!err)
+		diagnose(doctor, FINE, NULL,
+			 "the kernel module is loaded, and its key is enrolled");
+	else if (err == -EKEYREJECTED || err == -ENOKEY)
+		diagnose(doctor, bad, ENROL "   # or whichever key signed it; then reboot",
+			 "%s is signed with a key that is not enrolled", path);
+	else
+		diagnose(doctor, bad, "dmesg | tail", "%s is signed, but does not load: %s", path,
+			 err < 0 ? strerror(-err) : "its install command failed");
+	return !err;
+}
+
 static bool check_file(struct doctor *doctor, struct kmod_module *module, enum verdict bad)
 {
 	const struct module_facts facts = facts_of(module);
@@ -66,9 +85,16 @@ static bool check_file(struct doctor *doctor, struct kmod_module *module, enum v
 			 "%s has interface version %s, and this program needs %d", path,
 			 facts.abi.text, FAMFS_ABI_VERSION);
 	else if (needs_signature() && !facts.signer.text[0])
-		diagnose(doctor, bad,
-			 "apt install famfs-dkms && mokutil --import /var/lib/dkms/mok.pub",
+		diagnose(doctor, bad, "apt install famfs-dkms && " ENROL,
 			 "%s is unsigned, and this kernel loads only signed modules", path);
+	else if (geteuid() && doctor->needs_module)
+		diagnose(doctor, PROBLEM, "sudo modprobe famfs",
+			 "only the kernel module can map this memory, and only root can load it");
+	else if (geteuid() && needs_signature())
+		diagnose(doctor, ADVICE, "sudo famfs doctor",
+			 "only root can tell if the key of %s is enrolled", path);
+	else if (needs_signature())
+		return check_key(doctor, module, bad);
 	else {
 		diagnose(doctor, FINE, NULL,
 			 "the kernel module is installed; famfs mount loads it");

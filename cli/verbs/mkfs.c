@@ -69,7 +69,8 @@ static int run(struct args *args)
 		return complain(pool, "no such device; 'famfs doctor' lists those that there are");
 	options.flags = (force ? FAMFS_FORMAT_FORCE : 0) | (erase ? FAMFS_FORMAT_ERASE : 0) |
 			(coherent ? FAMFS_FORMAT_COHERENT : 0);
-	err = (set_mode ? dax_set_mode(pool) : 0) ?: famfs_format(pool, &options);
+	err = (set_mode ? dax_set_mode(pool, ONLINE_TAKE_OFFLINE) : 0)
+		      ?: famfs_format(pool, &options);
 	if (err)
 		return fail(pool, err);
 	return erase || quiet ? EXIT_SUCCESS : describe(pool);

@@ -131,7 +131,7 @@ static int run(struct args *args)
 		  "FUSE: check no permissions" },
 		{ 'd', "debug", NULL, NULL, &options->debug, "the server logs to stderr too" },
 		{ 'M', "set-daxmode", NULL, NULL, &set_mode,
-		  "first put the device in devdax mode" },
+		  "set devdax mode even if the memory is online" },
 		{ 's', "sloppy", NULL, NULL, &sloppy, "ignore unknown OPTS" },
 		{ 'L', "load-module", NULL, NULL, NULL, "load the module, as is done anyway" },
 		{ 'S', "shadow", "DIR", parse_text, &shadow, "accepted, with no effect" },
@@ -155,7 +155,8 @@ static int run(struct args *args)
 	if (fuse || module)
 		options->way = fuse ? MOUNT_FUSE : MOUNT_MODULE;
 
-	err = set_mode ? dax_set_mode(args->operands[0]) : 0;
+	/* A CXL region comes up in system-ram mode at every boot, and fstab can run no command. */
+	err = dax_set_mode(args->operands[0], set_mode ? ONLINE_TAKE_OFFLINE : ONLINE_REFUSE);
 	if (err)
 		return fail(args->operands[0], err);
 	if (find_paths(args->operands[0], args->operands[1], options))

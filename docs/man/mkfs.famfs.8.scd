@@ -35,7 +35,7 @@ Makes an empty file system on a /dev/daxX.Y, a /dev/pmemN or a regular file, of
 	With *-f*: erase the superblocks and stop.
 
 *-M*, *--set-daxmode*
-	First put a dax device in devdax mode.
+	First put a dax device in devdax mode, taking its memory offline if need be.
 
 *-q*, *--quiet*
 	Print nothing but errors.

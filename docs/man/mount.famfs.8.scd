@@ -19,6 +19,11 @@ when _DIR_ is unmounted.
 *famfs mount* is read-write on the host that formatted the pool, and read-only
 elsewhere. *mount*(8) always passes *rw* unless it is given *ro*.
 
+A dax device that is disabled, or in system-ram mode as a CXL region's is after
+each boot, is first put in devdax mode. If any of its memory is online, or the
+host puts new memory online by itself, the mount fails and changes nothing.
+*famfs mount --set-daxmode* takes the memory offline instead.
+
 # OPTIONS
 
 *ro*, *rw*
@@ -49,6 +54,9 @@ In /etc/fstab:
 ```
 /dev/dax0.0  /mnt/famfs  famfs  rw,nofail  0  0
 ```
+
+Boot with *memhp_default_state=offline*, as a host that uses the device as RAM
+destroys the pool. Keep the last field 0: *fsck* does not set the device's mode.
 
 # SEE ALSO
 

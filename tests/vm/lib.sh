@@ -60,6 +60,18 @@ as_user() {
 	setpriv --reuid 1000 --regid 1000 --clear-groups "$@"
 }
 
+# Runs the command that doctor gives for its one problem.
+take_advice() {
+	[[ $(famfs doctor --json "$POOL" || :) =~ \"((ndctl|daxctl)\ [^\"]*)\" ]] ||
+		fail "doctor gave no command"
+	eval "${BASH_REMATCH[1]}" &>/dev/null
+	eventually test -e "$POOL"
+}
+
+driver() {
+	basename "$(readlink /sys/bus/dax/devices/dax0.0/driver)"
+}
+
 # Notes for the other guest, outside the pool.
 tell() {
 	echo "$2" >"/run/vm/note.$1"

@@ -7,6 +7,7 @@
 #include <linux/magic.h>
 #include <stdio.h>
 #include <sys/ioctl.h>
+#include <sys/mman.h>
 #include <sys/sysmacros.h>
 #include <sys/vfs.h>
 #include <unistd.h>
@@ -98,6 +99,21 @@ int device_describe(int fd, const struct stat *st, struct pool_facts *facts)
 	return 0;
 }
 
+bool device_maps_itself(int fd, const struct pool_facts *facts)
+{
+	void *probe;
+
+	/* mmap of a block device is page cache, which other hosts don't see. */
+	if (facts->kind != FAMFS_POOL_DAX)
+		return facts->kind == FAMFS_POOL_FILE;
+	/* Under fsdev_dax there is no mmap. */
+	probe = mmap(NULL, facts->alignment, PROT_NONE, MAP_SHARED, fd, 0);
+	if (probe == MAP_FAILED)
+		return errno != ENODEV;
+	munmap(probe, facts->alignment);
+	return true;
+}
+
 static void load_module(void)
 {
 	struct kmod_ctx *context = kmod_new(NULL, NULL);
@@ -122,9 +138,8 @@ int device_aperture(int fd)
 		load_module();
 		control = open(FAMFS_CONTROL_PATH, O_RDONLY | O_CLOEXEC);
 	}
-	/* mmap of the block device itself would be page cache, which other hosts don't see. */
 	if (control < 0)
-		return fail(ENOPKG, "a /dev/pmem pool needs the famfs module, which is not loaded; "
+		return fail(ENOPKG, "this device needs the famfs module, which is not loaded; "
 				    "run `modprobe famfs` as root to see why");
 	aperture = ioctl(control, FAMFS_IOC_WINDOW, fd);
 	if (aperture < 0 && errno == ENOTTY)

@@ -23,7 +23,9 @@ struct pool {
 
 /* Learns the kind, size and alignment. */
 int device_describe(int fd, const struct stat *st, struct pool_facts *facts);
-/* Returns a descriptor that maps a /dev/pmem directly. */
+/* Does mmap of the descriptor reach the memory? If not, only an aperture does. */
+bool device_maps_itself(int fd, const struct pool_facts *facts);
+/* Returns a descriptor that maps a device directly, through the module. */
 int device_aperture(int fd);
 
 /* Makes a bus error in an access to the pool an -EIO. */

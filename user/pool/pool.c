@@ -152,6 +152,7 @@ static int map_whole(struct pool *pool, int flags)
 {
 	struct span all = { .length = pool->facts.size };
 	const struct spans spans = { { &all, 1, 1 }, all.length };
+	bool needs_aperture;
 	int fd, err;
 
 	if (!all.length)
@@ -159,13 +160,14 @@ static int map_whole(struct pool *pool, int flags)
 	fd = open(pool->path, flags);
 	if (fd < 0)
 		return fail_system(NULL);
-	/* A /dev/dax can do without, but an aperture maps it by the page, and confines poison. */
-	if (pool->facts.kind == FAMFS_POOL_PMEM ||
+	needs_aperture = !device_maps_itself(fd, &pool->facts);
+	/* Where a /dev/dax can do without, an aperture maps it by the page, and confines poison. */
+	if (needs_aperture ||
 	    (pool->facts.kind == FAMFS_POOL_DAX && !access(FAMFS_CONTROL_PATH, R_OK)))
 		pool->aperture = device_aperture(fd);
 	if (pool->aperture >= 0)
 		pool->facts.alignment = (uint64_t)sysconf(_SC_PAGESIZE);
-	if (pool->facts.kind == FAMFS_POOL_PMEM && pool->aperture < 0)
+	if (needs_aperture && pool->aperture < 0)
 		err = pool->aperture;
 	else
 		err = map_spans(pool, pool->aperture < 0 ? fd : pool->aperture, &spans, all.length,

@@ -3,14 +3,6 @@
 # A device in the wrong mode, or the wrong module, is refused; doctor names it and the cure.
 . tests/vm/lib.sh
 
-# Runs the command that doctor gives for its one problem.
-take_advice() {
-	[[ $(famfs doctor --json "$POOL" || :) =~ \"((ndctl|daxctl)\ [^\"]*)\" ]] ||
-		fail "doctor gave no command"
-	eval "${BASH_REMATCH[1]}" &>/dev/null
-	eventually test -e "$POOL"
-}
-
 wrong_module() {
 	local path
 	path=$(modinfo -n famfs)
@@ -27,19 +19,45 @@ wrong_module() {
 	umount "$path"
 }
 
+to_system_ram() {
+	daxctl reconfigure-device --mode=system-ram --no-online dax0.0 &>/dev/null
+}
+
+mount_takes_it() {
+	mount_pool
+	same "$(driver)" device_dax
+	famfs umount /mnt
+}
+
 system_ram() {
-	local policy=/sys/devices/system/memory/auto_online_blocks
+	local policy=/sys/devices/system/memory/auto_online_blocks block
 	echo online >$policy
 	refused "echo offline >$policy" famfs doctor
 	echo offline >$policy
-	for cure in take_advice 'famfs mkfs -f --set-daxmode'; do
-		daxctl reconfigure-device --mode=system-ram --no-online dax0.0 &>/dev/null
-		refused system-ram mount_pool
-		refused system-ram famfs mkfs -f "$POOL"
-		refused system-ram famfs doctor "$POOL"
-		$cure "$POOL" >/dev/null
-		famfs fsck "$POOL" >/dev/null
-	done
+	expect-log 'DAX region truncated'
+	to_system_ram
+	refused system-ram famfs mkfs -f "$POOL"
+	refused 'system-ram mode, and offline' famfs doctor "$POOL"
+	take_advice
+	famfs fsck "$POOL" >/dev/null
+
+	# A mount takes the device by itself, but only while no memory is online, or about to be.
+	to_system_ram
+	echo online >$policy
+	refused 'online by itself' mount_pool
+	echo offline >$policy
+	mount_takes_it
+	daxctl disable-device dax0.0 &>/dev/null
+	mount_takes_it
+
+	to_system_ram
+	block=$((($(physical 0) + 1024 * MIB) / 0x$(<${policy%/*}/block_size_bytes)))
+	block=${policy%/*}/memory$block/state
+	echo online_movable >"$block"
+	refused 'memory is online' mount_pool
+	refused 'for its own' famfs doctor "$POOL"
+	same "$(driver) $(<"$block")" 'kmem online'
+	famfs mkfs -f --set-daxmode "$POOL" >/dev/null
 }
 
 raw_namespace() {

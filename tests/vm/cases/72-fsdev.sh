@@ -14,7 +14,24 @@ rebind() {
 	echo dax0.0 >"$drivers/$2/remove_id"
 }
 
-if turn 0; then rebind device_dax fsdev_dax; fi
+unload() {
+	[[ ! -e /sys/module/famfs ]] || eventually rmmod famfs 2>/dev/null
+}
+
+if turn 0; then
+	rebind device_dax fsdev_dax
+	unload
+	famfs mkfs -f "$POOL" >/dev/null
+	unload
+	famfs fsck "$POOL" >/dev/null
+	unload
+	[[ $(famfs doctor) == *'dax0.0: fsdev_dax'* ]]
+	# Nobody else can load the module.
+	chmod 666 "$POOL"
+	refused 'modprobe famfs' as_user famfs fsck "$POOL"
+	refused 'only root can load' as_user famfs doctor
+	chmod 600 "$POOL"
+fi
 fresh_pool
 if turn 1; then
 	famfs creat -s 64M /mnt/file
