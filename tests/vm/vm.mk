@@ -28,6 +28,11 @@ test-vm:
 soak-vm:
 	@$(MAKE) -j$(JOBS) vm-programs
 	@TEST_TIMEOUT=14400 tests/run $(VM_SOAK_TESTS) tests/vm/install
+# Two guests on an emulated CXL region, through a reboot. CXL_KERNEL is 6.12 or latest.
+test-cxl:
+	@$(MAKE) -j$(JOBS) all
+	@TEST_TIMEOUT=3600 tests/run tests/vm/cxl
+SOAK_TARGETS += test-cxl
 # Every case, on a kernel with KASAN and lockdep, which the first run compiles.
 debug-vm:
 	@$(MAKE) -j$(JOBS) vm-programs
@@ -42,4 +47,4 @@ demo:
 	@$(MAKE) -s -j$(JOBS) all >/dev/null
 	@scripts/demo
 
-.PHONY: bench-vm debug-vm demo fuzz-vm soak-vm test-vm vm-programs
+.PHONY: bench-vm debug-vm demo fuzz-vm soak-vm test-cxl test-vm vm-programs
