@@ -61,6 +61,10 @@ uninstall:
 deb:
 	rm -rf $(B)/deb && mkdir -p $(B)/deb/famfs
 	cp -r Makefile README.md LICENSES cli docs kmod packaging packaging/debian user $(B)/deb/famfs
+	@# The project has no address, so a builder who gives one is the maintainer.
+	[ -z "$$DEBEMAIL" ] || perl -pi -e \
+		's/^Maintainer: .*/Maintainer: @{[$$ENV{DEBFULLNAME} || "famfs"]} <$$ENV{DEBEMAIL}>/' \
+		$(B)/deb/famfs/debian/control
 	cd $(B)/deb/famfs && env -u B -u MAKEFLAGS dpkg-buildpackage -b --no-sign
 
 .PHONY: deb install install-dkms install-module uninstall
