@@ -3,7 +3,7 @@ SKIP_WAITS := -Wl,--wrap=machine_clock,--wrap=machine_sleep
 $(B)/tests/unit/damage_test: private LDLIBS += $(SKIP_WAITS)
 
 # With SOAK set, these run at full size.
-UNIT_SOAK_TESTS := $(patsubst %,$(B)/tests/unit/%_test,churn damage kill)
+UNIT_SOAK_TESTS := $(patsubst %,$(B)/tests/unit/%_test,churn damage kill metadata)
 SOAK_TARGETS += soak-unit
 soak-unit: $(UNIT_SOAK_TESTS)
 	@SOAK=1 TEST_TIMEOUT=3600 tests/run --label soak $^

@@ -120,7 +120,7 @@ struct catalog {
 	/* Totals, kept by node_count(). */
 	uint64_t record_bytes; /* at least what catalog_snapshot() gives */
 	uint64_t files, directories, symlinks, file_bytes;
-	uint64_t nameless, nameless_bytes, cached_bytes;
+	uint64_t nameless, nameless_bytes, nameless_record_bytes, cached_bytes;
 	uint64_t unfinished; /* nodes whose extents or target have yet to come */
 	void (*observe)(void *context, const struct catalog_event *event);
 	void *context;

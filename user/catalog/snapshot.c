@@ -44,13 +44,14 @@ static uint64_t node_bytes(const struct node *node)
 
 void node_count(struct catalog *catalog, const struct node *node, int sign)
 {
-	const uint64_t one = (uint64_t)sign;
+	const uint64_t one = (uint64_t)sign, bytes = node_bytes(node);
 
-	catalog->record_bytes += one * node_bytes(node);
+	catalog->record_bytes += one * bytes;
 	if (S_ISLNK(node->mode) ? !node->size : node->size > node_length(node))
 		catalog->unfinished += one;
 	if (!node_is_named(node)) {
 		catalog->nameless += one;
+		catalog->nameless_record_bytes += one * bytes;
 		catalog->nameless_bytes += one * node_space(node);
 	} else if (S_ISDIR(node->mode)) {
 		catalog->directories += one;

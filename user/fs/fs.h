@@ -56,6 +56,7 @@ struct famfs {
 	seat_array seats;
 	uint64_t reclaim_at; /* this many nameless nodes are worth a look at the seats */
 	bool has_committed;
+	int64_t tidy_at, tidy_pause; /* when to try next to shrink the log's space */
 	struct lagger lagging[SLOTS_MAX];
 
 	int64_t reaped_at; /* under `reaping` */
@@ -155,8 +156,10 @@ void fs_mend_lock(struct famfs *fs);
 uint64_t metadata_size(const struct famfs *fs);
 /* All of that space, the first part included. */
 int metadata_extents(const struct famfs *fs, extent_array *list);
-/* How much more it needs before the catalog may grow by `records` bytes. */
+/* How much must be free, if anything, before the catalog may grow by `records` bytes. */
 uint64_t metadata_shortfall(const struct famfs *fs, uint64_t records);
+/* Might it shrink, if all nameless nodes were freed? */
+bool metadata_could_shrink(const struct famfs *fs);
 /* Grows or shrinks it to suit the catalog. */
 int metadata_fit(struct txn *txn);
 /* -ENOSPC unless the catalog may grow. What frees space, or keeps it safe, may use the reserve. */

@@ -8,7 +8,15 @@
 
 #define QUARTERS (2 * COPIES)
 #define GROWTH_UNIT (QUARTERS * PAGE)
-#define METADATA_EXTENTS_MAX (ROOT_EXTENTS_MAX / 2)
+/* A root lists some of these. The rest of it is for the places where generations split one. */
+#define METADATA_EXTENTS_MAX (ROOT_EXTENTS_MAX - 1024)
+
+/*
+ * A log in proportion to its checkpoint keeps the cost of checkpoints linear. It
+ * gets half as much where space is easy to come by, and else makes do with less.
+ */
+#define ROOMY 2
+#define TIGHT 16
 
 static uint64_t first_size(const struct super *super)
 {
@@ -31,68 +39,111 @@ int metadata_extents(const struct famfs *fs, extent_array *list)
 	return extents_slice(list, node_extents(added), added->extent_count, 0, node_length(added));
 }
 
-/* A log of half its checkpoint's size keeps the cost of checkpoints linear. */
-static uint64_t wanted_size(const struct famfs *fs, uint64_t more)
+static uint64_t size_for(const struct famfs *fs, uint64_t records, uint64_t ratio)
 {
-	const uint64_t checkpoint = checkpoint_size(fs->catalog->record_bytes + more);
+	const uint64_t checkpoint = checkpoint_size(records);
 
 	return QUARTERS *
-	       round_up(checkpoint + max_u64(fs->volume.super.log_size, checkpoint / 2), PAGE);
+	       round_up(checkpoint + max_u64(fs->volume.super.log_size, checkpoint / ratio), PAGE);
+}
+
+static uint64_t shortfall(const struct famfs *fs, uint64_t more, uint64_t ratio)
+{
+	const uint64_t wanted = size_for(fs, fs->catalog->record_bytes + more, ratio);
+
+	return round_up(wanted - min_u64(wanted, metadata_size(fs)), GROWTH_UNIT);
+}
+
+/*
+ * The shortest extent worth a place in the list: the places left, all used so, must
+ * add a 32nd. So crumbs never take the last places, which longer gaps may need later.
+ */
+static uint64_t least_extent(const struct famfs *fs, uint64_t count)
+{
+	if (count >= METADATA_EXTENTS_MAX)
+		return UINT64_MAX;
+	return metadata_size(fs) / 32 / (METADATA_EXTENTS_MAX - count);
+}
+
+static bool can_grow(const struct famfs *fs)
+{
+	return space_largest(&fs->catalog->space, FIT_ANY) >=
+	       least_extent(fs, fs->catalog->metadata->extent_count);
 }
 
 uint64_t metadata_shortfall(const struct famfs *fs, uint64_t records)
 {
-	const uint64_t wanted = wanted_size(fs, records), size = metadata_size(fs);
+	const uint64_t more = records ? shortfall(fs, records, TIGHT) : 0;
 
-	return records && wanted > size ? round_up(wanted - size, GROWTH_UNIT) : 0;
+	return more && !can_grow(fs) ? fs->catalog->space.free + more : more;
 }
 
 int metadata_admit(const struct txn *txn, uint64_t bytes, bool use_reserve)
 {
-	const uint64_t least =
-		QUARTERS *
-		round_up(checkpoint_size(txn->catalog->record_bytes + bytes) + 8 * LINE, PAGE);
+	const uint64_t records = txn->catalog->record_bytes + bytes;
+	const uint64_t least = QUARTERS * round_up(checkpoint_size(records) + 8 * LINE, PAGE);
 
-	if ((use_reserve ? least : wanted_size(txn->fs, bytes)) <= txn->metadata_size)
+	if ((use_reserve ? least : size_for(txn->fs, records, TIGHT)) <= txn->metadata_size)
 		return 0;
+	if (txn->catalog->space.free >= CHUNK && !can_grow(txn->fs))
+		return fail(ENOSPC,
+			    "No space left on device (for names: the free space is too "
+			    "scattered for the log; remove a large file, or many small ones)");
 	return fail(ENOSPC, "No space left on device");
 }
 
-/* The first stretch of [from, to) that the present generation does not use. */
-static struct famfs_extent first_unused(const struct generation *g, uint64_t from, uint64_t to)
+static int by_offset(const void *a, const void *b)
 {
-	for (bool moved = true; moved && from < to;) {
-		uint64_t end = to;
+	const struct famfs_extent *x = a, *y = b;
 
-		moved = false;
-		for (uint32_t copy = 0; copy < COPIES; copy++)
-			for (size_t i = 0; i < g->copy[copy].list.count; i++) {
-				const struct span *used = &g->copy[copy].list.at[i];
+	return (x->offset > y->offset) - (x->offset < y->offset);
+}
 
-				if (used->offset > from) {
-					end = min_u64(end, used->offset);
-				} else if (used->offset + used->length > from) {
-					from = used->offset + used->length;
-					moved = true;
-				}
-			}
-		if (!moved)
-			return (struct famfs_extent){ from, end - from };
+/* The present generation's space, in the order of the pool. */
+static int list_used(const struct generation *g, extent_array *used)
+{
+	for (uint32_t copy = 0; copy < COPIES; copy++)
+		for_each_span(span, &g->copy[copy], 0, UINT64_MAX)
+			if (array_push(used, (struct famfs_extent){ span.offset, span.length }))
+				return -ENOMEM;
+	if (used->count)
+		qsort(used->at, used->count, sizeof(*used->at), by_offset);
+	return 0;
+}
+
+/* The first stretch of [from, to) that is not in `used`. */
+static struct famfs_extent first_unused(const extent_array *used, uint64_t from, uint64_t to)
+{
+	size_t next = 0;
+
+	for (size_t end = used->count; next < end;) {
+		const size_t middle = next + (end - next) / 2;
+
+		if (used->at[middle].offset + used->at[middle].length <= from)
+			next = middle + 1;
+		else
+			end = middle;
 	}
-	return (struct famfs_extent){ to, 0 };
+	for (; next < used->count && used->at[next].offset <= from && from < to; next++)
+		from = used->at[next].offset + used->at[next].length;
+	if (from >= to)
+		return (struct famfs_extent){ to, 0 };
+	if (next < used->count)
+		to = min_u64(to, used->at[next].offset);
+	return (struct famfs_extent){ from, to - from };
 }
 
 /* Up to `*bytes` of what is unused in the first `limit` bytes; `*bytes` gets what is lacking. */
 static int list_unused(const struct famfs *fs, uint64_t limit, uint64_t *bytes, extent_array *list)
 {
-	extent_array all = { 0 };
-	int err = metadata_extents(fs, &all);
+	extent_array all = { 0 }, used = { 0 };
+	int err = metadata_extents(fs, &all) ?: list_used(&fs->log.generation, &used);
 
 	for (size_t i = 0; i < all.count && limit && !err; i++) {
 		const uint64_t to = all.at[i].offset + min_u64(all.at[i].length, limit);
 
 		for (uint64_t from = all.at[i].offset; from < to && *bytes && !err;) {
-			const struct famfs_extent gap = first_unused(&fs->log.generation, from, to);
+			const struct famfs_extent gap = first_unused(&used, from, to);
 			const uint64_t part = min_u64(gap.length, *bytes);
 
 			err = extents_add(list, gap.offset, part);
@@ -102,6 +153,7 @@ static int list_unused(const struct famfs *fs, uint64_t limit, uint64_t *bytes, 
 		limit -= to - all.at[i].offset;
 	}
 	array_free(&all);
+	array_free(&used);
 	return err;
 }
 
@@ -135,30 +187,45 @@ int metadata_checkpoint(struct txn *txn, uint64_t size, uint64_t skipped)
 	return err;
 }
 
-static int grow_metadata(struct txn *txn, uint64_t shortfall)
+/* In steps, which take few extents; but for room that it could do without, half of what is free. */
+static uint64_t growth(const struct txn *txn)
+{
+	const struct famfs *fs = txn->fs;
+	const uint64_t unused = fs->catalog->space.free;
+	const uint64_t spare = round_down((unused - min_u64(unused, txn->space)) / 2, GROWTH_UNIT);
+	const uint64_t step = min_u64(round_up(metadata_size(fs) / 16, GROWTH_UNIT), spare);
+	uint64_t length = shortfall(fs, txn->records, ROOMY);
+
+	if (length > spare)
+		length = shortfall(fs, txn->records, TIGHT);
+	return length ? min_u64(max_u64(length, step), round_down(unused, GROWTH_UNIT)) : 0;
+}
+
+/* If it can't grow enough, metadata_admit() says so to the change that needs it. */
+static int grow_metadata(struct txn *txn, uint64_t length)
 {
 	struct famfs *fs = txn->fs;
 	const struct node *node = fs->catalog->metadata;
 	const struct famfs_extent *last =
 		node->extent_count ? &node_extents(node)[node->extent_count - 1] : NULL;
-	const uint64_t unused = fs->catalog->space.free;
-	const uint64_t spare = round_down(unused - min_u64(unused, txn->space), GROWTH_UNIT);
-	const uint64_t step = min_u64(round_up(metadata_size(fs) / 16, GROWTH_UNIT), spare);
 	const struct request_for_space request = {
-		.length = min_u64(max_u64(shortfall, step), round_down(unused, GROWTH_UNIT)),
+		.length = length,
 		.file_offset = node_length(node),
 		.next_to = last ? last->offset + last->length : 0,
 	};
 	extent_array plan = { 0 };
-	int err = request.length ? space_plan(&fs->catalog->space, &request, &plan) : 0;
+	size_t kept = 0;
+	int err = can_grow(fs) ? space_plan(&fs->catalog->space, &request, &plan) : 0;
 
-	/* If it can't grow, metadata_admit() says so to the change that needs it. */
-	if (!err && plan.count && node->extent_count + plan.count <= METADATA_EXTENTS_MAX) {
-		err = txn_start(txn, plan.count * sizeof(struct media_extent));
+	for (size_t i = 0; i < plan.count; i++)
+		if (plan.at[i].length >= least_extent(fs, node->extent_count + kept))
+			plan.at[kept++] = plan.at[i];
+	if (!err && kept) {
+		err = txn_start(txn, kept * sizeof(struct media_extent));
 		err = txn_commit(txn,
 				 err
 					 ?: records_of_extents(METADATA_ID, request.file_offset,
-							       plan.at, plan.count, txn_put, txn));
+							       plan.at, kept, txn_put, txn));
 	}
 	array_free(&plan);
 	return err;
@@ -192,21 +259,49 @@ static int shrink_metadata(struct txn *txn, uint64_t size)
 		txn, txn_put_cut(txn, METADATA_ID, size - first_size(&fs->volume.super), NEVER));
 }
 
-int metadata_fit(struct txn *txn)
+/* The size that suits a catalog of that many bytes, if it is worth shrinking to; or else 0. */
+static uint64_t smaller_size(const struct famfs *fs, uint64_t records)
 {
-	const struct famfs *fs = txn->fs;
 	const struct super *super = &fs->volume.super;
-	const uint64_t wanted = wanted_size(fs, txn->records), size = metadata_size(fs);
+	const uint64_t wanted = size_for(fs, records, ROOMY), size = metadata_size(fs);
 	const uint64_t first = first_size(super);
 
-	if (wanted > size)
-		return grow_metadata(txn, round_up(wanted - size, GROWTH_UNIT));
 	if (size == first)
 		return 0;
 	/* Well short of the point at which it would grow again. */
 	if (wanted + (first - QUARTERS * super->log_size) / 2 <= first)
-		return shrink_metadata(txn, first);
+		return first;
 	if (size >= 2 * wanted && size >= first + 2 * GROWTH_UNIT)
-		return shrink_metadata(txn, max_u64(first, round_up(wanted + wanted / 4, PAGE)));
+		return max_u64(first, round_up(wanted + wanted / 4, PAGE));
 	return 0;
+}
+
+/* If what it gave up went to files, would the gaps that are left be too short to replace it? */
+static bool is_irreplaceable(const struct famfs *fs)
+{
+	const struct space *space = &fs->catalog->space;
+
+	return space->gaps > METADATA_EXTENTS_MAX &&
+	       space->free / space->gaps * METADATA_EXTENTS_MAX < metadata_size(fs);
+}
+
+bool metadata_could_shrink(const struct famfs *fs)
+{
+	const struct catalog *catalog = fs->catalog;
+
+	return (catalog->nameless || !is_irreplaceable(fs)) &&
+	       smaller_size(fs, catalog->record_bytes - catalog->nameless_record_bytes);
+}
+
+int metadata_fit(struct txn *txn)
+{
+	const struct famfs *fs = txn->fs;
+	const uint64_t more = growth(txn);
+	const uint64_t size = smaller_size(fs, fs->catalog->record_bytes + txn->records);
+
+	if (more)
+		return grow_metadata(txn, more);
+	if (!size || (is_irreplaceable(fs) && txn->space <= fs->catalog->space.free))
+		return 0;
+	return shrink_metadata(txn, size);
 }

@@ -6,6 +6,7 @@
 #define POLL_UNWATCHED (10 * MILLISECOND)
 /* The kernel drops its reference to a lent anchor a moment after the unmount. */
 #define ANCHOR_WAIT (500 * MILLISECOND)
+#define TIDY_PAUSE_MAX (10 * SECOND)
 
 static void pulse(void *owner)
 {
@@ -97,11 +98,28 @@ static int sweep(struct famfs *fs, int64_t patience)
 	return err;
 }
 
+/*
+ * With the mutex. Commits shrink the log's space as they go, but after the last of many
+ * removals none may come. What another host still pins can take long, so tries thin out.
+ */
+static bool is_time_to_tidy(struct famfs *fs)
+{
+	if (!metadata_could_shrink(fs)) {
+		fs->tidy_pause = 0;
+		return false;
+	}
+	if (fs->tidy_pause && machine_clock() < fs->tidy_at)
+		return false;
+	fs->tidy_pause = (int64_t)min_u64(2 * fs->tidy_pause ?: BEAT_PERIOD, TIDY_PAUSE_MAX);
+	fs->tidy_at = machine_clock() + fs->tidy_pause;
+	return true;
+}
+
 static int poll_once(struct famfs *fs, bool *watched)
 {
 	const uint64_t beat = (uint64_t)LOAD(fs->hosts.last_beat);
 	int err = fs_check(fs) ?: hosts_beat(&fs->hosts);
-	bool pending;
+	bool pending, tidy;
 
 	if (err == -ECHILD)
 		return err;
@@ -116,6 +134,7 @@ static int poll_once(struct famfs *fs, bool *watched)
 		hosts_set_window(&fs->hosts, fs->hosts.low, fs->hosts.high);
 	watches_wake(fs, true);
 	pending = fs->pending;
+	tidy = !err && is_time_to_tidy(fs);
 	*watched = fs->watches;
 	fs_leave(fs);
 	if (err || !fs_has_joined(fs))
@@ -125,6 +144,8 @@ static int poll_once(struct famfs *fs, bool *watched)
 	fs_reap(fs, false);
 	if (LOAD(fs->sweep_owed) && !sweep(fs, BRIEF))
 		STORE(fs->sweep_owed, false);
+	else if (tidy)
+		sweep(fs, BRIEF);
 	return 0;
 }
 
@@ -230,7 +251,9 @@ void famfs_close(struct famfs *fs)
 	while (fs->watches)
 		famfs_watch_close(fs->watches);
 	if (fs_has_joined(fs) && !fs->failed && !hosts_beat(&fs->hosts)) {
-		if (fs->has_committed && !fs->broken && (fs->catalog->nameless || fs->pending))
+		if (fs->catalog && !fs->broken &&
+		    ((fs->has_committed && (fs->catalog->nameless || fs->pending)) ||
+		     metadata_could_shrink(fs)))
 			sweep(fs, BRIEF);
 		if (!hosts_check_standing(&fs->hosts))
 			hosts_leave(&fs->hosts, fs->anchor_lent ? ANCHOR_WAIT : 0);

@@ -197,6 +197,7 @@ static int make_room(struct txn *txn, int64_t waited)
 {
 	struct famfs *fs = txn->fs;
 	const struct catalog *catalog = fs->catalog;
+	const uint64_t reclaim_at = fs->reclaim_at;
 	uint64_t wanted = txn->space + metadata_shortfall(fs, txn->records);
 	int err = 0;
 
@@ -205,6 +206,9 @@ static int make_room(struct txn *txn, int64_t waited)
 	    (catalog->nameless_bytes >= CHUNK && txn->space >= CHUNK &&
 	     catalog->nameless <= txn->space / PAGE))
 		err = reclaim(txn);
+	/* A sweep that came too early must not put off the look that a commit would take. */
+	if (txn->sweep)
+		fs->reclaim_at = min_u64(fs->reclaim_at, reclaim_at);
 	wanted = txn->space + metadata_shortfall(fs, txn->records);
 	/* With what was freed, the log may need less of its own space. */
 	if (!err && wanted == txn->space && wanted > fs->catalog->space.free) {
