@@ -251,6 +251,36 @@ TEST(another_users_origin_is_opened_with_their_rights_alone)
 	assert_return_code(unlink(text("%s/link", top)) ?: rmdir(top), errno);
 }
 
+#define NOBODY 65534
+#define TEAM 777
+
+/* Every user is in the team. */
+int __wrap_getgrouplist(const char *user, gid_t group, gid_t *groups, int *count)
+{
+	(void)user;
+	groups[0] = group;
+	groups[1] = TEAM;
+	return *count = 2;
+}
+
+TEST(groups_that_the_asker_may_have_dropped_let_no_file_in)
+{
+	struct famfs_origin origin;
+	struct famfs_change change = { FAMFS_CACHE, .dir = FAMFS_ROOT, .name = "g",
+				       .origin = &origin };
+
+	if (geteuid())
+		skip();
+	begin();
+	assert_return_code(fchown(origin_fd, 0, TEAM) ?: fchmod(origin_fd, 0640), errno);
+	FAILS(famfs_origin_describe(origin_path, NOBODY, NOBODY, &origin, NULL), EACCES, "origin");
+	OK(famfs_origin_describe(origin_path, NOBODY, TEAM, &origin, NULL));
+	/* As that user adds it with access to the pool, and so with their real groups. */
+	origin.gid = NOBODY;
+	OK(famfs_commit(a, &change, 1, 0));
+	EXPECT_FILE(b, "g", SIZE, 1);
+}
+
 TEST(the_limit_on_a_cached_size_is_named)
 {
 	struct famfs_origin huge = { .path = "/huge", .size = FAMFS_CACHED_MAX * (32 * MIB) + 1 };
@@ -266,7 +296,8 @@ TEST(the_limit_on_a_cached_size_is_named)
 	expect_clean();
 }
 
-RUN(CASE(fillers_that_wait_for_room_together_drop_no_more_than_one_would),
+RUN(CASE(groups_that_the_asker_may_have_dropped_let_no_file_in),
+    CASE(fillers_that_wait_for_room_together_drop_no_more_than_one_would),
     CASE(a_file_larger_than_the_pool_can_be_read_by_all_at_once),
     CASE(one_chunk_of_room_is_enough_for_readers_of_any_file),
     CASE(the_limit_on_a_cached_size_is_named),

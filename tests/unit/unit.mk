@@ -1,6 +1,9 @@
 # SPDX-License-Identifier: LGPL-2.1-or-later
 SKIP_WAITS := -Wl,--wrap=machine_clock,--wrap=machine_sleep
 $(B)/tests/unit/damage_test: private LDLIBS += $(SKIP_WAITS)
+$(B)/tests/unit/strangers_test: private LDLIBS += $(SKIP_WAITS) \
+	-Wl,--wrap=pool_lock,--wrap=pool_facts,--wrap=hosts_format,--wrap=machine_boot_id
+$(B)/tests/unit/cache_test: private LDLIBS += -Wl,--wrap=getgrouplist
 
 # With SOAK set, these run at full size.
 UNIT_SOAK_TESTS := $(patsubst %,$(B)/tests/unit/%_test,churn damage kill metadata)

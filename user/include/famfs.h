@@ -419,7 +419,8 @@ int famfs_lock(struct famfs_file *file, uint32_t operation);
 
 /*
  * Describes the regular file at `path` as user `uid` finds it, who must be able to
- * read it. `attr`, unless NULL, gets its owner, mtime, and mode without write bits.
+ * read it; one who is not the caller has the group `gid` and no other.
+ * `attr`, unless NULL, gets its owner, mtime, and mode without write bits.
  */
 int famfs_origin_describe(const char *path, uint32_t uid, uint32_t gid, struct famfs_origin *origin,
 			  struct famfs_attr *attr);

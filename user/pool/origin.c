@@ -39,7 +39,11 @@ static void release(struct visit *visit)
 	free(visit);
 }
 
-static int take_rights(uint32_t uid, uint32_t gid)
+/*
+ * We know only the ids of a program that asks for a file to be added. It may have dropped its
+ * user's other groups, so those count only for `fetching` a file that has been let in.
+ */
+static int take_rights(uint32_t uid, uint32_t gid, bool fetching)
 {
 	struct __user_cap_header_struct thread = { _LINUX_CAPABILITY_VERSION_3, 0 };
 	struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = { 0 };
@@ -50,7 +54,8 @@ static int take_rights(uint32_t uid, uint32_t gid)
 
 	if (uid == geteuid())
 		return 0;
-	getpwuid_r(uid, &entry, strings, sizeof(strings), &user);
+	if (fetching)
+		getpwuid_r(uid, &entry, strings, sizeof(strings), &user);
 	if (!user || getgrouplist(user->pw_name, gid, groups, &count) < 0)
 		count = 0;
 	/* Not setgroups(), which glibc applies to every thread. */
@@ -165,7 +170,8 @@ static int open_and_read(struct visit *visit)
 static void *run_visit(void *argument)
 {
 	struct visit *visit = argument;
-	const int err = take_rights(visit->origin.uid, visit->origin.gid) ?: open_and_read(visit);
+	const int err = take_rights(visit->origin.uid, visit->origin.gid, visit->length)
+				?: open_and_read(visit);
 
 	if (err)
 		visit->outcome = error_save(err);
