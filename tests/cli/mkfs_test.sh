@@ -54,6 +54,18 @@ famfs mkfs -f -k pool
 exits 1 . famfs ls pool:/
 famfs mkfs -q -M pool
 
+# Of several at once, one succeeds, and the pool is that one's.
+for _ in $(seq "$(rounds 20)"); do
+	rm -f raced
+	for size in 32 40 48; do
+		{ famfs mkfs -q -s ${size}M -L $size raced 2>/dev/null && echo $size; } &
+	done >winners
+	wait
+	same "$(cat winners)" "$(famfs df --json raced | jq -r .label)"
+	same "$(stat -c %s raced)" $(($(cat winners) << 20))
+	famfs fsck raced >/dev/null
+done
+
 # A new file never shows bytes of an earlier file system.
 famfs mkfs -q -f garbage
 famfs creat -s 9000001 garbage:/large

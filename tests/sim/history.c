@@ -14,8 +14,8 @@ static uint32_t choose(const uint32_t *values, size_t count)
 
 void plan_from_seed(uint64_t seed)
 {
-	static const uint8_t others[] = { MIXED,   REFORMAT, QUEUE, JOINING, SLOT,    CHURN,
-					  SALVAGE, JOINING,  CHURN, SLOT,    DROPPING };
+	static const uint8_t others[] = { MIXED,   REFORMAT, QUEUE, JOINING, SLOT,     CHURN,
+					  SALVAGE, JOINING,  CHURN, SLOT,    DROPPING, FORMATTERS };
 
 	plan = (struct plan){ .seed = ~seed };
 	schedule_reset();
@@ -187,11 +187,15 @@ static void story_mixed(void)
 
 bool run_history(void)
 {
-	static void (*const stories[])(void) = {
-		[MIXED] = story_mixed,	     [JOINING] = story_joining, [REFORMAT] = story_reformat,
-		[QUEUE] = story_queue,	     [SLOT] = story_slot,	[CHURN] = story_churn,
-		[DROPPING] = story_dropping, [SALVAGE] = story_salvage
-	};
+	static void (*const stories[])(void) = { [MIXED] = story_mixed,
+						 [JOINING] = story_joining,
+						 [REFORMAT] = story_reformat,
+						 [QUEUE] = story_queue,
+						 [SLOT] = story_slot,
+						 [CHURN] = story_churn,
+						 [DROPPING] = story_dropping,
+						 [SALVAGE] = story_salvage,
+						 [FORMATTERS] = story_formatters };
 
 	schedule_reset();
 	memory_reset();

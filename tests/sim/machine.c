@@ -88,6 +88,12 @@ int machine_boot_id(uint64_t *boot)
 	return 0;
 }
 
+uint64_t machine_device_id(const char *path)
+{
+	(void)path;
+	return 1;
+}
+
 int64_t machine_clock(void)
 {
 	return sim_now();

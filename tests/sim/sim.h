@@ -39,7 +39,8 @@ enum story {
 	SLOT,
 	CHURN,
 	DROPPING,
-	SALVAGE
+	SALVAGE,
+	FORMATTERS
 };
 
 /* Rates are "one step in so many"; 0 is never. */
@@ -188,6 +189,7 @@ struct famfs *open_pool(uint32_t flags);
 
 void story_joining(void);
 void story_reformat(void);
+void story_formatters(void);
 void story_churn(void);
 void story_dropping(void);
 void story_salvage(void);

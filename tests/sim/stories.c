@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 /* Short histories about one thing each, which mixed ones reach too seldom. */
+#include "admin/format_lock.h"
 #include "model.h"
 
 #include "fs/fs.h"
@@ -144,6 +145,37 @@ void story_reformat(void)
 	run_all();
 	calm = true;
 	run_on(&hosts[1], check_either);
+}
+
+static uint32_t formatting;
+
+static void lock_to_format(void)
+{
+	struct pool *pool;
+
+	pool_open("", POOL_WRITE, &pool);
+	for (uint32_t round = 0; round < 3; round++) {
+		struct format_lock lock;
+
+		if (format_lock(pool, false, &lock))
+			continue;
+		REQUIRE(!formatting++, "two hosts format at once");
+		sim_sleep(MILLISECOND);
+		formatting--;
+		REQUIRE(format_unlock(&lock), "the lock of mkfs was lost");
+	}
+	pool_close(pool);
+}
+
+/* However hosts stall or die, no two hold the lock of mkfs. */
+void story_formatters(void)
+{
+	formatting = 0;
+	plan.fault_rate *= 4;
+	format_pool(1);
+	for (uint32_t i = 0; i < plan.hosts; i++)
+		spawn(&hosts[i], lock_to_format);
+	run_all();
 }
 
 static struct worker workers[3];

@@ -1,9 +1,11 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 /* Making a file system. */
+#include <fcntl.h>
 #include <stdio.h>
 #include <unistd.h>
 #include <uuid/uuid.h>
 
+#include "admin/format_lock.h"
 #include "fs/fs.h"
 #include "pool/device.h"
 
@@ -161,59 +163,109 @@ static int check_contents(struct pool *pool, bool force, bool *foreign)
 	return 0;
 }
 
+/* All but the lock's cells, where no file system has a signature. */
 static int erase_signatures(struct pool *pool)
 {
 	const uint64_t size = round_down(pool_facts(pool)->size, LINE);
-	const uint64_t reach = min_u64(size, SIGNATURE_REACH);
+	const uint64_t cells_end = FORMAT_CELLS_AT + FORMAT_CELLS * CELL_SIZE;
 
-	return pool_zero(pool, 0, reach) ?: pool_zero(pool, size - reach, reach);
+	return pool_zero(pool, 0, FORMAT_CELLS_AT)
+		       ?: pool_zero(pool, cells_end, SIGNATURE_REACH - cells_end)
+				  ?: pool_zero(pool, size - SIGNATURE_REACH, SIGNATURE_REACH);
 }
 
-static int check_existing(const char *path, const struct famfs_format_options *options,
-			  uint64_t *size, bool *foreign)
+static int write_locked(struct pool *pool, uint32_t flags, bool foreign, struct super *super)
 {
-	struct pool *pool;
-	int err = device_check_unclaimed(path) ?: pool_open(path, POOL_WRITE, &pool);
+	const bool force = flags & FAMFS_FORMAT_FORCE;
+	struct format_lock lock;
+	bool foreign_now = false;
+	int err = format_lock(pool, force, &lock);
 
-	*size = options->size;
-	if (err == -ENOENT && !options->size)
-		return fail(ENOENT, "No such file or directory; -s SIZE creates a pool file");
 	if (err)
-		return err == -ENOENT ? 0 : err;
-	if (pool_facts(pool)->kind != FAMFS_POOL_FILE && options->size > pool_facts(pool)->size)
-		err = fail(EINVAL, "the device has only %" PRIu64 " bytes", pool_facts(pool)->size);
-	*size = options->size ?: pool_facts(pool)->size;
-	err = err ?: check_contents(pool, options->flags & FAMFS_FORMAT_FORCE, foreign);
+		return err;
+	/* Another host may have made a file system since our first look. */
+	err = check_contents(pool, force, &foreign_now);
+	if (!err && (foreign || foreign_now))
+		err = erase_signatures(pool);
+	err = err ?: flags & FAMFS_FORMAT_ERASE ? erase_supers(pool) : fs_write_empty(pool, super);
+	if (!format_unlock(&lock) && !err)
+		return fail(EBUSY, "a mkfs -f on another host broke in while this one had stalled, "
+				   "so the pool may be damaged; format it again");
+	return err;
+}
+
+/* With the machine's lock. Stores nothing before all that can refuse has agreed. */
+static int format_alone(const char *path, const struct famfs_format_options *options)
+{
+	bool foreign = false, created;
+	struct pool_facts facts;
+	struct super super;
+	struct pool *pool;
+	int err = pool_open(path, POOL_WRITE, &pool);
+
+	if (err)
+		return err;
+	facts = *pool_facts(pool);
+	if (options->size > facts.size &&
+	    (facts.kind != FAMFS_POOL_FILE || (options->flags & FAMFS_FORMAT_ERASE)))
+		err = fail(EINVAL, "the device has only %" PRIu64 " bytes", facts.size);
+	err = err ?: check_contents(pool, options->flags & FAMFS_FORMAT_FORCE, &foreign);
+	pool_close(pool);
+	err = err ?: plan_layout(options->size ?: facts.size, options, &super);
+	if (!err && options->size && facts.kind == FAMFS_POOL_FILE &&
+	    !(options->flags & FAMFS_FORMAT_ERASE))
+		err = device_size_file(path, options->size, &created);
+	if (err || (err = pool_open(path, POOL_WRITE, &pool)))
+		return err;
+	err = write_locked(pool, options->flags, foreign, &super);
 	pool_close(pool);
 	return err;
+}
+
+/* Empty, so that there is something to lock. Private, as its readers can read every file. */
+static int make_file(const char *path, const struct famfs_format_options *options, bool *created)
+{
+	int fd;
+
+	if (!options->size || (options->flags & FAMFS_FORMAT_ERASE) || !access(path, F_OK))
+		return 0;
+	fd = open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+	if (fd < 0)
+		return errno == EEXIST ? 0 : fail_system(NULL);
+	close(fd);
+	*created = true;
+	return 0;
 }
 
 int famfs_format(const char *path, const struct famfs_format_options *options)
 {
 	static const struct famfs_format_options defaults;
-	bool foreign = false, created = false, erase;
-	struct super super;
-	struct pool *pool;
-	struct stat st;
-	uint64_t size;
+	struct pool *guard;
+	bool created = false;
 	int err;
 
 	options = options ?: &defaults;
-	erase = options->flags & FAMFS_FORMAT_ERASE;
 	if (options->flags & ~(FAMFS_FORMAT_FORCE | FAMFS_FORMAT_COHERENT | FAMFS_FORMAT_ERASE))
 		return refuse(EINVAL);
-	if (erase && !(options->flags & FAMFS_FORMAT_FORCE))
+	if ((options->flags & FAMFS_FORMAT_ERASE) && !(options->flags & FAMFS_FORMAT_FORCE))
 		return fail(EINVAL, "erasing a file system needs -f");
-	err = check_existing(path, options, &size, &foreign) ?: plan_layout(size, options, &super);
-	if (!err && options->size && !erase && (stat(path, &st) || S_ISREG(st.st_mode)))
-		err = device_size_file(path, size, &created);
-	err = err ?: pool_open(path, POOL_WRITE, &pool);
-	if (!err) {
-		err = foreign ? erase_signatures(pool) : 0;
-		err = err ?: erase ? erase_supers(pool) : fs_write_empty(pool, &super);
-		pool_close(pool);
+	err = device_check_unclaimed(path) ?: make_file(path, options, &created) ?: pool_open(path, POOL_WRITE, &guard);
+	if (err == -ENOENT && !options->size)
+		return fail(ENOENT, "No such file or directory; -s SIZE creates a pool file");
+	if (err)
+		return err;
+	/* The lock in the pool can't cover the sizing of a file, and outlives a killed holder. */
+	if (pool_lock(guard, POOL_PROCESS, LOCK_KEY_FORMAT, POOL_EXCLUSIVE)) {
+		struct stat st;
+
+		/* Unless another mkfs has been quicker with the file that we made. */
+		created = created && !stat(path, &st) && !st.st_size;
+		err = format_alone(path, options);
+		if (err && created)
+			unlink(path);
+	} else {
+		err = fail(EBUSY, "another mkfs is formatting the pool");
 	}
-	if (err && created)
-		unlink(path);
+	pool_close(guard);
 	return err;
 }

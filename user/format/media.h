@@ -32,6 +32,15 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the format is little-
 #define SLOT_SIZE_LARGE (16 * KIB)
 #define SPARE_AT(slot_size) (SLOTS_START + SLOTS_MAX * (slot_size))
 
+/* The lock of mkfs, behind the first head. A cell has three lines; nothing else reads them. */
+#define FORMAT_CELLS_AT (HEAD_AT(0) + LINE)
+#define FORMAT_CELLS 20U
+#define CELL_RACE 0
+#define CELL_DOOR 64
+#define CELL_FLAG 128
+#define CELL_SIZE 192
+#define CELL_MARK UINT64_C(0x9c6b6d8d) /* in the high half of a shut door or a raised flag */
+
 /* The root directory is id 1, and every other id is a position. */
 #define FIRST_POSITION 2
 #define POSITION_MAX ((UINT64_C(1) << 47) - 1)
@@ -70,6 +79,7 @@ CHECK_SIZE(media_super, 192);
 #define SLOT_NAME 192
 #define SLOT_LOCK 256
 #define SLOT_BOOT 264
+#define SLOT_KERNEL 272 /* the first release leaves it as it is */
 #define SLOT_BEAT 320
 #define SLOT_SEATS_USED 328
 #define SLOT_KEY_AGAIN 336

@@ -19,7 +19,8 @@
 struct hosts {
 	const struct volume *volume;
 	struct identity identity;
-	uint64_t boot; /* tells this machine, since it booted, from a clone */
+	uint64_t boot;	 /* tells this machine, since it booted, from a clone */
+	uint64_t kernel; /* the same, but equal for containers with their own device nodes */
 	uint64_t owner;
 	uint32_t slot, seat;
 	uint64_t low, high; /* the window, as published */
@@ -73,7 +74,7 @@ struct seat {
 
 struct slot {
 	uint64_t key; /* 0 if nobody won the slot; WORD_BAD if both copies are damaged */
-	uint64_t lock, boot, beat, seats_used; /* each may be WORD_BAD */
+	uint64_t lock, boot, kernel, beat, seats_used; /* each may be WORD_BAD */
 	bool evicted;
 	bool name_is_whole;
 	char name[FAMFS_HOST_NAME_MAX + 1]; /* or "#" and the number */

@@ -19,9 +19,12 @@ int hosts_init(struct hosts *hosts, const struct volume *volume, const char *nam
 /* Processes that don't see each other's locks must not pass for one host. */
 static int find_boot(struct hosts *hosts)
 {
-	const int err = machine_boot_id(&hosts->boot);
+	const struct pool *pool = hosts->volume->pool;
+	uint64_t boot_id = 0;
+	const int err = machine_boot_id(&boot_id);
 
-	hosts->boot = (mix64(hosts->boot ^ pool_facts(hosts->volume->pool)->node) & WORD_MAX) | 2;
+	hosts->boot = (mix64(boot_id ^ pool_facts(pool)->node) & WORD_MAX) | 2;
+	hosts->kernel = mix64(boot_id ^ machine_device_id(pool_path(pool))) & WORD_MAX;
 	return err;
 }
 
@@ -115,6 +118,14 @@ static int refuse_clone(const struct hosts *hosts)
 		    hosts->identity.name);
 }
 
+static int refuse_neighbour(const struct hosts *hosts)
+{
+	return fail(EADDRINUSE,
+		    "%s is in the pool through another device node here, as from a container; "
+		    "share one node, or set FAMFS_HOST. If it is gone, `famfs hosts evict` it",
+		    hosts->identity.name);
+}
+
 /* Never set, damaged, or rebuilt by another host. */
 static bool boot_is_unknown(const struct slot *slot)
 {
@@ -132,6 +143,11 @@ static int take_slot(struct hosts *hosts, struct slot *slot)
 		return 0;
 	if (!slot->evicted && slot->seats_used && hosts_is_beating(hosts, hosts->slot))
 		return refuse_clone(hosts);
+	/* No reboot has ended those processes, and we can't see their locks. They may be stopped.
+	 */
+	if (!slot->evicted && slot->seats_used && !boot_is_unknown(slot) &&
+	    slot->kernel == hosts->kernel)
+		return refuse_neighbour(hosts);
 	/* The seats may be this boot's, with dirty lines: they are reaped like any dead one's. */
 	if (!slot->evicted && slot->seats_used && boot_is_unknown(slot))
 		word_set(hosts->volume, slot_word(hosts, hosts->slot, SLOT_BOOT), hosts->boot);
@@ -224,6 +240,7 @@ static int join_alone(struct hosts *hosts)
 		return err;
 	word_set(volume, slot_word(hosts, hosts->slot, SLOT_KEY), hosts->identity.key);
 	word_set(volume, slot_word(hosts, hosts->slot, SLOT_KEY_AGAIN), hosts->identity.key);
+	word_set(volume, slot_word(hosts, hosts->slot, SLOT_KERNEL), hosts->kernel);
 	err = take_seat(hosts, slot.seats_used);
 	/* The seat must count before its window does; see fs_follow(). */
 	pool_persist(volume->pool, slot_word(hosts, hosts->slot, SLOT_KEY), SLOT_SEATS - SLOT_KEY);

@@ -48,6 +48,7 @@ static void mend_own_words(const struct hosts *hosts, const struct slot *slot)
 	mend(hosts, at + SLOT_KEY, hosts->identity.key);
 	mend(hosts, at + SLOT_KEY_AGAIN, hosts->identity.key);
 	mend(hosts, at + SLOT_BOOT, hosts->boot);
+	mend(hosts, at + SLOT_KERNEL, hosts->kernel);
 	mend(hosts, seat_word(hosts, hosts->owner, SEAT_OWNER), hosts->owner);
 	/* Reaping brings the count down again. */
 	if (slot->seats_used == WORD_BAD)

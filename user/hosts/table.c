@@ -68,6 +68,7 @@ void hosts_read_slot(const struct hosts *hosts, uint32_t index, struct slot *slo
 		slot->key = again;
 	slot->lock = word_get(volume, at + SLOT_LOCK);
 	slot->boot = word_get(volume, at + SLOT_BOOT);
+	slot->kernel = word_get(volume, at + SLOT_KERNEL);
 	slot->beat = word_get(volume, at + SLOT_BEAT);
 	slot->seats_used = word_get(volume, at + SLOT_SEATS_USED);
 	if (slot->seats_used > seat_count(&volume->super))

@@ -9,7 +9,7 @@
 #include <stdint.h>
 
 #define LOCK_KEYS (UINT64_C(1) << 60)
-#define LOCK_KEY_COUNT (UINT64_C(4) << 32)
+#define LOCK_KEY_COUNT (UINT64_C(5) << 32)
 
 /* Held while a process of this identity finds or claims the host's slot. */
 static inline uint64_t lock_key_join(uint64_t identity)
@@ -41,5 +41,8 @@ static inline uint64_t lock_key_reach(uint64_t owner)
 {
 	return LOCK_KEYS + (UINT64_C(3) << 32) + OWNER_SEAT_ID(owner);
 }
+
+/* Held by mkfs, from its first look at the pool to its last store. */
+#define LOCK_KEY_FORMAT (LOCK_KEYS + (UINT64_C(4) << 32))
 
 #endif

@@ -5,6 +5,8 @@
 #include <limits.h>
 #include <pthread.h>
 #include <stdio.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
 #include <time.h>
 #include <unistd.h>
 #include <xxhash.h>
@@ -82,6 +84,19 @@ int machine_boot_id(uint64_t *boot)
 		return fail(ENOENT, "can't read this machine's boot id; is /proc mounted?");
 	*boot = XXH3_64bits(id, strlen(id));
 	return 0;
+}
+
+uint64_t machine_device_id(const char *path)
+{
+	struct stat st = { 0 }, device;
+	char entry[64];
+
+	if (stat(path, &st) || S_ISREG(st.st_mode))
+		return mix64(st.st_dev) ^ st.st_ino;
+	/* A device that is made again may get the same number, but never the same sysfs inode. */
+	snprintf(entry, sizeof(entry), "/sys/dev/%s/%u:%u", S_ISBLK(st.st_mode) ? "block" : "char",
+		 major(st.st_rdev), minor(st.st_rdev));
+	return mix64(st.st_rdev) ^ (stat(entry, &device) ? 0 : device.st_ino);
 }
 
 static int64_t read_clock(clockid_t clock)

@@ -16,6 +16,8 @@ struct identity {
 /* From `name`, or else $FAMFS_HOST, or else the machine id. */
 int machine_identity(const char *name, struct identity *identity);
 int machine_boot_id(uint64_t *boot);
+/* Equal for all nodes of one device, in any container, until the device goes. Or names a file. */
+uint64_t machine_device_id(const char *path);
 
 int64_t machine_clock(void); /* monotonic ns */
 int64_t machine_time(void);  /* ns since 1970 */
