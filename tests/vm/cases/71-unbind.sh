@@ -11,7 +11,7 @@ fi
 driver=$(readlink -f "$device/driver")
 
 churning() {
-	(($(pgrep -cf '^use churn') == 16))
+	(($(pgrep -cf '^use churn' || :) == 16))
 }
 
 # For kernels whose page tables hold references to a dax device's pages. The hogs starve the
