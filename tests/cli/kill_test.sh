@@ -31,7 +31,6 @@ head -c 64M /dev/urandom >tree/large
 # The copy names each file that it has made, and stops when the pipe is full. With long
 # names a pipe and its buffers hold fewer than 400 of them, so it never gets to the end.
 head -c 12M /dev/urandom | split -b 6000 -a 3 - "tree/$(printf 'n%.0s' {1..200})"
-total=$(find tree -type f | wc -l)
 for files in 1 100 250 500 900 1300; do
 	famfs cp -r -v -t 4 tree pool:/ >pipe &
 	exec 3<pipe

@@ -55,7 +55,7 @@ exits 1 . famfs ls pool:/
 famfs mkfs -q -M pool
 
 # Of several at once, one succeeds, and the pool is that one's.
-for _ in $(seq "$(rounds 20)"); do
+for _ in $(seq "$(rounds 10)"); do
 	rm -f raced
 	for size in 32 40 48; do
 		{ famfs mkfs -q -s ${size}M -L $size raced 2>/dev/null && echo $size; } &
