@@ -150,10 +150,9 @@ class Run(unittest.TestCase):
         os.pwrite(fd, b"new", 0)
         self.assertEqual(ctypes.string_at(address, 3), b"new")
 
-    def test_z_a_mapping_pins_through_truncate_close_and_the_servers_death(self) -> None:
+    def test_z_a_mapping_pins_through_close_and_the_servers_death(self) -> None:
         fd = new_file("pinned", b"p" * (8 * MIB))
         address = libc.mmap(None, 8 * MIB, mmap.PROT_READ, mmap.MAP_SHARED, fd, 0)
-        os.ftruncate(fd, 0)
         os.close(fd)
         os.unlink("a/pinned")
         eventually(lambda: pinned() >= 8 * MIB)

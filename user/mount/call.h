@@ -9,6 +9,7 @@
 #include <famfs.h>
 #include <famfs_kernel.h>
 
+#include "mount/fuse/lease.h"
 #include "mount/server.h"
 
 #define CALL_VERSION 1
@@ -29,7 +30,9 @@ enum call_op {
 	CALL_CACHE_ADD,	   /* on a draft: takes `cache`, to add in the draft's directory */
 	CALL_CACHE_FETCH,  /* takes `count` bytes from `first` */
 	CALL_CACHE_DROP,
-	CALL_DIRECT, /* FUSE only: takes and gives `direct`; see direct.h */
+	/* FUSE only: takes and gives `direct`. An older preloaded library sends 13, and is refused.
+	 */
+	CALL_DIRECT = 14,
 };
 
 struct call_mount {
@@ -43,38 +46,6 @@ struct call_cache {
 	uint64_t size, present;
 	char name[FAMFS_NAME_MAX + 1];
 	char path[CALL_PAYLOAD - 16 - (FAMFS_NAME_MAX + 1)];
-};
-
-#define DIRECT_EPOCHS 4096
-
-/* A System V segment, which only the server can write. */
-struct direct_shared {
-	uint64_t token;
-	_Atomic uint64_t epochs[DIRECT_EPOCHS]; /* by file id, modulo their number */
-};
-
-#define DIRECT_WRITE 0x1U
-#define DIRECT_MAP 0x2U	       /* the use goes on unannounced, until the file is closed */
-#define DIRECT_PAGE_CACHE 0x4U /* the kernel maps this file: nobody may go round it */
-
-enum direct_refusal {
-	DIRECT_NOT_JOINED = 1,
-	DIRECT_PARTIAL,
-	DIRECT_MAPPED_BY_KERNEL,
-	DIRECT_SETUID
-};
-
-/* May the caller use this range in the pool? If so, the file's space is pinned till its close. */
-struct call_direct {
-	uint64_t offset, length; /* a length of 0 only asks for the reply */
-	uint32_t flags;
-	/* The reply */
-	uint32_t refusal; /* 0 or an enum direct_refusal */
-	uint64_t size, epoch;
-	uint64_t token;	    /* tells this server's segment from any other */
-	uint64_t reach_key; /* a shared lock on this byte of the pool keeps the server's pins */
-	int32_t segment;
-	uint32_t first_writer;
 };
 
 struct call {

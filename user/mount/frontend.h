@@ -10,6 +10,7 @@
 #include <syslog.h>
 
 #include "mount/drafts.h"
+#include "mount/served.h"
 #include "mount/server.h"
 
 struct server {
@@ -23,7 +24,8 @@ struct server {
 	struct famfs_info info;
 	bool read_only; /* the front end has the kernel enforce it */
 	int stop_fd;	/* readable once SIGTERM, SIGINT or SIGHUP has come; all are blocked */
-	struct drafts drafts;
+	struct served_table served;
+	struct drafts drafts; /* by name */
 };
 
 /*
@@ -32,6 +34,7 @@ struct server {
  */
 struct frontend {
 	const char *name;
+	size_t record_size; /* see served.h */
 	/*
 	 * Can this front end serve options.pool, and if not, why? Loads what it
 	 * needs. The pool is not open yet, and there is one thread. On a restart

@@ -155,6 +155,7 @@ static void finish(struct server *server)
 	if (server->frontend)
 		server->frontend->finish(server);
 	drafts_closing(&server->drafts, NULL);
+	served_free_all(server);
 	if (server->fs)
 		famfs_close(server->fs);
 }
@@ -219,7 +220,9 @@ static void spawn(struct server *server, struct mount_outcome *outcome)
 
 void server_start(const struct mount_options *options, struct mount_outcome *outcome)
 {
-	struct server server = { .options = *options, .drafts.lock = PTHREAD_MUTEX_INITIALIZER };
+	struct server server = { .options = *options,
+				 .served.lock = PTHREAD_MUTEX_INITIALIZER,
+				 .drafts.lock = PTHREAD_MUTEX_INITIALIZER };
 
 	spawn(&server, outcome);
 }
@@ -229,6 +232,7 @@ void server_restart(const char *dir, struct mount_outcome *outcome)
 	struct server server = {
 		.options.way = MOUNT_MODULE,
 		.restart = true,
+		.served.lock = PTHREAD_MUTEX_INITIALIZER,
 		.drafts.lock = PTHREAD_MUTEX_INITIALIZER,
 	};
 

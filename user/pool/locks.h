@@ -9,7 +9,7 @@
 #include <stdint.h>
 
 #define LOCK_KEYS (UINT64_C(1) << 60)
-#define LOCK_KEY_COUNT (UINT64_C(5) << 32)
+#define LOCK_KEY_COUNT (UINT64_C(2) << 40)
 
 /* Held while a process of this identity finds or claims the host's slot. */
 static inline uint64_t lock_key_join(uint64_t identity)
@@ -44,5 +44,11 @@ static inline uint64_t lock_key_reach(uint64_t owner)
 
 /* Held by mkfs, from its first look at the pool to its last store. */
 #define LOCK_KEY_FORMAT (LOCK_KEYS + (UINT64_C(4) << 32))
+
+/* The first of 2^20 keys that the seat's mount server gives out; see mount/fuse/lease.h. */
+static inline uint64_t lock_key_leases(uint64_t owner)
+{
+	return LOCK_KEYS + (UINT64_C(1) << 40) + (OWNER_SEAT_ID(owner) << 20);
+}
 
 #endif

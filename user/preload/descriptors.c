@@ -10,6 +10,7 @@
 #include <fcntl.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -74,10 +75,58 @@ EXPORT FILE *freopen(const char *path, const char *mode, FILE *stream)
 	return CLOSING(fd, fd, NEXT(freopen)(path, mode, stream));
 }
 
+/* Its duplicates change with it, in other processes too. */
+static void announce_flags(int fd)
+{
+	struct file *file = file_of(fd);
+
+	if (!file)
+		return;
+	if (lock_take(&asking_lock)) {
+		file_ask(file, fd, 0, 0, DIRECT_NEW_FLAGS);
+		lock_drop(&asking_lock);
+	}
+	files_forget(0, UINT32_MAX);
+}
+
 /* It may set O_APPEND. */
 EXPORT FILE *fdopen(int fd, const char *mode)
 {
-	return CLOSING(fd, fd, NEXT(fdopen)(fd, mode));
+	FILE *stream = NEXT(fdopen)(fd, mode);
+
+	if (stream && mode[0] == 'a')
+		announce_flags(fd);
+	return stream;
+}
+
+/* Each descriptor has a copy of the limit on a file's size. */
+static int forget_limit(int result, int resource)
+{
+	if (resource == RLIMIT_FSIZE)
+		files_forget(0, UINT32_MAX);
+	return result;
+}
+
+EXPORT int setrlimit(__rlimit_resource_t resource, const struct rlimit *limit)
+{
+	return forget_limit(NEXT(setrlimit)(resource, limit), resource);
+}
+
+EXPORT int setrlimit64(__rlimit_resource_t resource, const struct rlimit64 *limit)
+{
+	return forget_limit(NEXT(setrlimit64)(resource, limit), resource);
+}
+
+EXPORT int prlimit(pid_t pid, __rlimit_resource_t resource, const struct rlimit *limit,
+		   struct rlimit *old)
+{
+	return forget_limit(NEXT(prlimit)(pid, resource, limit, old), resource);
+}
+
+EXPORT int prlimit64(pid_t pid, __rlimit_resource_t resource, const struct rlimit64 *limit,
+		     struct rlimit64 *old)
+{
+	return forget_limit(NEXT(prlimit64)(pid, resource, limit, old), resource);
 }
 
 /* It replaces the standard descriptors. */
@@ -98,8 +147,8 @@ EXPORT int fcntl(int fd, int command, ...)
 	result = NEXT(fcntl)(fd, command, argument);
 	if (command == F_DUPFD || command == F_DUPFD_CLOEXEC)
 		forgotten(result);
-	else if (command == F_SETFL && file_of(fd))
-		files_forget(0, UINT32_MAX); /* its duplicates change with it */
+	else if (command == F_SETFL && !result)
+		announce_flags(fd);
 	return result;
 }
 
@@ -116,6 +165,8 @@ EXPORT long syscall(long number, ...)
 	if (number == SYS_close || number == SYS_close_range)
 		return CLOSING(a[0], a[number != SYS_close],
 			       NEXT(syscall)(number, a[0], a[1], a[2]));
+	if (number == SYS_io_uring_setup)
+		files_distrust();
 	if (number == SYS_dup3)
 		return CLOSING(a[1], a[1], NEXT(syscall)(number, a[0], a[1], a[2]));
 	return NEXT(syscall)(number, a[0], a[1], a[2], a[3], a[4], a[5]);

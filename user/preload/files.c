@@ -2,17 +2,22 @@
 /* The table of descriptors, and what the server has granted for each. */
 #include "preload/preload.h"
 
+#include <errno.h>
 #include <famfs_chunks.h>
 #include <fcntl.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 
 #define BLOCK 256 /* descriptors */
 #define BLOCKS 4096
+/* Dropping the kernel's pages costs several calls, so it must not alternate with filling them. */
+#define DETOURS 64
 
 static struct file *_Atomic table[BLOCKS];
-static struct call call; /* under the lock; too large for a signal's stack */
+static _Atomic bool distrusted;
+static struct call call; /* under the asking lock; too large for a signal's stack */
 
 void files_forget(uint32_t first, uint32_t last)
 {
@@ -26,9 +31,17 @@ void files_forget(uint32_t first, uint32_t last)
 	}
 }
 
-static void drop_grants(struct file *file, uint64_t epoch)
+void files_distrust(void)
 {
-	file->epoch = epoch;
+	distrusted = true;
+}
+
+static void drop_grants(struct file *file, const struct call_direct *reply)
+{
+	file->index = reply->index % DIRECT_FILES;
+	file->now = &file->mount->shared->files[file->index].epoch;
+	file->epoch = reply->epoch;
+	file->recalls = reply->recalls;
 	file->span_count = 0;
 	if (file->chunks)
 		memset(file->chunks, 0, file->chunk_count);
@@ -43,30 +56,41 @@ static const char *why_no_writes(const struct file *file)
 	return file->mount->writable ? NULL : "no write access to the pool";
 }
 
-static bool examine(struct file *file, int fd)
+/* From what the kernel knows without asking any server. */
+static bool identify(int fd, dev_t *device, famfs_id *id)
 {
 	struct statx st;
+
+	if (statx(fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_TYPE | STATX_INO, &st))
+		return false;
+	*device = makedev(st.stx_dev_major, st.stx_dev_minor);
+	*id = st.stx_ino;
+	return S_ISREG(st.stx_mode);
+}
+
+static bool examine(struct file *file, int fd)
+{
+	struct mount *mount;
 	const char *why;
 
-	/* These are what the kernel knows without asking any server. */
-	if (statx(fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_TYPE | STATX_INO, &st) ||
-	    !S_ISREG(st.stx_mode) || !is_famfs_device(makedev(st.stx_dev_major, st.stx_dev_minor)))
+	if (!identify(fd, &file->device, &file->id) || !is_famfs_device(file->device))
 		return false;
 	call.direct = (struct call_direct){ 0 };
 	if (call_server(fd, CALL_DIRECT, &call))
 		return false;
 	file->told = 0;
-	file->device = makedev(st.stx_dev_major, st.stx_dev_minor);
-	file->mount = mount_of(fd, file->device, &call.direct);
-	if (!file->mount || file->mount->refusal) {
-		tell(file, fd, SAY_IO, file->mount ? file->mount->refusal : "out of memory");
+	mount = mount_of(fd, file->device, &call.direct);
+	if (!mount || mount->refusal) {
+		tell(file, fd, SAY_IO, mount ? mount->refusal : "out of memory");
 		return false;
 	}
-	file->id = st.stx_ino;
-	file->now = &file->mount->shared->epochs[file->id % DIRECT_EPOCHS];
+	file->mount = mount;
 	file->size = call.direct.size;
+	file->hears_close = call.direct.hears_close;
 	file->refused = false;
-	drop_grants(file, call.direct.epoch);
+	file->detours = 0;
+	file->verified = UINT64_MAX;
+	drop_grants(file, &call.direct);
 
 	file->flags = NEXT(fcntl)(fd, F_GETFL);
 	why = why_no_writes(file);
@@ -78,11 +102,39 @@ static bool examine(struct file *file, int fd)
 	return true;
 }
 
+/*
+ * A descriptor can be closed, or have its flags changed, with no call through this library.
+ * The server hears of each open and close, and counts them, so most uses need no check.
+ */
+static bool is_unchanged(struct file *file, int fd)
+{
+	const uint64_t descriptors = file->mount->shared->descriptors;
+	const int saved = errno;
+	struct rlimit limit;
+	dev_t device;
+	famfs_id id;
+
+	if (descriptors == file->verified && file->hears_close && !distrusted)
+		return true;
+	if (!identify(fd, &device, &id) || device != file->device || id != file->id) {
+		/* With threads, the number may be used again before the server has heard. */
+		files_distrust();
+		errno = saved;
+		return false;
+	}
+	if (NEXT(fcntl)(fd, F_GETFL) != file->flags)
+		return false;
+	if (file->writable && descriptors != file->verified)
+		file->write_limit = getrlimit(RLIMIT_FSIZE, &limit) ? 0 : limit.rlim_cur;
+	file->verified = descriptors;
+	return true;
+}
+
 static struct file *learn(int fd)
 {
 	struct file *file = NULL;
 
-	if (!preload_lock())
+	if (!lock_take(&asking_lock))
 		return NULL;
 	if (!table[fd / BLOCK])
 		table[fd / BLOCK] = preload_alloc(BLOCK * sizeof(*file));
@@ -93,7 +145,7 @@ static struct file *learn(int fd)
 		file->state = examine(file, fd) ? OURS : FOREIGN;
 		file->sequence++;
 	}
-	preload_unlock();
+	lock_drop(&asking_lock);
 	return file;
 }
 
@@ -104,9 +156,15 @@ struct file *file_of(int fd)
 	if (fd < 0 || fd >= BLOCK * BLOCKS)
 		return NULL;
 	file = table[fd / BLOCK];
-	if (!file || (file += fd % BLOCK)->state == UNKNOWN)
-		file = learn(fd);
-	return file && file->state == OURS ? file : NULL;
+	if (file && (file += fd % BLOCK)->state != UNKNOWN) {
+		if (file->state != OURS)
+			return NULL;
+		if (is_unchanged(file, fd))
+			return file;
+		files_forget(fd, fd);
+	}
+	file = learn(fd);
+	return file && file->state == OURS && is_unchanged(file, fd) ? file : NULL;
 }
 
 const struct span *file_span(const struct file *file, uint64_t offset)
@@ -195,21 +253,47 @@ static const char *refusal_text(uint32_t refusal)
 		return "it is a cached file with ranges absent";
 	case DIRECT_MAPPED_BY_KERNEL:
 		return "it has a mapping that the kernel serves";
+	case DIRECT_IN_PAGE_CACHE:
+		return "the kernel has pages of it that are in use";
+	case DIRECT_IN_RECALL:
+		return "another program has yet to give up its mapping";
 	default:
 		return "it is setuid or setgid";
 	}
 }
 
+static int call_direct(int fd, uint64_t offset, uint64_t length, uint32_t flags)
+{
+	call.direct = (struct call_direct){ .offset = offset, .length = length, .flags = flags };
+	return call_server(fd, CALL_DIRECT, &call);
+}
+
+static int ask_past_pages(struct file *file, int fd, uint64_t offset, uint64_t length,
+			  uint32_t flags)
+{
+	const bool drop = flags & DIRECT_MAP || file->detours <= 0;
+	const int err = call_direct(fd, offset, length, flags | (drop ? DIRECT_DROP : 0));
+
+	if (err || !drop || call.direct.refusal != DIRECT_IN_PAGE_CACHE)
+		return err;
+	file->detours = DETOURS;
+	/* Before Linux 6.16, a page can be dropped while a copy of it is on its way to the server.
+	 */
+	return fdatasync(fd) ?: call_direct(fd, offset, length, flags | DIRECT_SYNCED);
+}
+
 static const char *ask(struct file *file, int fd, uint64_t offset, uint64_t length, uint32_t flags)
 {
 	uint64_t end;
+	int err;
 
-	call.direct = (struct call_direct){ .offset = offset, .length = length, .flags = flags };
-	if (call_server(fd, CALL_DIRECT, &call))
+	file->in_page_cache = false;
+	if (ask_past_pages(file, fd, offset, length, flags))
 		return "the mount's server refused, or has died";
-	if (call.direct.epoch != file->epoch)
-		drop_grants(file, call.direct.epoch);
+	if (call.direct.epoch != file->epoch || call.direct.index != file->index)
+		drop_grants(file, &call.direct);
 	file->size = call.direct.size;
+	file->in_page_cache = call.direct.refusal == DIRECT_IN_PAGE_CACHE;
 	if (call.direct.refusal)
 		return refusal_text(call.direct.refusal);
 	if (!length || offset >= file->size)
@@ -219,10 +303,16 @@ static const char *ask(struct file *file, int fd, uint64_t offset, uint64_t leng
 		file->span_count = 0;
 		return "its extents are not to be had";
 	}
+	/* A mapping has its own lease, which vouches for no other write. */
+	if (flags & DIRECT_MAP)
+		return NULL;
+	err = flags & DIRECT_WRITE ? lease_writes(file) : 0;
+	if (err)
+		return err == -EAGAIN ? NULL : lease_why(err);
 	return grant_chunks(file, offset, end, flags & DIRECT_WRITE) ? NULL : "out of memory";
 }
 
-bool file_ask(struct file *file, int fd, uint64_t offset, uint64_t length, uint32_t flags)
+const char *file_ask(struct file *file, int fd, uint64_t offset, uint64_t length, uint32_t flags)
 {
 	const char *why;
 
@@ -230,9 +320,7 @@ bool file_ask(struct file *file, int fd, uint64_t offset, uint64_t length, uint3
 	why = ask(file, fd, offset, length, flags);
 	file->refused = why;
 	file->sequence++;
-	if (why)
-		tell(file, fd, flags & DIRECT_MAP ? SAY_MAP : SAY_IO, why);
-	else if (length && !(flags & DIRECT_MAP))
-		tell(file, fd, SAY_DIRECT, NULL);
-	return !why;
+	if (length && !(flags & DIRECT_MAP))
+		tell(file, fd, why ? SAY_IO : SAY_DIRECT, why);
+	return why;
 }

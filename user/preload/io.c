@@ -6,7 +6,7 @@
 #include <famfs_chunks.h>
 #include <fcntl.h>
 #include <string.h>
-#include <sys/sendfile.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #define TRANSFER_MAX 0x7ffff000 /* the kernel moves no more in one call */
@@ -46,21 +46,12 @@ static void prefetch(const char *bytes, size_t length)
 		__builtin_prefetch(bytes + at, 0, 1);
 }
 
-/* With no lock and no system call. False if the server has to be asked first. */
-static bool move(const struct file *file, const struct transfer *t, uint64_t offset,
-		 uint64_t length)
+static bool copy(const struct file *file, const struct transfer *t, uint32_t sequence,
+		 uint64_t offset, uint64_t length)
 {
-	const uint32_t sequence = file->sequence;
-	const size_t chunk_count = file->chunk_count;
-	const struct famfs_chunks chunks = { file->chunks, chunk_count };
-	const _Atomic uint64_t *now = file->now;
 	const struct mount *mount = file->mount;
-	const uint64_t epoch = file->epoch;
 	const struct iovec *part = t->vector;
 
-	if (*now != epoch || famfs_chunks_for(offset + length) > chunk_count ||
-	    !famfs_chunks_ready(&chunks, offset, length, t->write) || offset + length > file->size)
-		return false;
 	for (size_t done = 0; length && part < t->vector + t->count;) {
 		const struct span *found = file_span(file, offset);
 		const struct span span = found ? *found : (struct span){ 0 };
@@ -84,30 +75,70 @@ static bool move(const struct file *file, const struct transfer *t, uint64_t off
 			done = 0;
 		}
 	}
-	/* Pairs with the server's, between moving the epoch and writing back. */
+	return true;
+}
+
+/* With no lock and no system call. False if the server has to be asked first. */
+static bool move(const struct file *file, const struct transfer *t, uint64_t offset,
+		 uint64_t length)
+{
+	const uint32_t sequence = file->sequence, index = file->index;
+	const size_t chunk_count = file->chunk_count;
+	const struct famfs_chunks chunks = { file->chunks, chunk_count };
+	const _Atomic uint64_t *now = file->now;
+	const struct mount *mount = file->mount;
+	const uint64_t epoch = file->epoch;
+	bool copied;
+
+	if (famfs_chunks_for(offset + length) > chunk_count ||
+	    !famfs_chunks_ready(&chunks, offset, length, t->write) || offset + length > file->size)
+		return false;
+	/* Counted before the epoch is read: the lease goes only when this is 0 after a recall. */
 	if (t->write)
-		atomic_thread_fence(memory_order_seq_cst);
-	else
-		atomic_thread_fence(memory_order_acquire);
-	return *now == epoch;
+		mount->writing[index].count++;
+	copied = *now == epoch && !(t->write && leases_given_up) &&
+		 copy(file, t, sequence, offset, length);
+	if (t->write) {
+		if (copied)
+			stamp_write(mount, index);
+		/* Pairs with the server's barrier, between moving the epoch and writing back. */
+		mount->writing[index].count--;
+	}
+	atomic_thread_fence(memory_order_acquire);
+	return copied && *now == epoch;
+}
+
+/* Counts a call that goes to the kernel for that reason. */
+static bool is_refused(struct file *file)
+{
+	return file->refused && *file->now == file->epoch &&
+	       (!file->in_page_cache || --file->detours > 0);
 }
 
 static bool ask(struct file *file, int fd, uint64_t offset, uint64_t length, bool write)
 {
 	bool granted;
 
-	if ((file->refused && *file->now == file->epoch) || !preload_lock())
+	if (is_refused(file) || !lock_take(&asking_lock))
 		return false;
-	granted =
-		file->state == OURS && file_ask(file, fd, offset, length, write ? DIRECT_WRITE : 0);
-	preload_unlock();
+	granted = file->state == OURS &&
+		  !file_ask(file, fd, offset, length, write ? DIRECT_WRITE : 0);
+	lock_drop(&asking_lock);
 	return granted;
+}
+
+/* As the kernel sees it, which mostly needs no server. */
+static bool has_grown_past(int fd, uint64_t offset)
+{
+	struct stat st;
+
+	return !fstat(fd, &st) && (uint64_t)st.st_size > offset;
 }
 
 static bool fits(struct file *file, const struct transfer *t, uint64_t offset, uint64_t length)
 {
 	if (offset <= file->size && length <= file->size - offset)
-		return true;
+		return !t->write || offset + length <= file->write_limit;
 	if (t->write)
 		tell(file, t->fd, SAY_GROWTH, "it makes the file longer");
 	return false;
@@ -126,8 +157,8 @@ static size_t directly(struct file *file, const struct transfer *t, uint64_t off
 			continue;
 		}
 		/* A read that meets the end asks where that is now: growth moves no epoch. */
-		if (t->write || offset >= file->size || !ask(file, t->fd, offset, length, false) ||
-		    offset >= file->size)
+		if (t->write || (offset >= file->size && !has_grown_past(t->fd, offset)) ||
+		    !ask(file, t->fd, offset, length, false) || offset >= file->size)
 			break;
 		if (length > file->size - offset && move(file, t, offset, file->size - offset))
 			return file->size - offset;
@@ -146,11 +177,11 @@ static struct file *file_for(const struct transfer *t)
 /* The kernel moved bytes up to `end`, so the file is that long, unless it has changed since. */
 static void learn_size(struct file *file, uint32_t sequence, uint64_t end)
 {
-	if (end <= file->size || !preload_lock())
+	if (end <= file->size || !lock_take(&asking_lock))
 		return;
 	if (file->sequence == sequence && end > file->size)
 		file->size = end;
-	preload_unlock();
+	lock_drop(&asking_lock);
 }
 
 static ssize_t at_offset(struct file *file, const struct transfer *t, off_t offset)
@@ -170,19 +201,21 @@ static ssize_t at_offset(struct file *file, const struct transfer *t, off_t offs
 
 /*
  * The offset stays in the kernel, where stdio and other processes share it. One
- * relative seek claims a range, as atomically as a read or write would.
+ * relative seek claims a range, as atomically as a read or write would. Any of
+ * those processes may have set O_APPEND.
  */
 static ssize_t at_position(struct file *file, const struct transfer *t)
 {
 	const uint32_t sequence = file->sequence;
 	const off_t position = lseek(t->fd, 0, SEEK_CUR);
 	uint64_t length = total_of(t);
-	const bool tail = !t->write && (uint64_t)position < file->size;
+	const bool tail = !t->write && position >= 0 &&
+			  ((uint64_t)position < file->size || has_grown_past(t->fd, position));
 	ssize_t moved;
 	off_t end;
 
 	if (position < 0 || !length || (!fits(file, t, position, length) && !tail) ||
-	    (file->refused && *file->now == file->epoch) ||
+	    is_refused(file) || (t->write && NEXT(fcntl)(t->fd, F_GETFL) != file->flags) ||
 	    (end = lseek(t->fd, length, SEEK_CUR)) < 0) {
 		moved = (t->write ? NEXT(writev) : NEXT(readv))(t->fd, t->vector, t->count);
 		if (moved > 0 && position >= 0)
@@ -291,33 +324,6 @@ EXPORT ssize_t __pread_chk(int fd, void *buffer, size_t length, off_t offset, si
 	return pread(fd, buffer, length, offset);
 }
 
-/* These three take cached pages with no question to the server, and direct stores outdate those. */
-static void drop_cached_pages(int fd)
-{
-	if (file_of(fd))
-		posix_fadvise(fd, 0, 0, POSIX_FADV_DONTNEED);
-}
-
-EXPORT ssize_t sendfile(int out, int in, off_t *offset, size_t length)
-{
-	drop_cached_pages(in);
-	return NEXT(sendfile)(out, in, offset, length);
-}
-
-EXPORT ssize_t splice(int in, off64_t *from, int out, off64_t *to, size_t length,
-		      unsigned int flags)
-{
-	drop_cached_pages(in);
-	return NEXT(splice)(in, from, out, to, length, flags);
-}
-
-EXPORT ssize_t copy_file_range(int in, off64_t *from, int out, off64_t *to, size_t length,
-			       unsigned int flags)
-{
-	drop_cached_pages(in);
-	return NEXT(copy_file_range)(in, from, out, to, length, flags);
-}
-
 ssize_t __pread64_chk(int fd, void *buffer, size_t length, off_t offset, size_t room);
 
 ALIAS(pread64, pread);
@@ -327,4 +333,3 @@ ALIAS(pwritev64, pwritev);
 ALIAS(preadv64v2, preadv2);
 ALIAS(pwritev64v2, pwritev2);
 ALIAS(__pread64_chk, __pread_chk);
-ALIAS(sendfile64, sendfile);

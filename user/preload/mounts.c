@@ -17,10 +17,12 @@
 #define DEVICES_MAX 64
 #define HUGE_PAGE (UINT64_C(2) << 20)
 
-/* All under the lock. */
-static struct mount *mounts;
+/* All under the asking lock. */
+struct mount *mounts;
 static dev_t foreign[DEVICES_MAX];
 static size_t foreign_count;
+
+static const char no_access[] = "no access to the pool";
 
 int call_server(int fd, enum call_op op, struct call *call)
 {
@@ -30,8 +32,9 @@ int call_server(int fd, enum call_op op, struct call *call)
 }
 
 /* A server is believed about its pool, so it has to be root's or this user's. */
-static bool is_trusted(const char *line, dev_t device)
+static bool is_trusted(char *line, void *wanted)
 {
+	const dev_t device = *(dev_t *)wanted;
 	const char *type = strstr(line, " - fuse.famfs "), *owner = NULL;
 	char numbers[32];
 	const int length =
@@ -47,26 +50,13 @@ static bool is_trusted(const char *line, dev_t device)
 	return !uid || uid == geteuid();
 }
 
-/* Not by libmount or stdio, which would call malloc(). */
+/* Not by libmount, which would call malloc(). */
 static bool is_in_mount_table(dev_t device)
 {
-	static char text[4 * PATH_MAX];
+	static struct lines lines;
 	const int fd = NEXT(open)("/proc/self/mountinfo", O_RDONLY | O_CLOEXEC);
-	bool found = false;
-	size_t kept = 0;
-	ssize_t got;
+	const bool found = read_lines(fd, &lines, is_trusted, &device) > 0;
 
-	while (!found && (got = NEXT(read)(fd, text + kept, sizeof(text) - 1 - kept)) > 0) {
-		char *line = text, *end;
-
-		text[kept + got] = '\0';
-		for (; !found && (end = strchr(line, '\n')); line = end + 1) {
-			*end = '\0';
-			found = is_trusted(line, device);
-		}
-		kept = strlen(line) < sizeof(text) - 1 ? strlen(line) : 0;
-		memmove(text, line, kept);
-	}
 	NEXT(close)(fd);
 	return found;
 }
@@ -87,18 +77,19 @@ bool is_famfs_device(dev_t device)
 	return false;
 }
 
-int open_pool(const struct mount *mount, bool write)
+int open_pool(const struct mount *mount, bool write, uint64_t key)
 {
-	struct flock reach = { .l_type = F_RDLCK, .l_start = mount->reach_key, .l_len = 1 };
+	struct flock lock = { .l_type = F_RDLCK, .l_start = key, .l_len = 1 };
 	const int fd = NEXT(open)(mount->pool, (write ? O_RDWR : O_RDONLY) | O_CLOEXEC);
 	struct stat st;
 
 	if (fd < 0)
 		return -1;
 	if (!fstat(fd, &st) && st.st_dev == mount->pool_device && st.st_ino == mount->pool_inode &&
-	    !NEXT(fcntl)(fd, F_OFD_SETLK, &reach))
+	    !NEXT(fcntl)(fd, F_OFD_SETLK, &lock))
 		return fd;
 	NEXT(close)(fd);
+	errno = ENOENT;
 	return -1;
 }
 
@@ -120,7 +111,7 @@ static char *map_pool(const struct mount *mount, int fd)
 		return NULL;
 	}
 	/* It holds everybody's files, and may be terabytes long. */
-	madvise(memory, mount->pool_size, MADV_DONTDUMP);
+	NEXT(madvise)(memory, mount->pool_size, MADV_DONTDUMP);
 	return memory;
 }
 
@@ -131,15 +122,17 @@ static const char *connect_to(struct mount *mount, int fd, const struct call_dir
 	static struct call call;
 	int pool;
 
-	if ((intptr_t)shared == -1 || shared->token != reply->token)
-		return "the mount's server is in another IPC namespace";
+	if ((intptr_t)shared == -1 || shared->token != reply->token ||
+	    (intptr_t)(mount->stamps = shmat(reply->stamps_segment, NULL, 0)) == -1)
+		return "the mount's server is in another IPC namespace; give a container "
+		       "--ipc=host";
 	mount->shared = shared;
 	if (!is_in_mount_table(mount->device) || call_server(fd, CALL_POOL, &call))
 		return "the mount's server does not name its pool";
 	memcpy(mount->pool, call.text, sizeof(mount->pool) - 1);
 	if (call_server(fd, CALL_MOUNT, &call))
 		return "the mount's server does not describe its pool";
-	mount->reach_key = reply->reach_key;
+	mount->lease_keys = reply->lease_keys;
 	mount->kind = call.mount.info.kind;
 	mount->alignment = call.mount.info.alignment;
 	mount->pool_size = call.mount.info.pool_size;
@@ -148,18 +141,25 @@ static const char *connect_to(struct mount *mount, int fd, const struct call_dir
 	if (mount->kind == FAMFS_POOL_PMEM)
 		return "a pmem device can be mapped directly only through the kernel module";
 
-	pool = open_pool(mount, true);
+	/* This lock keeps the server's pins past the server's death. */
+	pool = open_pool(mount, true, reply->reach_key);
 	mount->writable = pool >= 0;
 	if (pool < 0)
-		pool = open_pool(mount, false);
+		pool = open_pool(mount, false, reply->reach_key);
 	if (pool < 0)
-		return "no access to the pool";
+		return errno == ENOENT ? "the pool is not where the mount's server has it; give a "
+					 "container its file or device"
+				       : no_access;
+	mount->writing = preload_alloc(DIRECT_FILES * sizeof(*mount->writing));
+	if (mount->writing)
+		(void)NEXT(madvise)(mount->writing, DIRECT_FILES * sizeof(*mount->writing),
+				    MADV_WIPEONFORK);
 	mount->memory = map_pool(mount, pool);
 	NEXT(close)(pool);
-	return mount->memory ? NULL : "the pool cannot be mapped";
+	return mount->memory && mount->writing ? NULL : "the pool cannot be mapped";
 }
 
-const struct mount *mount_of(int fd, dev_t device, const struct call_direct *reply)
+struct mount *mount_of(int fd, dev_t device, const struct call_direct *reply)
 {
 	struct mount *mount = mounts;
 
@@ -170,6 +170,9 @@ const struct mount *mount_of(int fd, dev_t device, const struct call_direct *rep
 	mount->device = device;
 	mount->token = reply->token;
 	mount->refusal = connect_to(mount, fd, reply);
+	/* Most users have no access, by design. Any other cause is a surprise. */
+	if (mount->refusal && mount->refusal != no_access)
+		tell(&(struct file){ 0 }, fd, SAY_MOUNT, mount->refusal);
 	mount->next = mounts;
 	mounts = mount;
 	return mount;

@@ -2,20 +2,24 @@
 /*
  * The library that `famfs run` preloads. It serves reads, writes and mappings of
  * files on a famfs FUSE mount straight from the pool, and leaves all else, and
- * anything that it is unsure of, to the kernel. mount/fuse/direct.h has the protocol.
+ * anything that it is unsure of, to the kernel. mount/fuse/lease.h has the protocol.
  *
- * It runs inside any program, so it keeps no descriptor open, takes no memory
- * from malloc(), and takes its one lock only to ask the server something.
+ * It runs inside any program, so it keeps no descriptor open where the program could
+ * meet it, takes no memory from malloc(), and takes a lock only off its fast path.
  */
 #ifndef PRELOAD_H
 #define PRELOAD_H
 
 #include <dlfcn.h>
+#include <pthread.h>
 #include <stdatomic.h>
 #include <sys/types.h>
 #include <sys/uio.h>
+#include <time.h>
+#include <unistd.h>
 
 #include "mount/call.h"
+#include "mount/times.h"
 
 #define EXPORT __attribute__((visibility("default")))
 #define ALIAS(name, of) extern __typeof__(name) name EXPORT __attribute__((alias(#of)))
@@ -34,22 +38,33 @@
 struct mount {
 	struct mount *next;
 	const struct direct_shared *shared;
-	uint64_t token, reach_key, pool_size, alignment;
+	struct direct_stamps *stamps;
+	/* For each file, this process's copies into the pool that are under way. */
+	struct writing {
+		_Alignas(64) _Atomic uint32_t count;
+	} * writing;
+	uint64_t token, lease_keys, pool_size, alignment;
 	dev_t device, pool_device;
 	ino_t pool_inode;
 	uint32_t kind;	     /* enum famfs_pool_kind */
 	char *memory;	     /* the whole pool */
 	bool writable;	     /* the mapping is */
 	const char *refusal; /* why it is not mapped */
+	/* The thread that heeds its recalls; under the asking lock. */
+	bool is_watched;
+	pthread_t watcher;
+	_Atomic pid_t watcher_id;
 	char pool[CALL_PAYLOAD];
 };
+
+extern struct mount *mounts; /* under the asking lock */
 
 /* Is this the device of a famfs FUSE mount that this user can trust? */
 bool is_famfs_device(dev_t device);
 /* The mount that gave `reply` for `fd`; NULL if out of memory. */
-const struct mount *mount_of(int fd, dev_t device, const struct call_direct *reply);
-/* A descriptor of the pool. It and its mappings keep the server's pins past the server's death. */
-int open_pool(const struct mount *mount, bool write);
+struct mount *mount_of(int fd, dev_t device, const struct call_direct *reply);
+/* A descriptor of the pool. It and its mappings hold a shared lock on `key`. */
+int open_pool(const struct mount *mount, bool write, uint64_t key);
 int call_server(int fd, enum call_op op, struct call *call);
 
 /* ---- files.c ---- */
@@ -76,14 +91,23 @@ struct file {
 	_Atomic uint32_t state;
 	bool readable, writable; /* directly */
 	bool refused;		 /* by the server, in this epoch */
-	uint32_t told;		 /* the kinds of message that -v has given */
+	bool in_page_cache;	 /* that is why, and asking again can cure it */
+	bool hears_close;	 /* the server does */
+	_Atomic int32_t
+		detours; /* calls to leave to the kernel before its pages are dropped again */
+	_Atomic uint64_t
+		verified; /* the server's count of descriptors, when this one was checked */
+	_Atomic uint64_t write_limit; /* RLIMIT_FSIZE */
+	uint32_t told;		      /* the kinds of message that -v has given */
 	int flags;
 	dev_t device;
 	famfs_id id;
-	const struct mount *mount;
+	uint32_t index; /* in the server's segments */
+	struct mount *mount;
 	const _Atomic uint64_t *now; /* the file's epoch */
 	uint64_t epoch;		     /* of all below */
-	_Atomic uint64_t size;	     /* the file is at least this long */
+	uint64_t recalls;
+	_Atomic uint64_t size; /* the file is at least this long */
 	_Atomic size_t span_count, chunk_count;
 	struct span *_Atomic spans;
 	uint8_t *_Atomic chunks; /* FAMFS_CHUNK_* that the server has granted */
@@ -94,17 +118,111 @@ struct file {
 struct file *file_of(int fd);
 /* The descriptors from `first` to `last` may now mean something else. */
 void files_forget(uint32_t first, uint32_t last);
+/* Call once the program is known to close descriptors unseen: each use then checks its own. */
+void files_distrust(void);
 /*
- * With the lock held: asks the server for a range, and updates `file`. `flags`
- * are DIRECT_*. Says if the range may be used, as far as it lies inside the file.
+ * With the asking lock: asks the server for a range, and updates `file`. `flags` are
+ * DIRECT_*. Gives NULL if the range may be used as far as it lies inside the file, or why not.
  */
-bool file_ask(struct file *file, int fd, uint64_t offset, uint64_t length, uint32_t flags);
+const char *file_ask(struct file *file, int fd, uint64_t offset, uint64_t length, uint32_t flags);
 /* The span that holds `offset`, or NULL. */
 const struct span *file_span(const struct file *file, uint64_t offset);
 
-/* Fails in a signal handler that interrupted the holder, and in the child of vfork(). */
-bool preload_lock(void);
-void preload_unlock(void);
+/* Call after a direct write. As in the kernel, once a tick is enough. */
+static inline void stamp_write(const struct mount *mount, uint32_t index)
+{
+	_Atomic int64_t *stamp = &mount->stamps->files[index];
+
+	if (clock_ns(CLOCK_REALTIME_COARSE) > atomic_load_explicit(stamp, memory_order_relaxed))
+		*stamp = clock_ns(CLOCK_REALTIME);
+}
+
+/* ---- leases.c ---- */
+
+/* A lease of this process, or a part of one. */
+struct held {
+	const struct mount *mount;
+	enum lease lease;
+	uint32_t index, spans;
+	bool is_leaving;
+	uint64_t recalls; /* the file's, at the grant */
+	char *address;	  /* of a direct mapping; NULL once it is unmapped, and for LEASE_WRITES */
+	char *shadow;	  /* see aside.c; for LEASE_WRITES, what holds the lock */
+	size_t length;
+};
+
+/* In no order. Under the leases' lock, but for the test of whether there are any. */
+extern struct held_leases {
+	struct held *at;
+	_Atomic size_t count, spans;
+} leases;
+extern _Atomic bool leases_given_up;
+
+/*
+ * With the asking lock, after a grant. `held` has its `lease` and `spans`. Returns a descriptor
+ * of the pool that has the lease, with the leases' lock held; -EAGAIN if the grant is void.
+ */
+int lease_begin(const struct file *file, struct held *held);
+/* Closes it, and drops that lock. `held` is NULL if nothing was mapped. */
+void lease_end(int pool, const struct held *held);
+/* The same two steps, for LEASE_WRITES. */
+int lease_writes(const struct file *file);
+const char *lease_why(int error);
+/* With the leases' lock. Removing moves the last entry. */
+struct held *lease_add(const struct held *held);
+void lease_remove(struct held *held);
+void leases_after_fork(void);
+
+/* ---- aside.c ---- */
+
+typedef bool held_fn(const struct held *held, const void *context);
+
+int open_maps(void);
+/* With the leases' lock: has the kernel serve the wanted mappings. `maps` may be -1. */
+bool step_aside(int maps, held_fn *is_wanted, const void *context);
+/* Without it: copies what a private mapping has stored to its shadow. */
+bool carry_private_pages(const struct held *held);
+void held_cut_front(struct held *held, size_t length);
+
+/* ---- sleepers.c: with the leases' lock ---- */
+
+/* The range is about to step aside. */
+void sleepers_note(const char *start, const char *end, const char *in_pool);
+/* Wakes this process's threads that sleep on a noted range. Says if any range is noted. */
+bool sleepers_wake(void);
+void sleepers_forget(void);
+
+/* ---- ranges.c ---- */
+
+static inline size_t whole_pages(size_t length)
+{
+	return (length + getpagesize() - 1) & -(size_t)getpagesize();
+}
+
+/* Takes the leases' lock if there is a direct mapping in the range. */
+bool lock_if_mapped(const void *start, size_t length);
+/* With that lock: the range no longer shows what it did. Then, without it, drop_shadows(). */
+void note_unmapped(char *start, size_t length);
+void drop_shadows(void);
+
+/* ---- process.c ---- */
+
+struct lock;
+/* In this order. The first is held to ask the server something, and the second never is. */
+extern struct lock asking_lock, leases_lock;
+
+/* Fails in a signal handler that interrupted a holder, and in the child of vfork(). */
+bool lock_take(struct lock *lock);
+/* Gives errno back the value that it had, unless `failed`. */
+void lock_drop_failing(struct lock *lock, bool failed);
+#define lock_drop(lock) lock_drop_failing(lock, false)
+
+struct lines {
+	char text[4 * PATH_MAX];
+};
+
+/* Until `take` says so, which gives 1; -1 on an error. Not by stdio, which would call malloc(). */
+int read_lines(int fd, struct lines *lines, bool (*take)(char *line, void *context), void *context);
 /* Zeroed, and never freed. NULL if there is none. */
 void *preload_alloc(size_t size);
 
@@ -113,7 +231,8 @@ enum message {
 	SAY_IO,
 	SAY_GROWTH,
 	SAY_MAP,
-	SAY_MAPPED
+	SAY_MAPPED,
+	SAY_MOUNT /* is said without -v too */
 };
 
 /* For -v: once for each descriptor and kind. `why` may be NULL. */

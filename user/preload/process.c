@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
-/* The lock, memory and messages, made safe for any program, and across fork(). */
+/* The locks, memory and messages, made safe for any program, and across fork(). */
 #include "preload/preload.h"
 
 #include <errno.h>
@@ -12,57 +12,81 @@
 
 #define ARENA_SIZE (256U << 10)
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static __thread __attribute__((tls_model("initial-exec"))) volatile bool holding, held_for_fork;
-static int saved_errno, saved_cancel_state;
+struct lock {
+	pthread_mutex_t mutex;
+	uint32_t rank; /* a bit */
+	int saved_errno, saved_cancel_state;
+};
+
+struct lock asking_lock = { .mutex = PTHREAD_MUTEX_INITIALIZER, .rank = 1 };
+struct lock leases_lock = { .mutex = PTHREAD_MUTEX_INITIALIZER, .rank = 2 };
+
+static __thread __attribute__((tls_model("initial-exec"))) volatile uint32_t holding, held_for_fork;
 static pid_t self; /* 0 until the library has started */
 static bool verbose;
 
-bool preload_lock(void)
+bool lock_take(struct lock *lock)
 {
 	/* The child of vfork() has its own descriptors, but its parent's memory. */
-	if (holding || getpid() != self)
+	if (holding >= lock->rank || getpid() != self)
 		return false;
-	holding = true;
-	pthread_mutex_lock(&lock);
-	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &saved_cancel_state);
-	saved_errno = errno;
+	holding |= lock->rank;
+	pthread_mutex_lock(&lock->mutex);
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &lock->saved_cancel_state);
+	lock->saved_errno = errno;
 	return true;
 }
 
-void preload_unlock(void)
+void lock_drop_failing(struct lock *lock, bool failed)
 {
-	const int cancel_state = saved_cancel_state;
+	const int cancel_state = lock->saved_cancel_state;
 
-	errno = saved_errno;
-	pthread_mutex_unlock(&lock);
-	holding = false;
+	if (!failed)
+		errno = lock->saved_errno;
+	pthread_mutex_unlock(&lock->mutex);
+	holding &= ~lock->rank;
 	pthread_setcancelstate(cancel_state, NULL);
 }
 
 static void before_fork(void)
 {
-	held_for_fork = preload_lock();
+	held_for_fork = lock_take(&asking_lock) ? asking_lock.rank : 0;
+	held_for_fork |= lock_take(&leases_lock) ? leases_lock.rank : 0;
 }
 
-static void after_fork(void)
+static void after_fork(bool in_child)
 {
 	self = getpid();
-	if (held_for_fork)
-		preload_unlock();
+	if (held_for_fork & leases_lock.rank)
+		lock_drop(&leases_lock);
+	if (held_for_fork & asking_lock.rank) {
+		if (in_child)
+			leases_after_fork();
+		lock_drop(&asking_lock);
+	}
+}
+
+static void after_fork_in_parent(void)
+{
+	after_fork(false);
+}
+
+static void after_fork_in_child(void)
+{
+	after_fork(true);
 }
 
 __attribute__((constructor)) static void start(void)
 {
 	verbose = getenv("FAMFS_RUN_VERBOSE");
-	pthread_atfork(before_fork, after_fork, after_fork);
+	pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
 	self = getpid();
 }
 
 static void *fresh_pages(size_t size)
 {
-	void *pages =
-		NEXT(mmap)(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	void *pages = NEXT(mmap)(NULL, size, PROT_READ | PROT_WRITE,
+				 MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
 
 	return pages == MAP_FAILED ? NULL : pages;
 }
@@ -85,6 +109,27 @@ void *preload_alloc(size_t size)
 	return arena + left;
 }
 
+int read_lines(int fd, struct lines *lines, bool (*take)(char *line, void *context), void *context)
+{
+	char *const text = lines->text;
+	size_t kept = 0;
+	ssize_t got;
+
+	while ((got = NEXT(read)(fd, text + kept, sizeof(lines->text) - 1 - kept)) > 0) {
+		char *line = text, *end;
+
+		text[kept + got] = '\0';
+		for (; (end = strchr(line, '\n')); line = end + 1) {
+			*end = '\0';
+			if (take(line, context))
+				return 1;
+		}
+		kept = strlen(line) < sizeof(lines->text) - 1 ? strlen(line) : 0;
+		memmove(text, line, kept);
+	}
+	return got;
+}
+
 void tell(struct file *file, int fd, enum message kind, const char *why)
 {
 	static const char *const texts[] = {
@@ -93,12 +138,13 @@ void tell(struct file *file, int fd, enum message kind, const char *why)
 		[SAY_GROWTH] = "a write goes to the kernel",
 		[SAY_MAP] = "a mapping goes to the kernel",
 		[SAY_MAPPED] = "mapped straight from the pool",
+		[SAY_MOUNT] = "this and the mount's other files are not zero-copy",
 	};
 	char link[32], path[256] = "", line[512];
 	const int saved = errno;
 	int length;
 
-	if (!verbose || file->told & 1U << kind)
+	if ((!verbose && kind != SAY_MOUNT) || file->told & 1U << kind)
 		return;
 	file->told |= 1U << kind;
 	snprintf(link, sizeof(link), "/proc/self/fd/%d", fd);

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
-#include "mount/fuse/direct.h"
+/* Granting programs under `famfs run` the use of a file, and publishing what they stored. */
+#include "mount/fuse/fuse.h"
 
 #include <errno.h>
-#include <famfs_chunks.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
@@ -10,87 +10,41 @@
 #include <sys/stat.h>
 
 #include "base/random.h"
-#include "mount/handlers.h"
 #include "mount/times.h"
 #include "pool/locks.h"
 
-struct direct_node {
-	struct direct_node *next;
-	famfs_id id;
-	struct famfs_file *reader, *writer;
-	struct famfs_chunks chunks; /* only for what is dirty: the library knows what is fresh */
-	uint32_t users, writers, maps, writable_maps, page_cache_users;
-};
+/* System V memory can be found by number with no name left behind, even by kill -9. */
+static void *share(size_t size, int mode, int *segment)
+{
+	void *memory;
+
+	*segment = shmget(IPC_PRIVATE, size, mode);
+	memory = shmat(*segment, NULL, 0);
+	if ((intptr_t)memory == -1)
+		return NULL;
+	shmctl(*segment, IPC_RMID, NULL);
+	return memory;
+}
 
 void direct_start(struct direct *direct, struct server *server)
 {
-	void *shared;
-
 	direct->server = server;
-	pthread_mutex_init(&direct->lock, NULL);
-	/* System V memory can be found by number with no name left behind, even by kill -9. */
-	direct->segment = shmget(IPC_PRIVATE, sizeof(*direct->shared), 0644);
-	shared = shmat(direct->segment, NULL, 0);
-	if ((intptr_t)shared == -1) {
-		server_log(server, LOG_NOTICE, "famfs run will go through the kernel: shmat: %m");
-	} else {
-		direct->shared = shared;
-		direct->shared->token = random_u64();
-	}
-	shmctl(direct->segment, IPC_RMID, NULL);
-}
-
-void direct_changed(struct direct *direct, famfs_id id)
-{
+	direct->taken[0] = 1;
+	direct->stamps = share(sizeof(*direct->stamps), 0666, &direct->stamps_segment);
+	if (direct->stamps)
+		direct->shared = share(sizeof(*direct->shared), 0644, &direct->segment);
 	if (direct->shared)
-		direct->shared->epochs[id % DIRECT_EPOCHS]++;
-}
-
-void direct_fail(struct direct *direct)
-{
-	for (famfs_id id = 0; id < DIRECT_EPOCHS; id++)
-		direct_changed(direct, id);
-}
-
-static struct direct_node **link_to(struct direct *direct, famfs_id id)
-{
-	struct direct_node **link = &direct->nodes[id % DIRECT_EPOCHS];
-
-	while (*link && (*link)->id != id)
-		link = &(*link)->next;
-	return link;
-}
-
-/* Returns with the lock held, unless it returns NULL. */
-static struct direct_node *lock_node(struct direct *direct, famfs_id id)
-{
-	struct direct_node *node;
-
-	if (!direct->used)
-		return NULL;
-	pthread_mutex_lock(&direct->lock);
-	node = *link_to(direct, id);
-	if (!node)
-		pthread_mutex_unlock(&direct->lock);
-	return node;
-}
-
-bool direct_is_written(struct direct *direct, famfs_id id)
-{
-	const struct direct_node *node = lock_node(direct, id);
-	const bool written = node && node->writers;
-
-	if (node)
-		pthread_mutex_unlock(&direct->lock);
-	return written;
+		direct->shared->token = random_u64();
+	else
+		server_log(server, LOG_NOTICE, "famfs run will go through the kernel: shmat: %m");
 }
 
 /* Reading a byte of a chunk makes the library invalidate it, if it is stale. */
-static int freshen(const struct direct_node *node, uint64_t offset, uint64_t end)
+static int freshen(const struct direct_file *file, uint64_t offset, uint64_t end)
 {
 	for (offset &= ~(FAMFS_CHUNK_SIZE - 1); offset < end; offset += FAMFS_CHUNK_SIZE) {
 		char byte;
-		const int64_t got = famfs_read(node->reader, &byte, 1, offset);
+		const int64_t got = famfs_read(file->pin, &byte, 1, offset);
 
 		if (got <= 0)
 			return got;
@@ -114,94 +68,100 @@ static int write_back(void *context, __u64 offset, __u64 length)
 	return famfs_write_back(clipped->file, offset, length);
 }
 
-static int publish(struct direct *direct, struct direct_node *node)
+/* Gives the file as it is with the time of its last direct write. */
+static int take_stamp(struct direct *direct, struct fuse_file *record, struct famfs_stat *st)
 {
-	struct famfs_stat st;
-	int result = node->writer ? famfs_stat(direct->server->fs, node->id, &st) : 0;
+	const struct direct_file *file = &record->direct;
+	const int64_t stamp = atomic_exchange(&direct->stamps->files[file->index], 0);
+	const int err = famfs_stat(direct->server->fs, record->served.id, st);
 
-	if (!node->writer || result)
-		return result;
+	if (err || stamp <= st->mtime || stamp < file->first_written ||
+	    stamp > clock_ns(CLOCK_REALTIME))
+		return err;
+	st->mtime = stamp;
+	return famfs_file_wrote(file->writer, 0, stamp);
+}
+
+bool direct_stamp(struct direct *direct, struct fuse_file *record, struct famfs_stat *st)
+{
+	struct direct_file *file = &record->direct;
+
+	if (!file->writers)
+		return false;
+	pthread_mutex_lock(&file->lock);
+	if (file->writer)
+		take_stamp(direct, record, st);
+	pthread_mutex_unlock(&file->lock);
+	return true;
+}
+
+static int publish(struct direct *direct, struct fuse_file *record)
+{
+	struct direct_file *file = &record->direct;
+	struct famfs_stat st;
+	int result;
+
+	if (!file->writer)
+		return 0;
 	/*
 	 * The epoch moves first. A program reads it again after each store, so a store
 	 * either is seen by the write-back below, or is announced and made again.
 	 */
-	direct_changed(direct, node->id);
-	atomic_thread_fence(memory_order_seq_cst);
-	result = famfs_chunks_write_back(&node->chunks, node->writable_maps, write_back,
-					 &(struct clipped){ node->writer, st.size });
-	if (result > 0)
-		result = famfs_file_wrote(node->writer, st.size, st.mtime)
-				 ?: famfs_fsync(node->writer);
-	return result;
+	direct_expire(direct, record);
+	result = take_stamp(direct, record, &st)
+			 ?: famfs_chunks_write_back(
+				    &file->chunks, is_leased(direct, file, LEASE_WRITABLE_MAP),
+				    write_back, &(struct clipped){ file->writer, st.size });
+	return result > 0 ? famfs_file_wrote(file->writer, 0, st.mtime) : result;
 }
 
-int direct_publish(struct direct *direct, famfs_id id)
+int direct_publish(struct direct *direct, struct fuse_file *record)
 {
-	struct direct_node *node = lock_node(direct, id);
-	const int err = node ? publish(direct, node) : 0;
+	int err;
 
-	if (node)
-		pthread_mutex_unlock(&direct->lock);
+	if (!record->direct.writers)
+		return 0;
+	pthread_mutex_lock(&record->direct.lock);
+	err = publish(direct, record);
+	pthread_mutex_unlock(&record->direct.lock);
 	return err;
 }
 
-int direct_refresh(struct direct *direct, famfs_id id)
+/* Only the kernel's mappings fault past the end. The lock keeps new grants out meanwhile. */
+int direct_truncate(struct direct *direct, struct fuse_file *record, struct famfs_file *writer,
+		    uint64_t size)
 {
-	const struct direct_node *node = lock_node(direct, id);
-	const int err = node && node->maps ? freshen(node, 0, UINT64_MAX) : 0;
+	struct direct_file *file = &record->direct;
+	struct famfs_stat st;
+	int err;
 
-	direct_changed(direct, id);
-	if (node)
-		pthread_mutex_unlock(&direct->lock);
+	pthread_mutex_lock(&file->lock);
+	err = file->granted ? famfs_stat(direct->server->fs, record->served.id, &st) : 0;
+	if (!err && file->granted && (size < st.size || size < file->size))
+		recall(direct, record);
+	if (!err && recall_await(direct, record, LEASE_WRITES, RECALL_COURTESY))
+		err = give_way(direct, record);
+	err = err ?: publish(direct, record) ?: handle_truncate(direct->server, writer, size);
+	direct_expire(direct, record);
+	pthread_mutex_unlock(&file->lock);
 	return err;
 }
 
-static int join(struct direct *direct, struct direct_user *user, famfs_id id)
+int direct_refresh(struct direct *direct, struct fuse_file *record)
 {
-	struct direct_node **link = link_to(direct, id), *node = *link;
+	struct direct_file *file = &record->direct;
+	int err;
 
-	if (!node) {
-		int err;
-
-		node = calloc(1, sizeof(*node));
-		err = node ? handle_open(direct->server, id, false, &node->reader) : -ENOMEM;
-		if (err) {
-			free(node);
-			return err;
-		}
-		node->id = id;
-		*link = node;
-	}
-	node->users++;
-	user->node = node;
-	return 0;
-}
-
-void direct_leave(struct direct *direct, struct direct_user *user)
-{
-	struct direct_node *node = user->node;
-
-	if (!node)
-		return;
-	pthread_mutex_lock(&direct->lock);
-	node->maps -= user->maps;
-	node->writable_maps -= user->maps_writable;
-	node->page_cache_users -= user->uses_page_cache;
-	node->writers -= user->writes;
-	if (user->uses_page_cache)
-		direct_changed(direct, node->id);
-	if (!node->writers && node->writer) {
-		publish(direct, node);
-		handle_close(direct->server, node->writer);
-		node->writer = NULL;
-	}
-	if (!--node->users) {
-		*link_to(direct, node->id) = node->next;
-		handle_close(direct->server, node->reader);
-		free(node->chunks.state);
-		free(node);
-	}
-	pthread_mutex_unlock(&direct->lock);
+	if (!file->index)
+		return 0;
+	pthread_mutex_lock(&file->lock);
+	err = recall_if_moved(direct, record)
+		      ?: recall_await(direct, record, LEASE_MAP, RECALL_PATIENCE);
+	if (!err && file->mappers && file->pin)
+		err = freshen(file, 0, UINT64_MAX);
+	direct_expire(direct, record);
+	pthread_mutex_unlock(&file->lock);
+	return err;
 }
 
 /* Counts a user once. */
@@ -211,18 +171,78 @@ static void count(bool *counted, uint32_t *total)
 	*counted = true;
 }
 
-static int mark_dirty(struct direct *direct, struct direct_user *user, const struct famfs_stat *st,
-		      uint64_t offset, uint64_t end)
+static int join(struct direct *direct, struct opened *opened)
 {
-	struct direct_node *node = user->node;
-	struct famfs_chunks *chunks = &node->chunks;
-	const uint64_t needed = famfs_chunks_for(end);
-	const int err =
-		node->writer ? 0 : handle_open(direct->server, node->id, true, &node->writer);
+	struct direct_file *file = &opened->record->direct;
 
-	if (err)
-		return err;
-	count(&user->writes, &node->writers);
+	for (uint32_t word = 0; !file->index && word < DIRECT_FILES / 64; word++) {
+		for (uint64_t taken = direct->taken[word]; !file->index && ~taken;) {
+			const uint32_t bit = __builtin_ctzll(~taken);
+
+			taken = atomic_fetch_or(&direct->taken[word], UINT64_C(1) << bit);
+			if (taken >> bit & 1)
+				continue;
+			file->index = word * 64 + bit;
+			served_hold(direct->server, opened->record);
+		}
+	}
+	if (!file->index)
+		return -ENFILE;
+	count(&opened->direct.joined, &file->users);
+	return 0;
+}
+
+void direct_leave(struct direct *direct, struct opened *opened)
+{
+	const struct direct_user *user = &opened->direct;
+	struct direct_file *file = &opened->record->direct;
+	struct famfs_file *writer = NULL;
+
+	if (!file->index)
+		return;
+	pthread_mutex_lock(&file->lock);
+	if (user->writes && file->writers == 1) {
+		publish(direct, opened->record);
+		writer = file->writer;
+		file->writer = NULL;
+		free(file->chunks.state);
+		file->chunks = (struct famfs_chunks){ 0 };
+		file->granted &= ~GRANTED_WRITES;
+	}
+	file->writers -= user->writes;
+	file->mappers -= user->maps;
+	file->kernel_mappers -= user->kernel_maps;
+	/* Those who were refused for its mappings may ask again. */
+	if (user->kernel_maps || (user->maps && file->stepped_aside))
+		direct_expire(direct, opened->record);
+	file->stepped_aside &= file->mappers > 0;
+	if (user->joined && !--file->users) {
+		recall(direct, opened->record);
+		recall_await(direct, opened->record, LEASE_WRITES, 0);
+	}
+	pthread_mutex_unlock(&file->lock);
+	if (writer)
+		handle_close(direct->server, writer);
+}
+
+static int mark_dirty(struct direct *direct, struct opened *opened, uint64_t offset, uint64_t end)
+{
+	struct direct_file *file = &opened->record->direct;
+	struct famfs_chunks *chunks = &file->chunks;
+	const uint64_t needed = famfs_chunks_for(end);
+	const int64_t now = clock_ns(CLOCK_REALTIME);
+
+	if (!file->writer) {
+		const int err =
+			handle_open(direct->server, opened->record->served.id, true, &file->writer);
+
+		if (err)
+			return err;
+		file->first_written = now;
+	}
+	if (!opened->direct.writes)
+		file->writers++;
+	opened->direct.writes = true;
 	if (needed > chunks->count) {
 		__u8 *state = realloc(chunks->state, needed);
 
@@ -233,88 +253,141 @@ static int mark_dirty(struct direct *direct, struct direct_user *user, const str
 	}
 	for (uint64_t i = offset >> FAMFS_CHUNK_SHIFT; i < needed; i++)
 		famfs_chunk_set(chunks, i, FAMFS_CHUNK_DIRTY);
-	/* The mtime moves now, so that one set later stands. publish() reports the bytes. */
-	return famfs_file_wrote(node->writer, st->size, clock_ns(CLOCK_REALTIME));
+	/* Also where an mtime that was set lies in the future, which no stamp would pass. */
+	return famfs_file_wrote(file->writer, 0, now);
 }
 
-static int grant(struct direct *direct, struct direct_user *user, struct famfs_file *file,
-		 struct call_direct *call)
+static int pin(struct direct *direct, struct fuse_file *record)
 {
-	struct direct_node *node = user->node;
-	const bool write = call->flags & DIRECT_WRITE;
+	struct direct_file *file = &record->direct;
+	const int err =
+		file->pin ? 0 : handle_open(direct->server, record->served.id, false, &file->pin);
+
+	return err ?: famfs_file_pin(file->pin);
+}
+
+static int grant(struct direct *direct, struct opened *opened, struct call_direct *call)
+{
+	struct direct_file *file = &opened->record->direct;
 	struct famfs_stat st;
 	uint64_t end;
-	int err = user->pinned ? 0 : famfs_file_pin(file);
+	int err = file->extents ? 0 : pin(direct, opened->record);
 
-	user->pinned = !err;
-	if (!err)
-		err = famfs_stat(direct->server->fs, node->id, &st);
-	if (err)
+	err = err ?: famfs_stat(direct->server->fs, opened->record->served.id, &st);
+	if (!err && (!file->extents || st.size != file->size))
+		err = recall_if_moved(direct, opened->record);
+	call->size = file->size;
+	if (file->recalled_at)
+		call->refusal = DIRECT_IN_RECALL;
+	if (err || call->refusal || call->offset >= file->size)
 		return err;
-	call->size = st.size;
-	if (call->offset >= st.size)
-		return 0;
-	end = call->length < st.size - call->offset ? call->offset + call->length : st.size;
-	err = freshen(node, call->offset, end);
-	if (!err && write) {
-		call->first_writer = !node->writers;
-		err = mark_dirty(direct, user, &st, call->offset, end);
-	}
-	if (!err && call->flags & DIRECT_MAP)
-		count(&user->maps, &node->maps);
-	if (!err && call->flags & DIRECT_MAP && write)
-		count(&user->maps_writable, &node->writable_maps);
-	return err;
+	end = call->length < file->size - call->offset ? call->offset + call->length : file->size;
+	if (call->flags & DIRECT_MAP)
+		count(&opened->direct.maps, &file->mappers);
+	err = freshen(file, call->offset, end);
+	return err || !(call->flags & DIRECT_WRITE) ? err
+						    : mark_dirty(direct, opened, call->offset, end);
 }
 
-static int answer(struct direct *direct, struct direct_user *user, struct famfs_file *file,
-		  struct call_direct *call)
+/* Marks the grant, unless there would be two copies of which one can change. */
+static uint32_t admit(struct opened *opened, uint32_t flags)
 {
-	struct famfs_stat st;
-	int err = famfs_stat(direct->server->fs, famfs_file_id(file), &st);
+	struct fuse_file *record = opened->record;
+	struct direct_file *file = &record->direct;
+	const uint32_t before = atomic_fetch_or(
+		&file->granted, GRANTED_READS | (flags & DIRECT_WRITE ? GRANTED_WRITES : 0));
+	const uint64_t fills = record->fills;
+	uint32_t refusal = 0;
 
-	if (!err && !user->node && (call->length || call->flags))
-		err = join(direct, user, st.id);
+	if (flags & DIRECT_SYNCED && opened->direct.dropped == fills)
+		record->dropped = fills;
+	if (!(flags & DIRECT_WRITE) && !record->dirtiers)
+		return 0;
+	if (file->kernel_mappers || file->stepped_aside)
+		refusal = DIRECT_MAPPED_BY_KERNEL;
+	else if (fills != record->dropped)
+		refusal = DIRECT_IN_PAGE_CACHE;
+	if (refusal)
+		file->granted = before;
+	return refusal;
+}
+
+static int answer(struct direct *direct, struct opened *opened, struct call_direct *call)
+{
+	struct fuse_file *record = opened->record;
+	struct direct_file *file = &record->direct;
+	struct famfs_stat st;
+	bool in_recall;
+	int err = join(direct, opened);
+
+	if (!err && call->flags & DIRECT_PAGE_CACHE) {
+		count(&opened->direct.kernel_maps, &file->kernel_mappers);
+		err = give_way(direct, record);
+	}
+	if (!err && file->changed)
+		err = recall_if_moved(direct, record);
+	if (err)
+		return err;
+	in_recall = recall_await(direct, record, LEASE_WRITES, RECALL_COURTESY);
+	/* Before anything that they vouch for is read. */
+	call->index = file->index;
+	call->epoch = direct->shared->files[file->index].epoch;
+	call->recalls = direct->shared->files[file->index].recalls;
+	err = famfs_stat(direct->server->fs, record->served.id, &st);
 	if (err)
 		return err;
 	call->size = st.size;
-	if (call->flags & DIRECT_PAGE_CACHE) {
-		count(&user->uses_page_cache, &user->node->page_cache_users);
-		direct_changed(direct, st.id);
-	}
 	if (direct->server->info.flags & FAMFS_INFO_OBSERVER)
 		call->refusal = DIRECT_NOT_JOINED;
 	else if (st.flags & FAMFS_STAT_PARTIAL)
 		call->refusal = DIRECT_PARTIAL;
-	else if (user->node && user->node->page_cache_users)
-		call->refusal = DIRECT_MAPPED_BY_KERNEL;
 	else if (call->flags & DIRECT_WRITE && st.mode & (S_ISUID | S_ISGID))
 		call->refusal = DIRECT_SETUID;
-	return call->refusal || !call->length ? 0 : grant(direct, user, file, call);
+	else if (in_recall)
+		call->refusal = DIRECT_IN_RECALL;
+	else if (call->length)
+		call->refusal = admit(opened, call->flags);
+	return call->refusal || !call->length ? 0 : grant(direct, opened, call);
 }
 
-int direct_call(struct direct *direct, struct direct_user *user, struct famfs_file *file,
-		bool writable, struct call_direct *call)
+int direct_call(struct fuse_mount *mount, struct opened *opened, struct call_direct *call)
 {
+	struct direct *direct = &mount->direct;
+	struct fuse_file *record = opened->record;
+	const uint64_t owner = famfs_owner(direct->server->fs), fills = record->fills;
+	bool is_first_writer;
 	int err;
 
+	if (!direct->shared)
+		return -EOPNOTSUPP;
+	if (call->flags & DIRECT_WRITE && !opened->writable)
+		return -EBADF;
 	*call = (struct call_direct){
 		.offset = call->offset,
 		.length = call->length,
 		.flags = call->flags,
+		.hears_close = opened->flushes,
+		.token = direct->shared->token,
+		.reach_key = lock_key_reach(owner),
+		.lease_keys = lock_key_leases(owner),
 		.segment = direct->segment,
-		.reach_key = lock_key_reach(famfs_owner(direct->server->fs)),
+		.stamps_segment = direct->stamps_segment,
 	};
-	if (!direct->shared)
-		return -EOPNOTSUPP;
-	if (call->flags & DIRECT_WRITE && !writable)
-		return -EBADF;
 	direct->used = true;
-	pthread_mutex_lock(&direct->lock);
-	/* Before anything that it vouches for is read. */
-	call->epoch = direct->shared->epochs[famfs_file_id(file) % DIRECT_EPOCHS];
-	call->token = direct->shared->token;
-	err = answer(direct, user, file, call);
-	pthread_mutex_unlock(&direct->lock);
-	return err;
+	if (call->flags & DIRECT_NEW_FLAGS)
+		direct_note_descriptor(direct);
+	pthread_mutex_lock(&record->direct.lock);
+	is_first_writer = !record->direct.writers;
+	err = answer(direct, opened, call);
+	is_first_writer &= record->direct.writers > 0;
+	pthread_mutex_unlock(&record->direct.lock);
+
+	/* With no lock, as the kernel waits for the requests that have its pages locked. */
+	if (!err && call->refusal == DIRECT_IN_PAGE_CACHE && call->flags & DIRECT_DROP) {
+		err = pages_drop(mount, record);
+		if (!err)
+			opened->direct.dropped = fills;
+	}
+	/* From now on the mtime moves with no word to the kernel, which must not cache it. */
+	return is_first_writer ? err ?: pages_drop(mount, record) : err;
 }

@@ -1,54 +1,108 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 /*
- * The server's side of `famfs run`: programs that reach the bytes of an open FUSE
- * file straight in the pool.
- *
- * Such a program asks before its first use of each chunk (CALL_DIRECT), and the
- * server does all cache work for it: they share the host's caches. An answer holds
- * for as long as the file's epoch does, a counter that both can see. So the server
- * takes answers back by moving the epoch, and waits for nobody.
+ * The server's side of `famfs run`: programs that reach the bytes of an open FUSE file
+ * straight in the pool. lease.h has the protocol. The server does all cache work for such
+ * a program, as they share the host's caches.
  */
 #ifndef MOUNT_DIRECT_H
 #define MOUNT_DIRECT_H
 
+#include <famfs_chunks.h>
+
 #include "mount/call.h"
 #include "mount/frontend.h"
 
+struct fuse_mount;
+struct fuse_file;
+struct opened;
+
 struct direct {
 	struct server *server;
-	pthread_mutex_t lock;
-	struct direct_node *nodes[DIRECT_EPOCHS];
-	struct direct_shared *shared; /* NULL if it could not be made */
-	int segment;
+	struct direct_shared *shared; /* NULL if either could not be made */
+	struct direct_stamps *stamps;
+	int segment, stamps_segment;
 	_Atomic bool used;
+	_Atomic uint32_t untended;		   /* files with work left for direct_tend() */
+	_Atomic uint64_t taken[DIRECT_FILES / 64]; /* a bit for each index */
 };
 
-/* One for each open file. Begin with zeros. */
-struct direct_user {
-	struct direct_node *node;
-	bool pinned, writes, maps, maps_writable, uses_page_cache;
+/* A file's part. Zeros are a free lock and no use. */
+struct direct_file {
+	/* Held across a recall. No request takes it for a file that is not in direct use. */
+	pthread_mutex_t lock;
+	_Atomic uint32_t index;	     /* 0 while not in direct use; else it has a reference */
+	_Atomic uint32_t granted;    /* GRANTED_* */
+	_Atomic int64_t recalled_at; /* 0 unless leases are being waited for */
+	_Atomic bool changed;	     /* by another handle, since `extents` */
+	_Atomic uint32_t writers;
+	uint32_t users, mappers, kernel_mappers;
+	bool stepped_aside; /* the mappers' mappings are the kernel's by now */
+	struct famfs_file *pin, *writer;
+	int64_t first_written;
+	struct famfs_chunks chunks; /* only for what is dirty: the library knows what is fresh */
+	/* The file as the grants show it. */
+	struct famfs_extent *extents;
+	size_t extent_count;
+	uint64_t size;
 };
+
+#define GRANTED_READS 0x1U
+#define GRANTED_WRITES 0x2U
+
+/* An open file's part, under its file's lock. */
+struct direct_user {
+	bool joined, writes, maps, kernel_maps;
+	_Atomic uint64_t dropped; /* the file's `fills`, before it last had the pages dropped */
+};
+
+/* ---- direct.c: grants ---- */
 
 void direct_start(struct direct *direct, struct server *server);
-int direct_call(struct direct *direct, struct direct_user *user, struct famfs_file *file,
-		bool writable, struct call_direct *call);
-/* Call before closing the user's file. */
-void direct_leave(struct direct *direct, struct direct_user *user);
-
+int direct_call(struct fuse_mount *mount, struct opened *opened, struct call_direct *call);
+/* Call before closing the file. */
+void direct_leave(struct direct *direct, struct opened *opened);
 /* Writes back what was stored directly. Call before anything that publishes the file. */
-int direct_publish(struct direct *direct, famfs_id id);
-/* Call after the file's size, space, mode or version may have changed. */
-void direct_changed(struct direct *direct, famfs_id id);
-/* Call after taking a lock: also brings mappings up to date. */
-int direct_refresh(struct direct *direct, famfs_id id);
-/* Takes back all answers. */
+int direct_publish(struct direct *direct, struct fuse_file *record);
+/* Puts the time of direct writes in `st`. Says if there may be more, with no word to the kernel. */
+bool direct_stamp(struct direct *direct, struct fuse_file *record, struct famfs_stat *st);
+int direct_truncate(struct direct *direct, struct fuse_file *record, struct famfs_file *file,
+		    uint64_t size);
+/* Call after taking a lock: brings mappings up to date. */
+int direct_refresh(struct direct *direct, struct fuse_file *record);
+
+/* Call for each open, and for each close of a file in direct use. */
+static inline void direct_note_descriptor(struct direct *direct)
+{
+	if (direct->used)
+		direct->shared->descriptors++;
+}
+
+/* ---- recall.c: taking them back ---- */
+
+/* Has programs ask again, as after a change of the file's attributes. */
+void direct_expire(struct direct *direct, struct fuse_file *record);
+/* The same for another handle's change, which may also call for a recall. Waits for nothing. */
+void direct_changed(struct direct *direct, struct fuse_file *record);
+/* Call now and then: finishes what was left for later. */
+void direct_tend(struct direct *direct);
+/* Makes way for the kernel's pages. */
+int direct_give_way(struct direct *direct, struct fuse_file *record);
+/* Expires all grants. */
 void direct_fail(struct direct *direct);
 
-bool direct_is_written(struct direct *direct, famfs_id id);
+/* Between those two files. All need the file's lock. */
+bool is_leased(struct direct *direct, const struct direct_file *file, enum lease last);
+void recall(struct direct *direct, struct fuse_file *record);
+/* Waits for the recalled leases up to `last`, until `patience` ns after the recall. */
+int recall_await(struct direct *direct, struct fuse_file *record, enum lease last,
+		 int64_t patience);
+/* Recalls if the file has lost what was granted. */
+int recall_if_moved(struct direct *direct, struct fuse_file *record);
+int give_way(struct direct *direct, struct fuse_file *record);
 
-static inline bool direct_was_used(const struct direct *direct)
-{
-	return direct->used;
-}
+/* For a program that is stopped. What it does meanwhile would be lost, or stale. */
+#define RECALL_PATIENCE (10 * NS)
+/* It would only hold space back, or see bytes that the file had. */
+#define RECALL_COURTESY NS
 
 #endif

@@ -1,8 +1,5 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
-/*
- * FUSE requests on open files. The kernel's page cache is write-through, but for
- * mapped pages, and each open drops it.
- */
+/* FUSE requests on open files. The kernel's page cache is write-through, but for mapped pages. */
 #include "mount/fuse/fuse.h"
 
 #include <errno.h>
@@ -10,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
+#include <unistd.h>
 
 #include "mount/call.h"
 
@@ -18,41 +16,60 @@ static int opened_add(struct fuse_mount *mount, struct famfs_file *file,
 		      struct fuse_file_info *info)
 {
 	struct opened *opened = calloc(1, sizeof(*opened));
+	struct fuse_file *record = opened ? served_get(mount->server, famfs_file_id(file)) : NULL;
 
-	if (!opened) {
+	if (!record) {
+		free(opened);
 		handle_close(mount->server, file);
 		return -ENOMEM;
 	}
+	opened->record = record;
 	opened->file = file;
 	opened->writable = (info->flags & O_ACCMODE) != O_RDONLY;
+	opened->may_dirty = (info->flags & O_ACCMODE) == O_RDWR;
+	record->dirtiers += opened->may_dirty;
+	/*
+	 * The kernel would copy an append to where it takes the end to be, and a reader could
+	 * find it there. But it can't map such a file, so this is not for one that is also read.
+	 */
+	info->direct_io = opened->uncached =
+		(info->flags & (O_ACCMODE | O_APPEND)) == (O_WRONLY | O_APPEND);
+	opened->flushes = opened->writable || mount->direct.used;
 	info->fh = (uintptr_t)opened;
 #if FUSE_VERSION >= FUSE_MAKE_VERSION(3, 11)
-	info->noflush = !opened->writable;
+	info->noflush = !opened->flushes;
 #endif
+	direct_note_descriptor(&mount->direct);
 
-	pthread_mutex_lock(&mount->lock);
-	opened->next = mount->opened;
-	opened->back = &mount->opened;
+	pthread_mutex_lock(&record->served.lock);
+	opened->next = record->opened;
+	opened->back = &record->opened;
 	if (opened->next)
 		opened->next->back = &opened->next;
-	mount->opened = opened;
-	pthread_mutex_unlock(&mount->lock);
+	opened->is_shared = opened->next;
+	record->opened = opened;
+	pthread_mutex_unlock(&record->served.lock);
+	info->keep_cache = pages_stay(mount, opened);
 	return 0;
 }
 
 void opened_close(struct fuse_mount *mount, struct opened *opened)
 {
-	pthread_mutex_lock(&mount->lock);
+	struct fuse_file *record = opened->record;
+
+	pthread_mutex_lock(&record->served.lock);
 	*opened->back = opened->next;
 	if (opened->next)
 		opened->next->back = opened->back;
-	pthread_mutex_unlock(&mount->lock);
+	pthread_mutex_unlock(&record->served.lock);
+	record->dirtiers -= opened->may_dirty;
 
 	/* This may give up a lock, which publishes what any descriptor has written. */
 	if (opened->writable || opened->locked)
-		direct_publish(&mount->direct, famfs_file_id(opened->file));
-	direct_leave(&mount->direct, &opened->direct);
+		direct_publish(&mount->direct, record);
+	direct_leave(&mount->direct, opened);
 	handle_close(mount->server, opened->file);
+	served_put(mount->server, record);
 	free(opened);
 }
 
@@ -102,17 +119,25 @@ static void do_release(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *inf
 static void do_read(fuse_req_t req, fuse_ino_t id, size_t size, off_t offset,
 		    struct fuse_file_info *info)
 {
+	struct fuse_mount *mount = mount_of(req);
+	const struct opened *opened = opened_of(info);
+	struct fuse_file *record = opened->record;
 	char *buffer = malloc(size ?: 1);
-	const int64_t got =
-		buffer ? famfs_read(opened_of(info)->file, buffer, size, offset) : -ENOMEM;
+	int64_t got = !buffer ? -ENOMEM : is_for_pages(info) ? pages_fill(mount, record, true) : 0;
 
+	/* A release may follow the reply at once. */
+	served_hold(mount->server, record);
+	pthread_rwlock_rdlock(&record->reading);
+	got = got ?: famfs_read(opened->file, buffer, size, offset);
 	if (got < 0) {
-		server_log(mount_of(req)->server, LOG_WARNING, "reading file %ju: %s",
-			   (uintmax_t)id, server_why(got));
+		server_log(mount->server, LOG_WARNING, "reading file %ju: %s", (uintmax_t)id,
+			   server_why(got));
 		fuse_reply_err(req, -got);
 	} else {
 		fuse_reply_buf(req, buffer, got);
 	}
+	pthread_rwlock_unlock(&record->reading);
+	served_put(mount->server, record);
 	free(buffer);
 }
 
@@ -132,16 +157,25 @@ static int64_t write_page(struct server *server, struct famfs_file *file, const 
 static void do_write(fuse_req_t req, fuse_ino_t id, const char *bytes, size_t size, off_t offset,
 		     struct fuse_file_info *info)
 {
-	struct server *server = mount_of(req)->server;
-	struct famfs_file *file = opened_of(info)->file;
-	int64_t put;
+	struct fuse_mount *mount = mount_of(req);
+	const struct opened *opened = opened_of(info);
+	/* The kernel's idea of the end may be from before another host's append. */
+	const bool append = !info->writepage && info->flags & O_APPEND;
+	const uint64_t page = getpagesize(), end = offset + size;
+	int64_t put = 0;
 
-	(void)id;
+	if (opened->uncached && !info->writepage)
+		put = drop_set_ids(req, id);
+	/* The kernel keeps the pages that it has written whole. */
+	else if (!info->writepage && is_for_pages(info) && end / page > (offset + page - 1) / page)
+		put = pages_fill(mount, opened->record, false);
 	if (info->writepage)
-		put = write_page(server, file, bytes, size, offset);
-	else /* The kernel's idea of the end may be from before another host's append. */
-		put = handle_write(server, file, bytes, size,
-				   info->flags & O_APPEND ? FAMFS_APPEND : (uint64_t)offset);
+		put = write_page(mount->server, opened->file, bytes, size, offset);
+	else if (!put)
+		put = handle_write(mount->server, opened->file, bytes, size,
+				   append ? FAMFS_APPEND : (uint64_t)offset);
+	if (put > 0 && !info->writepage)
+		put = pages_written(mount, info, offset, put) ?: put;
 	if (put < 0)
 		fuse_reply_err(req, -put);
 	else
@@ -151,31 +185,38 @@ static void do_write(fuse_req_t req, fuse_ino_t id, const char *bytes, size_t si
 static void do_fallocate(fuse_req_t req, fuse_ino_t id, int mode, off_t offset, off_t length,
 			 struct fuse_file_info *info)
 {
+	const struct opened *opened = opened_of(info);
+	const int err = handle_fallocate(mount_of(req)->server, opened->file, mode, offset, length);
+
 	(void)id;
-	fuse_reply_err(req, -handle_fallocate(mount_of(req)->server, opened_of(info)->file, mode,
-					      offset, length));
+	if (!err && !mode)
+		pages_resized(opened->record, offset + length, true);
+	fuse_reply_err(req, -err);
 }
 
+static int publish(struct fuse_mount *mount, const struct opened *opened)
+{
+	return direct_publish(&mount->direct, opened->record)
+		       ?: handle_fsync(mount->server, opened->file);
+}
+
+/* For each close of a descriptor, by whatever means, and before that returns. */
 static void do_flush(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *info)
 {
 	struct fuse_mount *mount = mount_of(req);
-	const int err = direct_publish(&mount->direct, id)
-				?: handle_fsync(mount->server, opened_of(info)->file);
+	const struct opened *opened = opened_of(info);
 
-	fuse_reply_err(req, -err);
+	(void)id;
+	if (opened->record->direct.index)
+		direct_note_descriptor(&mount->direct);
+	fuse_reply_err(req, opened->writable ? -publish(mount, opened) : 0);
 }
 
 static void do_fsync(fuse_req_t req, fuse_ino_t id, int data_only, struct fuse_file_info *info)
 {
+	(void)id;
 	(void)data_only;
-	do_flush(req, id, info);
-}
-
-static int forget_node(struct fuse_mount *mount, famfs_id id)
-{
-	struct notices notices = { 0 };
-
-	return notice_node(&notices, id) ?: notifier_send(&mount->notifier, &notices);
+	fuse_reply_err(req, -publish(mount_of(req), opened_of(info)));
 }
 
 static bool given_up(void *req)
@@ -188,7 +229,6 @@ static int take_lock(fuse_req_t req, struct opened *opened, int how)
 	const uint32_t operation = (how & LOCK_EX ? FAMFS_LOCK_EXCLUSIVE : FAMFS_LOCK_SHARED) |
 				   (how & LOCK_NB ? FAMFS_LOCK_TRY : 0);
 	struct fuse_mount *mount = mount_of(req);
-	const famfs_id id = famfs_file_id(opened->file);
 	int err = -ENOLCK;
 
 	if (mount->lock_waiters++ < FUSE_THREADS_MAX / 2)
@@ -198,7 +238,8 @@ static int take_lock(fuse_req_t req, struct opened *opened, int how)
 		return err;
 	opened->locked = true;
 	/* What the lock guards may be other files too, so show all that came before it. */
-	return mount->server->frontend->show(mount->server) ?: direct_refresh(&mount->direct, id);
+	return mount->server->frontend->show(mount->server)
+		       ?: direct_refresh(&mount->direct, opened->record);
 }
 
 static void do_flock(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *info, int how)
@@ -207,17 +248,16 @@ static void do_flock(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *info,
 	struct opened *opened = opened_of(info);
 	int err = 0;
 
+	(void)id;
 	/* A lock may go here, and with it must go the pages that a mapping has dirtied. */
 	if (opened->locked)
-		err = forget_node(mount, id) ?: direct_publish(&mount->direct, id);
+		err = pages_drop(mount, opened->record)
+			      ?: direct_publish(&mount->direct, opened->record);
 	if (!err && how & LOCK_UN) {
 		err = handle_lock(mount->server, opened->file, FAMFS_UNLOCK, NULL, NULL);
 		opened->locked = err;
 	} else if (!err) {
 		err = take_lock(req, opened, how);
-		/* No change announces what a program under famfs run has stored. */
-		if (!err && direct_was_used(&mount->direct))
-			err = forget_node(mount, id);
 	}
 	fuse_reply_err(req, -err);
 }
@@ -252,12 +292,11 @@ static void do_ioctl(fuse_req_t req, fuse_ino_t id, unsigned int command, void *
 	}
 	memcpy(&call, in, sizeof(call));
 	if (call.version == CALL_VERSION && call.op == CALL_DIRECT && !(flags & FUSE_IOCTL_DIR)) {
-		call.error = direct_call(&mount->direct, &opened->direct, opened->file,
-					 opened->writable, &call.direct);
-		/* What the kernel has cached is from before the direct stores. */
-		if (call.direct.first_writer || call.direct.flags & DIRECT_PAGE_CACHE)
-			forget_node(mount, id);
+		call.error = direct_call(mount, opened, &call.direct);
 	} else {
+		/* A mapping that the kernel serves is one more cache on the way to the pool. */
+		if (call.op == CALL_FLUSH)
+			pages_drop(mount, opened->record);
 		caller.confined = call.op == CALL_CACHE_ADD && is_confined(fuse_req_ctx(req)->pid);
 		handle_call(mount->server, id, &caller, &call);
 	}

@@ -7,19 +7,42 @@
 #include <fuse_lowlevel.h>
 
 #include "mount/fuse/direct.h"
-#include "mount/handlers.h"
 #include "mount/fuse/notifier.h"
+#include "mount/handlers.h"
 
 /* Each request that waits for a lock takes a thread. Half are kept for other requests. */
 #define FUSE_THREADS_MAX 4096
 
-/* An open file or directory: what a request's `fh` stands for. */
+/* An open file or directory: what a request's `fh` stands for. It has a reference to `record`. */
 struct opened {
 	struct opened *next, **back;
+	struct fuse_file *record;
 	struct famfs_file *file;
 	bool writable;
+	bool may_dirty; /* it can be mapped for writing */
+	bool uncached;	/* its writes pass the kernel's pages by */
+	bool is_shared; /* the file was open already */
+	bool flushes;	/* the kernel tells us of each close */
 	_Atomic bool locked;
 	struct direct_user direct;
+};
+
+struct fuse_file {
+	struct served served;
+	/* Under served.lock. */
+	struct opened *opened;
+	/* The kernel's pages are right up to this size, and no older than this version. */
+	uint64_t safe_size;
+	_Atomic uint32_t safe_version;
+
+	/* Requests that put pages in the kernel's cache, and how many of them it has dropped. */
+	_Atomic uint64_t fills, dropped;
+	_Atomic uint32_t dropping; /* drops that are under way */
+	/* Since the last write: there was a drop; and then a read. */
+	_Atomic bool exposed, refilled;
+	pthread_rwlock_t reading;  /* shared by reads, until the kernel has their bytes */
+	_Atomic uint32_t dirtiers; /* opened with `may_dirty` */
+	struct direct_file direct;
 };
 
 struct fuse_mount {
@@ -31,18 +54,11 @@ struct fuse_mount {
 	struct direct direct;
 	struct famfs_watch *watch;
 	pthread_mutex_t showing; /* from draining the watch until the kernel has heard */
-	pthread_mutex_t lock;	 /* for `opened` */
-	struct opened *opened;
 	_Atomic uint32_t lock_waiters;
-	_Atomic uint32_t ticks;
 	pthread_t main_thread, follower;
 	bool following;
 	int done_fd; /* readable once the session has ended */
 };
-
-/* In names.c and files.c: each fills in its share. */
-void fuse_name_operations(struct fuse_lowlevel_ops *ops);
-void fuse_file_operations(struct fuse_lowlevel_ops *ops);
 
 static inline struct fuse_mount *mount_of(fuse_req_t req)
 {
@@ -59,7 +75,43 @@ static inline struct caller caller_of(fuse_req_t req)
 	return (struct caller){ .uid = fuse_req_ctx(req)->uid, .gid = fuse_req_ctx(req)->gid };
 }
 
+/* names.c and files.c: each fills in its share. */
+void fuse_name_operations(struct fuse_lowlevel_ops *ops);
+void fuse_file_operations(struct fuse_lowlevel_ops *ops);
 struct fuse_entry_param entry_of(struct fuse_mount *mount, const struct famfs_stat *st);
+/* For a write that the kernel has not checked: takes setuid and setgid away, as it would. */
+int drop_set_ids(fuse_req_t req, famfs_id id);
 void opened_close(struct fuse_mount *mount, struct opened *opened);
+
+/* ---- pages.c: the kernel's cached pages of a file ---- */
+
+static inline bool pages_exist(const struct fuse_file *record)
+{
+	return record->fills != record->dropped;
+}
+
+/* Only direct I/O names an owner. O_DIRECT is no sign, as a mapping has pages anyway. */
+static inline bool is_for_pages(const struct fuse_file_info *info)
+{
+	return !info->lock_owner;
+}
+
+/* For the reply to an open: may the kernel keep them? */
+bool pages_stay(struct fuse_mount *mount, const struct opened *opened);
+/* Call before answering a request that leaves pages in the cache, and fail it if this does. */
+int pages_fill(struct fuse_mount *mount, struct fuse_file *record, bool by_read);
+/* Returns when the kernel has written and dropped them, and forgotten the attributes. */
+int pages_drop(struct fuse_mount *mount, struct fuse_file *record);
+/* For a drop by other means. `st` is the file from before it. */
+void pages_begin_drop(struct fuse_file *record, const struct famfs_stat *st);
+void pages_end_drop(struct fuse_file *record, const struct famfs_stat *st);
+/* The kernel itself has made the size `size`, or with `at_least` no less. */
+void pages_resized(struct fuse_file *record, uint64_t size, bool at_least);
+/* Lowers st->size if the kernel can't be told of it yet. Says if it did. */
+bool pages_hold_size_back(struct fuse_mount *mount, struct fuse_file *record,
+			  struct famfs_stat *st);
+/* Call before answering a write of `size` bytes, which the kernel took to go to `offset`. */
+int pages_written(struct fuse_mount *mount, const struct fuse_file_info *info, uint64_t offset,
+		  size_t size);
 
 #endif

@@ -3,8 +3,11 @@
 #include "mount/fuse/fuse.h"
 
 #include <errno.h>
+#include <linux/capability.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include "mount/times.h"
 
@@ -12,9 +15,22 @@
 
 _Static_assert(FUSE_ROOT_ID == FAMFS_ROOT, "ids pass unchanged");
 
-struct fuse_entry_param entry_of(struct fuse_mount *mount, const struct famfs_stat *st)
+/* Makes `st` what the kernel is to be told. Says if it may cache that. */
+static bool adjust(struct fuse_mount *mount, struct famfs_stat *st)
+{
+	struct fuse_file *record = S_ISREG(st->mode) ? served_find(mount->server, st->id) : NULL;
+	const bool written = record && direct_stamp(&mount->direct, record, st);
+	const bool held_back = record && pages_hold_size_back(mount, record, st);
+
+	served_put(mount->server, record);
+	return !written && !held_back;
+}
+
+struct fuse_entry_param entry_of(struct fuse_mount *mount, const struct famfs_stat *found)
 {
 	const double timeout = mount->server->options.timeout;
+	struct famfs_stat shown = *found, *st = &shown;
+	const bool lasts = adjust(mount, st);
 
 	return (struct fuse_entry_param){
 		.ino = st->id,
@@ -32,7 +48,7 @@ struct fuse_entry_param entry_of(struct fuse_mount *mount, const struct famfs_st
 			.st_mtim = to_timespec(st->mtime),
 			.st_ctim = to_timespec(st->ctime),
 		},
-		.attr_timeout = direct_is_written(&mount->direct, st->id) ? 0 : timeout,
+		.attr_timeout = lasts ? timeout : 0,
 		/* A draft's name goes at its close, without the kernel's knowing. */
 		.entry_timeout = st->flags & FAMFS_STAT_REMOVED ? 0 : timeout,
 	};
@@ -64,37 +80,89 @@ static void do_getattr(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *inf
 	struct famfs_stat st;
 	const int err = famfs_stat(mount->server->fs, id, &st);
 
+	(void)info;
 	if (err) {
 		fuse_reply_err(req, -err);
 		return;
 	}
 	entry = entry_of(mount, &st);
-	/*
-	 * With a handle, the question comes from read(), which drops its cached pages
-	 * if the mtime has moved. They can't be trusted while a program stores straight
-	 * to the pool. stat() asks without a handle, and never sees this mtime.
-	 */
-	if (info && direct_is_written(&mount->direct, id)) {
-		entry.attr.st_mtim = to_timespec(st.mtime - 1 - mount->ticks++ % (NS / 1000));
-		entry.attr_timeout = 0;
-	}
 	fuse_reply_attr(req, &entry.attr, entry.attr_timeout);
 }
 
-static int set_size(struct fuse_mount *mount, famfs_id id, const struct opened *opened,
+static int set_size(struct fuse_mount *mount, struct fuse_file *record, const struct opened *opened,
 		    uint64_t size)
 {
 	struct famfs_file *file = opened && opened->writable ? opened->file : NULL;
 	const bool borrowed = file;
-	int err = file ? 0 : handle_open(mount->server, id, true, &file);
+	int err = file ? 0 : handle_open(mount->server, record->served.id, true, &file);
 
 	if (err)
 		return err;
-	err = direct_publish(&mount->direct, id) ?: handle_truncate(mount->server, file, size);
-	direct_changed(&mount->direct, id);
+	err = direct_truncate(&mount->direct, record, file, size);
+	if (!err)
+		pages_resized(record, size, false);
 	if (!borrowed)
 		handle_close(mount->server, file);
 	return err;
+}
+
+static bool is_in_group(fuse_req_t req, gid_t group)
+{
+	const int room = fuse_req_getgroups(req, 0, NULL);
+	gid_t *groups = room > 0 ? calloc(room, sizeof(*groups)) : NULL;
+	const int count = groups ? fuse_req_getgroups(req, room, groups) : 0;
+	bool found = fuse_req_ctx(req)->gid == group;
+
+	for (int i = 0; i < count && i < room; i++)
+		found |= groups[i] == group;
+	free(groups);
+	return found;
+}
+
+static bool may_keep_set_ids(fuse_req_t req)
+{
+	struct __user_cap_header_struct who = { _LINUX_CAPABILITY_VERSION_3,
+						fuse_req_ctx(req)->pid };
+	struct __user_cap_data_struct has[_LINUX_CAPABILITY_U32S_3];
+
+	/* The pid is 0 if the caller is out of the server's sight. */
+	if (!who.pid || syscall(SYS_capget, &who, has))
+		return !fuse_req_ctx(req)->uid;
+	return has[CAP_TO_INDEX(CAP_FSETID)].effective & CAP_TO_MASK(CAP_FSETID);
+}
+
+/*
+ * A write, truncation or chown by a user outside the file's group takes away setgid. FUSE
+ * passes that on only with group execute; without, a write sends a change of nothing.
+ */
+static void drop_setgid(fuse_req_t req, famfs_id id, int which, struct famfs_attr *attr)
+{
+	const int causes = FUSE_SET_ATTR_SIZE | FUSE_SET_ATTR_UID | FUSE_SET_ATTR_GID;
+	struct famfs_stat st;
+
+	if ((which && !(which & causes)) || which & FUSE_SET_ATTR_MODE ||
+	    famfs_stat(mount_of(req)->server->fs, id, &st) || !S_ISREG(st.mode) ||
+	    !(st.mode & S_ISGID) || is_in_group(req, st.gid) || may_keep_set_ids(req))
+		return;
+	attr->set |= FAMFS_SET_MODE;
+	attr->mode = st.mode & 07777 & ~S_ISGID;
+}
+
+int drop_set_ids(fuse_req_t req, famfs_id id)
+{
+	struct fuse_mount *mount = mount_of(req);
+	struct famfs_attr attr = { .set = FAMFS_SET_MODE };
+	struct famfs_stat st;
+	const int err = famfs_stat(mount->server->fs, id, &st);
+
+	if (err || !(st.mode & (S_ISUID | S_ISGID)) || may_keep_set_ids(req))
+		return err;
+	attr.mode = st.mode & 07777 & ~S_ISUID;
+	if (st.mode & S_IXGRP || !is_in_group(req, st.gid))
+		attr.mode &= ~S_ISGID;
+	/* Any drop has the kernel forget the attributes too. */
+	return handle_setattr(mount->server, id, &attr)
+		       ?: notifier_drop(&mount->notifier, id, st.size, 0, false);
 }
 
 static void do_setattr(fuse_req_t req, fuse_ino_t id, struct stat *to, int which,
@@ -107,7 +175,8 @@ static void do_setattr(fuse_req_t req, fuse_ino_t id, struct stat *to, int which
 		.gid = to->st_gid,
 		.mtime = to_ns(to->st_mtim),
 	};
-	int err = 0;
+	struct fuse_file *record = served_get(mount->server, id);
+	int err = record ? 0 : -ENOMEM;
 
 	attr.set |= which & FUSE_SET_ATTR_MODE ? FAMFS_SET_MODE : 0;
 	attr.set |= which & FUSE_SET_ATTR_UID ? FAMFS_SET_UID : 0;
@@ -117,11 +186,17 @@ static void do_setattr(fuse_req_t req, fuse_ino_t id, struct stat *to, int which
 	else if (which & FUSE_SET_ATTR_MTIME)
 		attr.set |= FAMFS_SET_MTIME;
 
-	if (which & FUSE_SET_ATTR_SIZE)
-		err = set_size(mount, id, info ? opened_of(info) : NULL, to->st_size);
-	if (!err)
+	drop_setgid(req, id, which, &attr);
+
+	if (record && which & FUSE_SET_ATTR_SIZE)
+		err = set_size(mount, record, info ? opened_of(info) : NULL, to->st_size);
+	if (record && !err && attr.set) {
+		/* Or the time of an earlier write would come after this one. */
+		direct_stamp(&mount->direct, record, &(struct famfs_stat){ 0 });
 		err = handle_setattr(mount->server, id, &attr);
-	direct_changed(&mount->direct, id);
+		direct_expire(&mount->direct, record);
+	}
+	served_put(mount->server, record);
 	if (err)
 		fuse_reply_err(req, -err);
 	else
@@ -192,8 +267,10 @@ static void do_rename(fuse_req_t req, fuse_ino_t dir, const char *name, fuse_ino
 	const struct named_node from = { dir, name, ANY_NODE }, to = { to_dir, to_name, ANY_NODE };
 	struct fuse_mount *mount = mount_of(req);
 	const famfs_id draft = drafts_find(&mount->server->drafts, dir, name);
-	const int err = draft ? direct_publish(&mount->direct, draft) : 0;
+	struct fuse_file *record = draft ? served_find(mount->server, draft) : NULL;
+	const int err = record ? direct_publish(&mount->direct, record) : 0;
 
+	served_put(mount->server, record);
 	fuse_reply_err(req, -(err ?: handle_rename(mount->server, &from, &to, flags)));
 }
 

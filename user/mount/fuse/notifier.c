@@ -3,7 +3,7 @@
 
 #include <errno.h>
 #include <linux/fuse.h>
-#include <poll.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
@@ -15,7 +15,9 @@
 #define PACKET_MAX 32768
 #define REQUEST_MAX                                                                                \
 	(2 * NOTIFIER_WRITE_MAX) /* the kernel won't hand a request to a smaller buffer */
-#define SOCKET_FD 3
+#define STUCK_POLL_US 20
+
+/* ---- In the server ---- */
 
 /* The list holds the kernel's own messages, back to back. */
 static int add(struct notices *notices, int32_t code, const void *body, size_t size,
@@ -65,25 +67,51 @@ static size_t message_length(const char *message)
 	return header.len;
 }
 
+/* Gives the notifier's answer. */
+static int ask(struct notifier_line *line, const char *packet, size_t length)
+{
+	uint8_t answer;
+	bool answered;
+
+	pthread_mutex_lock(&line->lock);
+	answered = send(line->socket, packet, length, 0) >= 0 &&
+		   TEMP_FAILURE_RETRY(recv(line->socket, &answer, 1, 0)) == 1;
+	pthread_mutex_unlock(&line->lock);
+	return answered ? answer : -EIO;
+}
+
 int notifier_send(struct notifier *notifier, struct notices *notices)
 {
 	int err = 0;
 
-	pthread_mutex_lock(&notifier->lock);
 	for (size_t start = 0, end = 0; !err && start < notices->length; start = end) {
-		char done;
-
 		while (end < notices->length &&
 		       end + message_length(notices->bytes + end) - start <= PACKET_MAX)
 			end += message_length(notices->bytes + end);
-		if (send(notifier->socket, notices->bytes + start, end - start, 0) < 0 ||
-		    TEMP_FAILURE_RETRY(recv(notifier->socket, &done, 1, 0)) != 1)
-			err = -EIO;
+		err = ask(&notifier->general, notices->bytes + start, end - start);
 	}
-	pthread_mutex_unlock(&notifier->lock);
 	free(notices->bytes);
 	*notices = (struct notices){ 0 };
 	return err;
+}
+
+struct page_notice {
+	struct fuse_out_header header;
+	struct fuse_notify_inval_inode_out body;
+	uint64_t holds_page; /* not for the kernel */
+};
+
+int notifier_drop(struct notifier *notifier, uint64_t id, uint64_t offset, uint64_t length,
+		  bool holds_page)
+{
+	const struct page_notice notice = {
+		{ .len = offsetof(struct page_notice, holds_page),
+		  .error = FUSE_NOTIFY_INVAL_INODE },
+		{ .ino = id, .off = (int64_t)offset, .len = (int64_t)length },
+		holds_page,
+	};
+
+	return ask(&notifier->for_writes, (const char *)&notice, sizeof(notice));
 }
 
 union descriptor_control {
@@ -91,7 +119,7 @@ union descriptor_control {
 	char room[CMSG_SPACE(sizeof(int))];
 };
 
-int notifier_connect(struct notifier *notifier, int fuse_fd)
+int notifier_connect(struct notifier *notifier, int connection)
 {
 	union descriptor_control control = { .room = { 0 } };
 	const struct msghdr message = {
@@ -104,9 +132,14 @@ int notifier_connect(struct notifier *notifier, int fuse_fd)
 	control.header = (struct cmsghdr){ .cmsg_len = CMSG_LEN(sizeof(int)),
 					   .cmsg_level = SOL_SOCKET,
 					   .cmsg_type = SCM_RIGHTS };
-	memcpy(CMSG_DATA(&control.header), &fuse_fd, sizeof(int));
-	return sendmsg(notifier->socket, &message, 0) < 0 ? -errno : 0;
+	memcpy(CMSG_DATA(&control.header), &connection, sizeof(int));
+	return sendmsg(notifier->general.socket, &message, 0) < 0 ? -errno : 0;
 }
+
+/* ---- In the notifier ---- */
+
+static int general_fd, writes_fd, fuse_fd;
+static _Atomic uint32_t droppers;
 
 static int receive_descriptor(void)
 {
@@ -120,19 +153,81 @@ static int receive_descriptor(void)
 	};
 	int fd = -1;
 
-	if (recvmsg(SOCKET_FD, &message, 0) > 0 && CMSG_FIRSTHDR(&message))
+	if (recvmsg(general_fd, &message, 0) > 0 && CMSG_FIRSTHDR(&message))
 		memcpy(&fd, CMSG_DATA(&control.header), sizeof(fd));
 	return fd;
 }
 
-/* Once the server has gone. The process ends when the main thread is free again. */
-static void *fail_requests(void *argument)
+struct dropper {
+	struct page_notice notice;
+	_Atomic pid_t thread;
+};
+
+static void *drop(void *argument)
+{
+	struct dropper *dropper = argument;
+	const struct page_notice notice = dropper->notice;
+
+	dropper->thread = gettid();
+	(void)!write(fuse_fd, &notice, notice.header.len);
+	droppers--;
+	return NULL;
+}
+
+/* As ps has it, or 0 once the thread has ended. */
+static char state_of(pid_t thread)
+{
+	char path[48], state = 0;
+	FILE *file;
+
+	snprintf(path, sizeof(path), "/proc/self/task/%d/stat", thread);
+	file = fopen(path, "re");
+	if (file) {
+		(void)!fscanf(file, "%*s %*s %c", &state);
+		fclose(file);
+	}
+	return state;
+}
+
+/* A thread for each, so that it is this notice that is seen to wait in the kernel. */
+static void drop_for_writes(void)
+{
+	struct dropper dropper;
+
+	while (TEMP_FAILURE_RETRY(recv(writes_fd, &dropper.notice, sizeof(dropper.notice), 0)) >
+	       0) {
+		pthread_t thread;
+		char state = dropper.notice.holds_page ? 'R' : 0;
+
+		dropper.thread = 0;
+		droppers++;
+		if (pthread_create(&thread, NULL, drop, &dropper)) {
+			droppers--;
+			break;
+		}
+		if (dropper.notice.holds_page)
+			pthread_detach(thread);
+		else
+			pthread_join(thread, NULL);
+		while (state && state != 'D') {
+			usleep(STUCK_POLL_US);
+			if (dropper.thread)
+				state = state_of(dropper.thread);
+		}
+		send(writes_fd, &(uint8_t){ state == 'D' }, 1, 0);
+	}
+	/* Which ends the mount, if the server is still there. */
+	shutdown(writes_fd, SHUT_RDWR);
+	shutdown(general_fd, SHUT_RDWR);
+}
+
+/* Once the server has gone, it fails requests until the other threads are free. */
+static void *help(void *unused)
 {
 	static uint64_t request[REQUEST_MAX / sizeof(uint64_t)];
-	struct pollfd server = { .fd = SOCKET_FD, .events = POLLRDHUP };
-	const int fuse_fd = *(int *)argument;
 
-	TEMP_FAILURE_RETRY(poll(&server, 1, -1));
+	(void)unused;
+	drop_for_writes();
 	while (read(fuse_fd, request, sizeof(request)) > 0 || errno == ENOENT || errno == EINTR) {
 		const struct fuse_out_header reply = {
 			.len = sizeof(reply),
@@ -147,49 +242,60 @@ static void *fail_requests(void *argument)
 	return NULL;
 }
 
-static _Noreturn void notify(int socket)
+static _Noreturn void notify(int general, int writes)
 {
 	static char packet[PACKET_MAX];
 	pthread_t thread;
 	ssize_t length;
-	int fuse_fd;
 
-	dup2(socket, SOCKET_FD);
-	syscall(SYS_close_range, SOCKET_FD + 1, ~0U, 0);
+	/* It was made later, so the first dup2() leaves `writes` alone. */
+	general_fd = dup2(general, STDERR_FILENO + 1);
+	writes_fd = dup2(writes, STDERR_FILENO + 2);
+	syscall(SYS_close_range, STDERR_FILENO + 3, ~0U, 0);
 	dup2(STDOUT_FILENO, STDERR_FILENO);
 	prctl(PR_SET_NAME, "fuse-notifier");
 	fuse_fd = receive_descriptor();
-	if (fuse_fd < 0 || pthread_create(&thread, NULL, fail_requests, &fuse_fd))
+	if (fuse_fd < 0 || pthread_create(&thread, NULL, help, NULL))
 		_exit(EXIT_FAILURE);
-	while ((length = TEMP_FAILURE_RETRY(recv(SOCKET_FD, packet, sizeof(packet), 0))) > 0) {
+	while ((length = TEMP_FAILURE_RETRY(recv(general_fd, packet, sizeof(packet), 0))) > 0) {
 		/* Most fail with ENOENT, as the kernel has not cached the thing. */
 		for (ssize_t at = 0; at < length; at += message_length(packet + at))
 			if (write(fuse_fd, packet + at, message_length(packet + at)) < 0 &&
 			    errno == ENODEV)
 				break;
-		send(SOCKET_FD, "", 1, 0);
+		send(general_fd, "", 1, 0);
 	}
+	while (droppers)
+		usleep(1000);
 	_exit(EXIT_SUCCESS);
 }
 
 int notifier_start(struct notifier *notifier)
 {
-	int ends[2], err;
+	int general[2] = { -1, -1 }, writes[2] = { -1, -1 }, err;
+	pid_t pid = -1;
 
-	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends))
-		return -errno;
-	*notifier = (struct notifier){ PTHREAD_MUTEX_INITIALIZER, ends[0], fork() };
-	if (!notifier->pid)
-		notify(ends[1]);
-	err = notifier->pid < 0 ? -errno : 0;
-	close(ends[1]);
-	if (err)
-		close(ends[0]);
+	if (!socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, general) &&
+	    !socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, writes))
+		pid = fork();
+	if (!pid)
+		notify(general[1], writes[1]);
+	err = pid < 0 ? -errno : 0;
+	*notifier = (struct notifier){ { PTHREAD_MUTEX_INITIALIZER, general[0] },
+				       { PTHREAD_MUTEX_INITIALIZER, writes[0] },
+				       pid };
+	close(general[1]);
+	close(writes[1]);
+	if (err) {
+		close(general[0]);
+		close(writes[0]);
+	}
 	return err;
 }
 
 void notifier_stop(struct notifier *notifier)
 {
-	close(notifier->socket);
+	close(notifier->general.socket);
+	close(notifier->for_writes.socket);
 	waitpid(notifier->pid, NULL, 0);
 }

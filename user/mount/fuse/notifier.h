@@ -11,6 +11,7 @@
 #define MOUNT_NOTIFIER_H
 
 #include <pthread.h>
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <sys/types.h>
@@ -19,8 +20,10 @@
 #define NOTIFIER_WRITE_MAX (1U << 20)
 
 struct notifier {
-	pthread_mutex_t lock;
-	int socket;
+	struct notifier_line {
+		pthread_mutex_t lock;
+		int socket;
+	} general, for_writes;
 	pid_t pid;
 };
 
@@ -43,5 +46,11 @@ int notice_name(struct notices *notices, uint64_t dir, const char *name);
  * for a request whose sender holds a lock on an inode or a page.
  */
 int notifier_send(struct notifier *notifier, struct notices *notices);
+/*
+ * Drops pages in order, for a write, whose sender holds the inode's lock. If it may hold a
+ * page's too, this returns 1 at the first locked one. A `length` of 0 reaches to the end.
+ */
+int notifier_drop(struct notifier *notifier, uint64_t id, uint64_t offset, uint64_t length,
+		  bool holds_page);
 
 #endif

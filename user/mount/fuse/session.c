@@ -35,7 +35,10 @@ static void negotiate(void *mount, struct fuse_conn_info *connection)
 	connection->want &= ~(FUSE_CAP_ATOMIC_O_TRUNC | FUSE_CAP_HANDLE_KILLPRIV);
 	/* The parts of a large direct write would come side by side, and an append out of order. */
 	connection->want &= ~FUSE_CAP_ASYNC_DIO;
-	connection->want |= connection->capable & FUSE_CAP_CACHE_SYMLINKS;
+	/* See pages.c. */
+	connection->want &= ~FUSE_CAP_AUTO_INVAL_DATA;
+	connection->want |=
+		connection->capable & (FUSE_CAP_EXPLICIT_INVAL_DATA | FUSE_CAP_CACHE_SYMLINKS);
 	/* Read-ahead that waits for a slow origin must not use up the places of other files. */
 	connection->max_background = 1024;
 	/* libfuse allows 256 pages, which is more where pages are large. */
@@ -55,7 +58,6 @@ static int prepare(struct server *server)
 	mount->server = server;
 	mount->done_fd = -1;
 	pthread_mutex_init(&mount->showing, NULL);
-	pthread_mutex_init(&mount->lock, NULL);
 	server->state = mount;
 	return 0;
 }
@@ -134,11 +136,37 @@ static int start(struct server *server)
 	return err ? server_fail(err, "cannot start the server: %s", strerror(-err)) : 0;
 }
 
+/* A file in use that another handle has changed. */
+struct changed_file {
+	struct changed_file *next;
+	struct fuse_file *record;
+	struct famfs_stat st;
+};
+
 struct changes {
 	struct fuse_mount *mount;
 	struct notices notices;
+	struct changed_file *files;
 	famfs_id last_dir, last_parent;
 };
+
+/* For later, as a callback must not call the library. */
+static int note_file(struct changes *changes, const struct famfs_event *event)
+{
+	struct fuse_file *record = event->node && S_ISREG(event->node->st.mode)
+					   ? served_find(changes->mount->server, event->id)
+					   : NULL;
+	struct changed_file *file = record ? malloc(sizeof(*file)) : NULL;
+
+	if (!file) {
+		served_put(changes->mount->server, record);
+		return record ? -ENOMEM : 0;
+	}
+	*file = (struct changed_file){ changes->files, record, event->node->st };
+	changes->files = file;
+	pages_begin_drop(record, &file->st);
+	return 0;
+}
 
 /*
  * The reply to a node's first lookup may be on its way, with the old attributes, and
@@ -165,17 +193,15 @@ static int note_change(void *context, const struct famfs_event *event)
 	if (event->kind == FAMFS_FILLED ||
 	    (event->own && !(event->node && event->node->st.flags & FAMFS_STAT_CACHED)))
 		return 0;
-	if (event->own && event->kind == FAMFS_CHANGED) {
-		direct_changed(&changes->mount->direct, event->id);
-		return 0;
-	}
+	if (event->own && event->kind == FAMFS_CHANGED)
+		return note_file(changes, event);
 	/* The kernel caches no misses, so a new name is news only to its directory. */
 	if (event->kind == FAMFS_UNLINKED || event->own)
 		err = notice_name(&changes->notices, event->dir, event->name);
-	if (!err && event->kind != FAMFS_LINKED) {
-		direct_changed(&changes->mount->direct, event->id);
-		err = note_node(changes, event->id, event->node ? &event->node->st : NULL);
-	}
+	if (!err && event->kind != FAMFS_LINKED)
+		err = note_file(changes, event)
+			      ?: note_node(changes, event->id,
+					   event->node ? &event->node->st : NULL);
 	if (!err && event->kind != FAMFS_CHANGED && event->dir != changes->last_dir) {
 		changes->last_dir = event->dir;
 		err = note_node(changes, event->dir, event->dir_stat);
@@ -191,7 +217,14 @@ static int show(struct server *server)
 
 	pthread_mutex_lock(&mount->showing);
 	err = famfs_watch_drain(mount->watch, note_change, &changes);
+	for (const struct changed_file *file = changes.files; file; file = file->next)
+		direct_changed(&mount->direct, file->record);
 	sent = notifier_send(&mount->notifier, &changes.notices);
+	for (struct changed_file *file; (file = changes.files); free(file)) {
+		changes.files = file->next;
+		pages_end_drop(file->record, &file->st);
+		served_put(server, file->record);
+	}
 	pthread_mutex_unlock(&mount->showing);
 	return err || !sent ? err : server_fail(sent, "the notifier has died; mount again");
 }
@@ -218,7 +251,7 @@ static void *follow(void *context)
 	struct pollfd fds[] = {
 		{ .fd = mount->done_fd, .events = POLLIN },
 		{ .fd = mount->server->stop_fd, .events = POLLIN },
-		{ .fd = mount->notifier.socket, .events = POLLRDHUP },
+		{ .fd = mount->notifier.general.socket, .events = POLLRDHUP },
 		{ .fd = famfs_watch_fd(mount->watch), .events = POLLIN },
 	};
 
@@ -227,6 +260,7 @@ static void *follow(void *context)
 
 		if (err)
 			server_log(mount->server, LOG_ERR, "%s", server_why(err));
+		direct_tend(&mount->direct);
 		/* Final: every request now fails by itself, and the kernel's caches time out. */
 		if (err == -ENODEV || err == -EUCLEAN) {
 			direct_fail(&mount->direct);
@@ -300,7 +334,8 @@ static void finish(struct server *server)
 	struct fuse_mount *mount = server->state;
 
 	/* First, so that a follower that waits for the notifier comes free. */
-	shutdown(mount->notifier.socket, SHUT_RDWR);
+	shutdown(mount->notifier.general.socket, SHUT_RDWR);
+	shutdown(mount->notifier.for_writes.socket, SHUT_RDWR);
 	if (mount->following)
 		pthread_join(mount->follower, NULL);
 	if (mount->mounted)
@@ -309,8 +344,11 @@ static void finish(struct server *server)
 		fuse_session_destroy(mount->session);
 	notifier_stop(&mount->notifier);
 	direct_fail(&mount->direct);
-	while (mount->opened)
-		opened_close(mount, mount->opened);
+	for (struct fuse_file *record = NULL; (record = served_next(server, record));) {
+		while (record->opened)
+			opened_close(mount, record->opened);
+		free(record->direct.extents);
+	}
 	if (mount->watch)
 		famfs_watch_close(mount->watch);
 	if (mount->done_fd >= 0)
@@ -320,6 +358,7 @@ static void finish(struct server *server)
 
 const struct frontend fuse_frontend = {
 	.name = "FUSE",
+	.record_size = sizeof(struct fuse_file),
 	.prepare = prepare,
 	.start = start,
 	.serve = serve,

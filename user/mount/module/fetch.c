@@ -5,37 +5,45 @@
  */
 #include "mount/module/module.h"
 
+#include <stdatomic.h>
+
 #include "mount/times.h"
 
-#define LINGER_NS INT64_C(1000000000)
+#define LINGER_NS NS
+#define LINGERING_MAX 64 /* as a full pool does not drop a cached file that is open */
 
-/* Takes the place of the same file, or else of the one that has lingered longest. */
-static void linger(struct module *module, struct famfs_file *file)
+/* `file` may be NULL. Closes the one that was there. */
+static void replace_fetched(struct module *module, struct module_file *record,
+			    struct famfs_file *file)
 {
-	struct module_fetched *place = module->fetched;
-	struct famfs_file *displaced;
-
-	pthread_mutex_lock(&module->files_lock);
-	for (size_t i = 0; i < MODULE_FETCHED_MAX; i++) {
-		struct module_fetched *entry = &module->fetched[i];
-
-		if (entry->file && famfs_file_id(entry->file) == famfs_file_id(file)) {
-			place = entry;
-			break;
-		}
-		if (entry->until < place->until)
-			place = entry;
+	if (file) {
+		served_hold(module->server, record);
+		module->lingering++;
 	}
-	displaced = place->file;
-	*place = (struct module_fetched){ file, clock_ns(CLOCK_MONOTONIC) + LINGER_NS };
-	pthread_mutex_unlock(&module->files_lock);
-	if (displaced)
-		famfs_file_close(displaced);
+	file = atomic_exchange(&record->fetched, file);
+	if (file) {
+		famfs_file_close(file);
+		module->lingering--;
+		served_put(module->server, record);
+	}
+}
+
+void module_close_fetched(struct module *module, bool all)
+{
+	const int64_t due = all ? INT64_MAX : clock_ns(CLOCK_MONOTONIC) - LINGER_NS;
+	struct module_file *record = NULL;
+
+	if (!module->lingering)
+		return;
+	while ((record = served_next(module->server, record)))
+		if (record->fetched_at <= due)
+			replace_fetched(module, record, NULL);
 }
 
 /* The watch then tells the kernel what became present. */
 int module_fetch(struct module *module, const struct famfs_request *request)
 {
+	struct module_file *record;
 	struct famfs_file *file;
 	int err = famfs_file_open(module->server->fs, request->id, FAMFS_REMOVED, &file);
 
@@ -44,26 +52,15 @@ int module_fetch(struct module *module, const struct famfs_request *request)
 	err = famfs_cache_fetch(file, request->offset, request->size);
 	if (err)
 		server_log(module->server, LOG_WARNING, "%s", server_why(err));
-	linger(module, file);
-	return err;
-}
-
-void module_close_fetched(struct module *module)
-{
-	struct famfs_file *due[MODULE_FETCHED_MAX];
-	const int64_t now = clock_ns(CLOCK_MONOTONIC);
-	size_t count = 0;
-
-	pthread_mutex_lock(&module->files_lock);
-	for (size_t i = 0; i < MODULE_FETCHED_MAX; i++) {
-		struct module_fetched *entry = &module->fetched[i];
-
-		if (entry->file && entry->until <= now) {
-			due[count++] = entry->file;
-			*entry = (struct module_fetched){ 0 };
-		}
+	if (module->lingering >= LINGERING_MAX)
+		module_close_fetched(module, true);
+	record = served_get(module->server, request->id);
+	if (record) {
+		record->fetched_at = clock_ns(CLOCK_MONOTONIC);
+		replace_fetched(module, record, file);
+	} else {
+		famfs_file_close(file);
 	}
-	pthread_mutex_unlock(&module->files_lock);
-	while (count)
-		famfs_file_close(due[--count]);
+	served_put(module->server, record);
+	return err;
 }

@@ -3,69 +3,47 @@
 #include "mount/module/module.h"
 
 #include <errno.h>
-#include <search.h>
-#include <stdlib.h>
 
-struct held_file {
-	famfs_id id;
-	uint32_t users; /* under files_lock */
-	pthread_mutex_t lock;
-	struct famfs_file *writer, *locker;
-	uint32_t locked; /* FAMFS_HOLD_SHARED or FAMFS_HOLD_EXCLUSIVE */
-	bool unclaimed;	 /* opened by a create, and the kernel has not spoken of it since */
-};
-
-/* Returns the entry, locked. */
-static struct held_file *get(struct module *module, famfs_id id)
+/* Returns the record, locked. */
+static struct module_file *get(struct module *module, famfs_id id)
 {
-	struct held_file **found, *held;
+	struct module_file *held = served_get(module->server, id);
 
-	pthread_mutex_lock(&module->files_lock);
-	found = tfind(&id, &module->files, module_by_id);
-	held = found ? *found : malloc(sizeof(*held));
-	if (held && !found) {
-		*held = (struct held_file){ .id = id, .lock = PTHREAD_MUTEX_INITIALIZER };
-		if (!tsearch(held, &module->files, module_by_id)) {
-			free(held);
-			held = NULL;
-		}
-	}
 	if (held)
-		held->users++;
-	pthread_mutex_unlock(&module->files_lock);
-	if (held)
-		pthread_mutex_lock(&held->lock);
+		pthread_mutex_lock(&held->served.lock);
 	return held;
 }
 
-static void put(struct module *module, struct held_file *held)
+static void put(struct module *module, struct module_file *held)
 {
-	pthread_mutex_unlock(&held->lock);
-	pthread_mutex_lock(&module->files_lock);
-	if (!--held->users && !held->writer && !held->locker) {
-		tdelete(held, &module->files, module_by_id);
-		free(held);
-	}
-	pthread_mutex_unlock(&module->files_lock);
+	const bool was_held = held->is_held;
+
+	held->is_held = held->writer || held->locker;
+	if (held->is_held && !was_held)
+		served_hold(module->server, held);
+	else if (was_held && !held->is_held)
+		served_put(module->server, held);
+	pthread_mutex_unlock(&held->served.lock);
+	served_put(module->server, held);
 }
 
-static int open_writer(struct module *module, struct held_file *held)
+static int open_writer(struct module *module, struct module_file *held)
 {
-	return held->writer ? 0 : handle_open(module->server, held->id, true, &held->writer);
+	return held->writer ? 0 : handle_open(module->server, held->served.id, true, &held->writer);
 }
 
-static int close_writer(struct module *module, struct held_file *held)
+static int close_writer(struct module *module, struct module_file *held)
 {
 	struct famfs_file *file = held->writer;
 
 	if (!file)
 		return 0;
 	held->writer = NULL;
-	module_end_draft(module, held->id);
+	module_end_draft(module, held->served.id);
 	return handle_close(module->server, file);
 }
 
-static int unlock(struct module *module, struct held_file *held)
+static int unlock(struct module *module, struct module_file *held)
 {
 	struct famfs_file *file = held->locker;
 
@@ -74,10 +52,11 @@ static int unlock(struct module *module, struct held_file *held)
 	return file ? handle_close(module->server, file) : 0;
 }
 
-static int lock(struct module *module, struct held_file *held, uint32_t level)
+static int lock(struct module *module, struct module_file *held, uint32_t level)
 {
 	const uint32_t how = level == FAMFS_HOLD_SHARED ? FAMFS_LOCK_SHARED : FAMFS_LOCK_EXCLUSIVE;
-	int err = held->locker ? 0 : handle_open(module->server, held->id, false, &held->locker);
+	int err = held->locker ? 0
+			       : handle_open(module->server, held->served.id, false, &held->locker);
 
 	if (!err)
 		err = handle_lock(module->server, held->locker, how | FAMFS_LOCK_TRY, NULL, NULL);
@@ -89,7 +68,7 @@ static int lock(struct module *module, struct held_file *held, uint32_t level)
 
 int module_created(struct module *module, struct famfs_file *file)
 {
-	struct held_file *held = get(module, famfs_file_id(file));
+	struct module_file *held = get(module, famfs_file_id(file));
 	const bool needed = held && !held->writer;
 
 	if (needed) {
@@ -106,7 +85,7 @@ int module_created(struct module *module, struct famfs_file *file)
 
 void module_undo_create(struct module *module, famfs_id id)
 {
-	struct held_file *held = get(module, id);
+	struct module_file *held = get(module, id);
 
 	if (!held)
 		return;
@@ -115,7 +94,7 @@ void module_undo_create(struct module *module, famfs_id id)
 	put(module, held);
 }
 
-static int publish(struct module *module, struct held_file *held,
+static int publish(struct module *module, struct module_file *held,
 		   const struct famfs_request *request)
 {
 	int err = open_writer(module, held);
@@ -132,7 +111,7 @@ static int publish(struct module *module, struct held_file *held,
 int module_hold(struct module *module, const struct famfs_request *request)
 {
 	const uint32_t level = request->hold & FAMFS_HOLD_LOCKS;
-	struct held_file *held = get(module, request->id);
+	struct module_file *held = get(module, request->id);
 	int err = 0, step;
 
 	if (!held)
@@ -155,7 +134,7 @@ int module_hold(struct module *module, const struct famfs_request *request)
 
 int module_grow(struct module *module, famfs_id id, uint64_t size, uint64_t *room)
 {
-	struct held_file *held = get(module, id);
+	struct module_file *held = get(module, id);
 	int err;
 
 	if (!held)
@@ -173,7 +152,7 @@ int module_grow(struct module *module, famfs_id id, uint64_t size, uint64_t *roo
 /* truncate(2) comes with no open file. */
 int module_truncate(struct module *module, famfs_id id, uint64_t size)
 {
-	struct held_file *held = get(module, id);
+	struct module_file *held = get(module, id);
 	bool borrowed;
 	int err;
 
@@ -195,7 +174,7 @@ int module_truncate(struct module *module, famfs_id id, uint64_t size)
 /* Opens and locks again what a dead server did. */
 int module_adopt(struct module *module, const struct famfs_held *was)
 {
-	struct held_file *held = get(module, was->id);
+	struct module_file *held = get(module, was->id);
 	struct famfs *fs = module->server->fs;
 	int err = 0;
 
@@ -211,10 +190,4 @@ int module_adopt(struct module *module, const struct famfs_held *was)
 		err = lock(module, held, was->hold & FAMFS_HOLD_LOCKS);
 	put(module, held);
 	return err;
-}
-
-/* famfs_close() closes the files. */
-void module_files_free(struct module *module)
-{
-	tdestroy(module->files, free);
 }

@@ -140,7 +140,6 @@ static int prepare(struct server *server)
 		.behind = true,
 		.workers_gone = -1,
 		.show_lock = PTHREAD_MUTEX_INITIALIZER,
-		.files_lock = PTHREAD_MUTEX_INITIALIZER,
 		.workers_lock = PTHREAD_MUTEX_INITIALIZER,
 	};
 	server->state = module;
@@ -246,7 +245,7 @@ static int serve(struct server *server)
 	while (poll(events, shown ? 3 : 2, SHOW_INTERVAL_MS) < 0 ||
 	       !(events[0].revents | events[1].revents)) {
 		shown = !module_show(module);
-		module_close_fetched(module);
+		module_close_fetched(module, false);
 	}
 
 	if (poll(events, 1, STOP_GRACE_MS) != 1) {
@@ -276,13 +275,13 @@ static void finish(struct server *server)
 	if (module->workers_gone >= 0)
 		close(module->workers_gone);
 	module_tree_free(module);
-	module_files_free(module);
 	free(module->queues);
 	free(module);
 }
 
 const struct frontend module_frontend = {
 	.name = "the module",
+	.record_size = sizeof(struct module_file),
 	.prepare = prepare,
 	.start = start,
 	.serve = serve,

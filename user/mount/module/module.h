@@ -29,11 +29,20 @@ struct module_batch {
 	int error;		   /* the first, of building or sending */
 };
 
-#define MODULE_FETCHED_MAX 64
-
-struct module_fetched {
-	struct famfs_file *file;
-	int64_t until;
+/* The library's open files that stand for what the kernel does with one file. */
+struct module_file {
+	struct served served;
+	/* Under served.lock: for all of this host's writers, and all of its locks. */
+	struct famfs_file *writer, *locker;
+	uint32_t locked; /* FAMFS_HOLD_SHARED or FAMFS_HOLD_EXCLUSIVE */
+	bool unclaimed;	 /* opened by a create, and the kernel has not spoken of it since */
+	bool is_held;	 /* has a reference for those two */
+	/* Under show_lock. Each has a reference. */
+	struct famfs_file *pinned; /* as the kernel still reaches space that the tree has lost */
+	bool is_draft;		   /* with a name in the kernel */
+	/* Open a little past its last fetch, with a reference. */
+	struct famfs_file *_Atomic fetched;
+	_Atomic int64_t fetched_at;
 };
 
 struct module {
@@ -45,14 +54,10 @@ struct module {
 	pthread_mutex_t show_lock;
 	struct famfs_watch *watch;
 	struct module_batch batch;
-	void *kept;   /* by id: files held open because the kernel still reaches their space */
-	void *drafts; /* by id: those with a name in the kernel */
-	bool behind;  /* the kernel has missed events, and needs the whole tree */
+	bool behind; /* the kernel has missed events, and needs the whole tree */
 	bool failed;
 
-	pthread_mutex_t files_lock;
-	void *files; /* by id: what the kernel's writers and locks need open */
-	struct module_fetched fetched[MODULE_FETCHED_MAX];
+	_Atomic uint32_t lingering; /* files that are `fetched` */
 
 	pthread_mutex_t workers_lock;
 	struct module_queue *queues;
@@ -60,14 +65,6 @@ struct module {
 	int workers_gone; /* an eventfd */
 	bool shut;	  /* a worker was told that the mount is gone */
 };
-
-/* For tsearch(), over structs that begin with an id. */
-static inline int module_by_id(const void *a, const void *b)
-{
-	const famfs_id first = *(const famfs_id *)a, second = *(const famfs_id *)b;
-
-	return (first > second) - (first < second);
-}
 
 /* batch.c. Adding returns where the payload goes, or NULL with `error` set. */
 void *batch_add(struct module_batch *batch, enum module_phase phase, uint32_t kind, famfs_id id,
@@ -101,11 +98,10 @@ int module_hold(struct module *module, const struct famfs_request *request);
 int module_grow(struct module *module, famfs_id id, uint64_t size, uint64_t *room);
 int module_truncate(struct module *module, famfs_id id, uint64_t size);
 int module_adopt(struct module *module, const struct famfs_held *was);
-void module_files_free(struct module *module);
 
 /* fetch.c. A fetched file stays open until a later call closes it. */
 int module_fetch(struct module *module, const struct famfs_request *request);
-void module_close_fetched(struct module *module);
+void module_close_fetched(struct module *module, bool all);
 
 /* requests.c: turns the request in `serve` into its reply. */
 void module_handle(struct module *module, struct famfs_ioc_serve *serve);

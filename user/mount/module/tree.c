@@ -6,7 +6,6 @@
 #include "mount/module/module.h"
 
 #include <errno.h>
-#include <search.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
@@ -16,11 +15,6 @@
 #define LOAD_BATCH (512U << 10)
 #define CHANGE_BATCH (FAMFS_SYNC_MAX / 2)
 
-struct kept {
-	famfs_id id;
-	struct famfs_file *file;
-};
-
 struct drain {
 	struct module *module;
 	size_t batch_max;
@@ -29,7 +23,11 @@ struct drain {
 
 static bool is_draft(const struct module *module, famfs_id id)
 {
-	return tfind(&id, &module->drafts, module_by_id);
+	struct module_file *record = served_find(module->server, id);
+	const bool draft = record && record->is_draft;
+
+	served_put(module->server, record);
+	return draft;
 }
 
 static void add_forget(struct module *module, famfs_id id)
@@ -97,37 +95,29 @@ static int add_current(struct module *module, famfs_id id, uint64_t *room)
 	return err;
 }
 
-static int keep(struct module *module, famfs_id id)
+static int pin(struct module *module, famfs_id id)
 {
-	struct kept **found = tfind(&id, &module->kept, module_by_id), *kept;
-	int err;
+	struct module_file *record = served_get(module->server, id);
+	int err = record ? 0 : -ENOMEM;
 
-	if (found)
-		return famfs_file_pin((*found)->file);
-	kept = malloc(sizeof(*kept));
-	if (!kept)
-		return -ENOMEM;
-	kept->id = id;
-	err = famfs_file_open(module->server->fs, id, FAMFS_REMOVED, &kept->file);
-	if (!err && !tsearch(kept, &module->kept, module_by_id)) {
-		famfs_file_close(kept->file);
-		err = -ENOMEM;
+	if (record && !record->pinned) {
+		err = famfs_file_open(module->server->fs, id, FAMFS_REMOVED, &record->pinned);
+		if (!err)
+			served_hold(module->server, record);
 	}
-	if (err) {
-		free(kept);
-		return err;
-	}
-	return famfs_file_pin(kept->file);
+	err = err ?: famfs_file_pin(record->pinned);
+	served_put(module->server, record);
+	return err;
 }
 
 /* Holds what the kernel still reaches. Until that works, the watch goes on pinning it. */
-static int keep_busy(struct module *module)
+static int pin_busy(struct module *module)
 {
 	struct module_buffer *busy = &module->batch.busy;
 
 	for (; busy->length; busy->length -= sizeof(famfs_id)) {
 		const famfs_id id = ((famfs_id *)(busy->bytes + busy->length))[-1];
-		const int err = keep(module, id);
+		const int err = pin(module, id);
 
 		if (err == -ESTALE)
 			server_log(module->server, LOG_ERR,
@@ -213,7 +203,7 @@ static int end(struct module *module, int err)
 		fail_mount(module);
 	}
 	module->behind = err;
-	if (!err && !keep_busy(module))
+	if (!err && !pin_busy(module))
 		famfs_watch_done(module->watch);
 	pthread_mutex_unlock(&module->show_lock);
 	return err;
@@ -254,74 +244,75 @@ int module_show_usage(struct module *module)
 
 int module_name_draft(struct module *module, famfs_id id, famfs_id dir, const char *name)
 {
-	famfs_id *key = malloc(sizeof(*key));
+	struct module_file *record = served_get(module->server, id);
 	uint64_t room;
-	int err, draft_err = -ENOMEM;
+	int err, draft_err = 0;
 
-	if (!key)
+	if (!record)
 		return -ENOMEM;
-	*key = id;
 	/* An event from before this makes the module forget the draft, so send those first. */
 	err = begin(module);
 	batch_send(&module->batch, module->channel);
-	if (!err && tsearch(key, &module->drafts, module_by_id))
+	if (err) {
+		served_put(module->server, record);
+	} else {
+		record->is_draft = true;
 		draft_err = add_current(module, id, &room);
-	else
-		free(key);
-	if (!draft_err)
-		batch_link(&module->batch, id, dir, name);
+		if (!draft_err)
+			batch_link(&module->batch, id, dir, name);
+	}
 	return end(module, err) ?: draft_err;
-}
-
-/* Takes an entry out of one of the module's search trees. */
-static void *take(void **tree, famfs_id id)
-{
-	void **found = tfind(&id, tree, module_by_id), *entry = found ? *found : NULL;
-
-	if (entry)
-		tdelete(&id, tree, module_by_id);
-	return entry;
 }
 
 void module_end_draft(struct module *module, famfs_id id)
 {
+	struct module_file *record = served_find(module->server, id);
 	uint64_t room;
-	void *draft;
+	bool was_draft;
 
+	if (!record)
+		return;
 	pthread_mutex_lock(&module->show_lock);
-	draft = take(&module->drafts, id);
+	was_draft = record->is_draft;
+	record->is_draft = false;
 	pthread_mutex_unlock(&module->show_lock);
-	if (draft)
+	if (was_draft) {
 		module_show_file(module, id, &room);
-	free(draft);
+		served_put(module->server, record);
+	}
+	served_put(module->server, record);
 }
 
 int module_release(struct module *module, famfs_id id)
 {
 	struct module_buffer *busy = &module->batch.busy;
-	struct kept *kept = NULL;
+	struct module_file *record = NULL;
+	struct famfs_file *pinned = NULL;
 	int err = begin(module);
 	size_t before;
 
 	/* What earlier ops left busy is held first, so that the probe has the last word. */
 	batch_send(&module->batch, module->channel);
-	keep_busy(module);
+	pin_busy(module);
 	before = busy->length;
 	batch_add(&module->batch, PHASE_FORGETS, FAMFS_SYNC_PROBE, id, 0);
 	if (!batch_send(&module->batch, module->channel) && busy->length == before)
-		kept = take(&module->kept, id);
+		record = served_find(module->server, id);
+	if (record) {
+		pinned = record->pinned;
+		record->pinned = NULL;
+	}
 	err = end(module, err);
-	if (kept)
-		famfs_file_close(kept->file);
-	free(kept);
+	if (pinned) {
+		famfs_file_close(pinned);
+		served_put(module->server, record);
+	}
+	served_put(module->server, record);
 	return err;
 }
 
-/* famfs_close() closes the files. */
 void module_tree_free(struct module *module)
 {
-	tdestroy(module->kept, free);
-	tdestroy(module->drafts, free);
 	batch_free(&module->batch);
 	if (module->watch)
 		famfs_watch_close(module->watch);

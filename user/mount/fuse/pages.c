@@ -1,0 +1,146 @@
+// SPDX-License-Identifier: LGPL-2.1-or-later
+/*
+ * The kernel's cached pages of a file. It drops them only when told, as a drop has two traps.
+ *
+ * It would raise a file's size before it drops them, and a reader in between would take the
+ * rest of the last page for contents. So a size that another host has raised reaches the
+ * kernel only once the pages from before are gone.
+ *
+ * And a write copies to its pages before it asks the server. If one is dropped and read again
+ * in between, it lacks the write for good. So such a write drops them once more.
+ */
+#include "mount/fuse/fuse.h"
+
+#include <stdatomic.h>
+
+/* Are the pages no older than `st`? */
+static bool are_of(struct fuse_file *record, const struct famfs_stat *st)
+{
+	return pages_exist(record) && (int32_t)(st->version - record->safe_version) <= 0;
+}
+
+/* No page is from before `st`. The kernel may have made the file longer since. */
+static void begin_with(struct fuse_file *record, const struct famfs_stat *st)
+{
+	pthread_mutex_lock(&record->served.lock);
+	if (!are_of(record, st))
+		record->safe_version = st->version;
+	if (st->size > record->safe_size)
+		record->safe_size = st->size;
+	pthread_mutex_unlock(&record->served.lock);
+}
+
+bool pages_stay(struct fuse_mount *mount, const struct opened *opened)
+{
+	struct fuse_file *record = opened->record;
+	struct famfs_stat st;
+
+	/* A page that could be stored to beside a direct user has to be asked for again. */
+	if (pages_exist(record) && !(opened->may_dirty && record->direct.granted) &&
+	    !famfs_stat(mount->server->fs, record->served.id, &st) && are_of(record, &st))
+		return true;
+	/* The kernel drops them as the open ends, which only another open file can race with. */
+	if (opened->is_shared)
+		record->exposed = true;
+	return false;
+}
+
+int pages_fill(struct fuse_mount *mount, struct fuse_file *record, bool by_read)
+{
+	struct famfs_stat st;
+
+	if (!pages_exist(record) && !famfs_stat(mount->server->fs, record->served.id, &st))
+		begin_with(record, &st);
+	if (by_read && record->exposed)
+		record->refilled = true;
+	/* Counted first: pairs with the grant, which is marked before it looks at this. */
+	record->fills++;
+	return direct_give_way(&mount->direct, record);
+}
+
+void pages_begin_drop(struct fuse_file *record, const struct famfs_stat *st)
+{
+	pthread_mutex_lock(&record->served.lock);
+	if (st && st->size < record->safe_size)
+		record->safe_size = st->size;
+	pthread_mutex_unlock(&record->served.lock);
+	record->dropping++;
+	record->exposed = true;
+}
+
+void pages_end_drop(struct fuse_file *record, const struct famfs_stat *st)
+{
+	if (st)
+		begin_with(record, st);
+	record->dropping--;
+}
+
+int pages_drop(struct fuse_mount *mount, struct fuse_file *record)
+{
+	struct notices notices = { 0 };
+	int err;
+
+	pages_begin_drop(record, NULL);
+	err = notice_node(&notices, record->served.id) ?: notifier_send(&mount->notifier, &notices);
+	pages_end_drop(record, NULL);
+	return err;
+}
+
+void pages_resized(struct fuse_file *record, uint64_t size, bool at_least)
+{
+	pthread_mutex_lock(&record->served.lock);
+	if (!at_least || size > record->safe_size)
+		record->safe_size = size;
+	pthread_mutex_unlock(&record->served.lock);
+}
+
+bool pages_hold_size_back(struct fuse_mount *mount, struct fuse_file *record, struct famfs_stat *st)
+{
+	bool held;
+
+	pthread_mutex_lock(&record->served.lock);
+	held = pages_exist(record) && st->size > record->safe_size;
+	if (held)
+		st->size = record->safe_size;
+	pthread_mutex_unlock(&record->served.lock);
+	/*
+	 * The kernel zeroes its last page past any new size, even that one. This has it ignore the
+	 * reply, and takes no lock of a page or an inode.
+	 */
+	if (held)
+		fuse_lowlevel_notify_inval_inode(mount->session, record->served.id, -1, 0);
+	return held;
+}
+
+/*
+ * The pages are wrong too if another host has appended meanwhile, as the kernel has then put
+ * the bytes at the wrong place. The reply would make them visible, so they go first. A page that
+ * is locked needs no drop: the write holds only its last, and only if that is not valid, and a
+ * read that holds one will find what was written.
+ */
+int pages_written(struct fuse_mount *mount, const struct fuse_file_info *info, uint64_t offset,
+		  size_t size)
+{
+	const struct opened *opened = opened_of(info);
+	struct fuse_file *record = opened->record;
+	const bool refilled = atomic_exchange(&record->refilled, false);
+	struct famfs_stat st;
+	const bool misplaced = info->flags & O_APPEND && pages_exist(record) &&
+			       !famfs_stat(mount->server->fs, record->served.id, &st) &&
+			       st.size != offset + size;
+	int unfinished = 0;
+
+	if (refilled || misplaced || (opened->uncached && pages_exist(record))) {
+		pthread_rwlock_wrlock(&record->reading);
+		pthread_rwlock_unlock(&record->reading);
+		unfinished = notifier_drop(&mount->notifier, record->served.id, offset,
+					   misplaced ? 0 : size, !opened->uncached);
+	}
+	if (unfinished < 0)
+		return unfinished;
+	pages_resized(record, misplaced ? st.size : offset + size, true);
+	record->exposed = unfinished;
+	if (record->dropping)
+		record->exposed = true;
+	return 0;
+}

@@ -1,0 +1,213 @@
+// SPDX-License-Identifier: LGPL-2.1-or-later
+/* Taking back what programs under `famfs run` were granted. */
+#include "mount/fuse/fuse.h"
+
+#include <errno.h>
+#include <linux/futex.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "mount/times.h"
+#include "pool/locks.h"
+
+#define LONGEST_NAP_US 10000
+
+void direct_expire(struct direct *direct, struct fuse_file *record)
+{
+	const uint32_t index = record->direct.index;
+
+	if (index)
+		direct->shared->files[index].epoch++;
+}
+
+void direct_fail(struct direct *direct)
+{
+	for (uint32_t index = 0; direct->used && index < DIRECT_FILES; index++)
+		if (direct->taken[index / 64] >> index % 64 & 1)
+			direct->shared->files[index].epoch++;
+}
+
+/* A program takes its lease and then looks at the epoch, so move that first. */
+bool is_leased(struct direct *direct, const struct direct_file *file, enum lease last)
+{
+	struct famfs *fs = direct->server->fs;
+	struct flock keys = {
+		.l_type = F_WRLCK,
+		.l_start = (off_t)lease_key(lock_key_leases(famfs_owner(fs)), file->index, 0),
+		.l_len = last + 1,
+	};
+
+	return file->pin && (fcntl(famfs_anchor(fs), F_OFD_GETLK, &keys) || keys.l_type != F_UNLCK);
+}
+
+void recall(struct direct *direct, struct fuse_file *record)
+{
+	struct direct_file *file = &record->direct;
+
+	if (!file->index || file->recalled_at)
+		return;
+	file->recalled_at = clock_ns(CLOCK_MONOTONIC);
+	direct->untended++;
+	file->granted = 0;
+	direct_expire(direct, record);
+	direct->shared->files[file->index].recalls++;
+	if (!is_leased(direct, file, LEASE_WRITES))
+		return;
+	file->stepped_aside |= file->mappers && is_leased(direct, file, LEASE_MAP);
+	direct->shared->recalls++;
+	syscall(SYS_futex, &direct->shared->recalls, FUTEX_WAKE, INT_MAX);
+}
+
+/* The caller has a reference to the record. */
+static void end_recall(struct direct *direct, struct fuse_file *record)
+{
+	struct direct_file *file = &record->direct;
+	const uint32_t index = file->index;
+
+	if (file->pin && (!file->users || !is_leased(direct, file, LEASE_PRIVATE_MAP))) {
+		handle_close(direct->server, file->pin);
+		file->pin = NULL;
+	}
+	free(file->extents);
+	file->extents = NULL;
+	file->extent_count = file->size = 0;
+	/* Those who were refused meanwhile may ask again. */
+	direct_expire(direct, record);
+	file->recalled_at = 0;
+	direct->untended--;
+	if (file->users)
+		return;
+	file->index = 0;
+	direct->taken[index / 64] &= ~(UINT64_C(1) << index % 64);
+	served_put(direct->server, record);
+}
+
+int recall_await(struct direct *direct, struct fuse_file *record, enum lease last, int64_t patience)
+{
+	struct direct_file *file = &record->direct;
+
+	if (!file->recalled_at)
+		return 0;
+	while (is_leased(direct, file, last)) {
+		const int64_t waited = clock_ns(CLOCK_MONOTONIC) - file->recalled_at;
+
+		if (waited >= patience)
+			return -ETIMEDOUT;
+		usleep(waited / 4000 < LONGEST_NAP_US ? waited / 4000 : LONGEST_NAP_US);
+	}
+	if (last >= LEASE_WRITES || !is_leased(direct, file, LEASE_WRITES))
+		end_recall(direct, record);
+	return 0;
+}
+
+static bool begins_with(const struct famfs_extent *now, size_t count, const struct direct_file *was)
+{
+	uint64_t left = was->size;
+
+	for (size_t i = 0; left && i < was->extent_count; i++) {
+		const uint64_t length =
+			left < was->extents[i].length ? left : was->extents[i].length;
+
+		if (i == count || now[i].offset != was->extents[i].offset || now[i].length < length)
+			return false;
+		left -= length;
+		if (left && now[i].length != length)
+			return false;
+	}
+	return true;
+}
+
+int recall_if_moved(struct direct *direct, struct fuse_file *record)
+{
+	struct direct_file *file = &record->direct;
+	struct famfs_extent *extents;
+	struct famfs_stat st;
+	size_t count;
+	int err;
+
+	if (atomic_exchange(&file->changed, false))
+		direct->untended--;
+	if (!file->granted)
+		return 0;
+	err = famfs_stat(direct->server->fs, record->served.id, &st)
+		      ?: famfs_extents(direct->server->fs, st.id, &extents, &count);
+	/* A cached file's bytes never change, so those that are pinned stay right. */
+	if (err || (!(st.flags & FAMFS_STAT_CACHED) &&
+		    (st.size < file->size || !begins_with(extents, count, file))))
+		recall(direct, record);
+	if (!err) {
+		free(file->extents);
+		file->extents = extents;
+		file->extent_count = count;
+		file->size = st.size;
+	}
+	return err;
+}
+
+static void tend(struct direct *direct, struct fuse_file *record)
+{
+	struct direct_file *file = &record->direct;
+
+	if ((!file->changed && !file->recalled_at) || pthread_mutex_trylock(&file->lock))
+		return;
+	recall_if_moved(direct, record);
+	recall_await(direct, record, LEASE_WRITES, 0);
+	pthread_mutex_unlock(&file->lock);
+}
+
+void direct_changed(struct direct *direct, struct fuse_file *record)
+{
+	if (!record->direct.index)
+		return;
+	if (!atomic_exchange(&record->direct.changed, true))
+		direct->untended++;
+	direct_expire(direct, record);
+	tend(direct, record);
+}
+
+void direct_tend(struct direct *direct)
+{
+	if (!direct->untended)
+		return;
+	for (struct fuse_file *record = NULL; (record = served_next(direct->server, record));)
+		tend(direct, record);
+}
+
+/* Could a store to one copy pass the other by? */
+static bool is_in_the_way(const struct fuse_file *record)
+{
+	const uint32_t granted = record->direct.granted;
+
+	return granted & GRANTED_WRITES || (granted && record->dirtiers);
+}
+
+int give_way(struct direct *direct, struct fuse_file *record)
+{
+	int err;
+
+	if (is_in_the_way(record))
+		recall(direct, record);
+	err = recall_await(direct, record, record->dirtiers ? LEASE_MAP : LEASE_WRITABLE_MAP,
+			   RECALL_PATIENCE);
+	if (err)
+		server_log(direct->server, LOG_WARNING,
+			   "file %ju is mapped by a program under famfs run that does not answer; "
+			   "continue it, or end it",
+			   (uintmax_t)record->served.id);
+	return err;
+}
+
+int direct_give_way(struct direct *direct, struct fuse_file *record)
+{
+	int err;
+
+	/* In this order, as a recall is marked before the grants go. */
+	if (!is_in_the_way(record) && !record->direct.recalled_at)
+		return 0;
+	pthread_mutex_lock(&record->direct.lock);
+	err = give_way(direct, record);
+	pthread_mutex_unlock(&record->direct.lock);
+	return err;
+}

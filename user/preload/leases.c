@@ -1,0 +1,296 @@
+// SPDX-License-Identifier: LGPL-2.1-or-later
+/*
+ * This process's leases, and the thread that gives them up when the server recalls them.
+ * It is started with the first lease on a mount, and takes no lock but that of the leases,
+ * which nobody holds while waiting for the server.
+ */
+#include "preload/preload.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/futex.h>
+#include <signal.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+/* Each lease is one more lock that the kernel walks, and each span counts as a mapping. */
+#define LEASES_MAX 4096
+#define SPANS_MAX 16384
+#define LEASES_ROOM 65536 /* as unmapping the middle of one makes two */
+#define CLOSE_UNSHARED 2  /* CLOSE_RANGE_UNSHARE */
+#define STACK_SIZE (256U << 10)
+#define FIRST_PAUSE (NS / 1000)
+#define LAST_PAUSE (NS / 4)
+
+struct held_leases leases;
+_Atomic bool leases_given_up;
+
+void lease_remove(struct held *held)
+{
+	leases.spans -= held->spans;
+	*held = leases.at[--leases.count];
+}
+
+struct held *lease_add(const struct held *held)
+{
+	if (leases.count == LEASES_ROOM)
+		return NULL;
+	leases.spans += held->spans;
+	leases.at[leases.count] = *held;
+	return &leases.at[leases.count++];
+}
+
+static bool is_recalled(const struct held *held, const void *mount)
+{
+	return held->mount == mount && held->lease != LEASE_PRIVATE_MAP &&
+	       (leases_given_up ||
+		held->mount->shared->files[held->index].recalls != held->recalls);
+}
+
+struct watcher {
+	struct mount *mount;
+	int maps;
+	bool has_leases;
+	int64_t pause; /* until the next look; 0 is until the next recall */
+};
+
+static void heed_recalls(struct watcher *watcher)
+{
+	const struct mount *mount = watcher->mount;
+	const size_t before = leases.count;
+
+	step_aside(watcher->maps, is_recalled, mount);
+	/* A thread that was just falling asleep shows only a little later. */
+	if (leases.count < before) {
+		watcher->pause = FIRST_PAUSE;
+	} else if (watcher->pause && watcher->pause < LAST_PAUSE && sleepers_wake()) {
+		watcher->pause *= 2;
+	} else {
+		sleepers_forget();
+		watcher->pause = 0;
+	}
+	watcher->has_leases = false;
+	for (size_t i = leases.count; i--;) {
+		struct held *held = &leases.at[i];
+
+		/* The epoch has moved, so no new write begins. */
+		if (held->lease == LEASE_WRITES && is_recalled(held, mount) &&
+		    !mount->writing[held->index].count) {
+			NEXT(munmap)(held->shadow, held->length);
+			lease_remove(held);
+		} else if (held->mount == mount && held->lease != LEASE_PRIVATE_MAP) {
+			watcher->has_leases = true;
+			if (is_recalled(held, mount))
+				watcher->pause = FIRST_PAUSE;
+		}
+	}
+}
+
+static void *watch(void *context)
+{
+	struct watcher watcher = { .mount = context, .maps = -1, .has_leases = true };
+	const _Atomic uint32_t *recalls = &watcher.mount->shared->recalls;
+
+	pthread_setname_np(pthread_self(), "famfs-run");
+	/* A table of its own, so that the program never meets a descriptor of this thread. */
+	NEXT(syscall)(SYS_close_range, 0, ~0U, CLOSE_UNSHARED);
+	watcher.mount->watcher_id = gettid();
+	NEXT(syscall)(SYS_futex, &watcher.mount->watcher_id, FUTEX_WAKE_PRIVATE, 1);
+	for (;;) {
+		const uint32_t seen = *recalls;
+
+		if (watcher.maps < 0)
+			watcher.maps = open_maps();
+		if (lock_take(&leases_lock)) {
+			heed_recalls(&watcher);
+			lock_drop(&leases_lock);
+		}
+		if (leases_given_up && !watcher.has_leases)
+			return NULL;
+		NEXT(syscall)
+		(SYS_futex, recalls, FUTEX_WAIT, seen,
+		 watcher.pause ? &(struct timespec){ .tv_nsec = watcher.pause } : NULL);
+	}
+}
+
+/* Not with the leases' lock: it allocates, and an allocator unmaps with its own lock held. */
+static bool start_watcher(struct mount *mount)
+{
+	pthread_attr_t attributes;
+	sigset_t all, saved;
+
+	if (mount->is_watched)
+		return true;
+	mount->watcher_id = 0;
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &saved);
+	pthread_attr_init(&attributes);
+	pthread_attr_setstacksize(&attributes, STACK_SIZE);
+	/* The program's thread-local storage may be too large for that stack. */
+	mount->is_watched = !pthread_create(&mount->watcher, &attributes, watch, mount) ||
+			    !pthread_create(&mount->watcher, NULL, watch, mount);
+	pthread_attr_destroy(&attributes);
+	pthread_sigmask(SIG_SETMASK, &saved, NULL);
+	/* It first closes its copies of descriptors, which may wait for one who waits for us. */
+	while (mount->is_watched && !mount->watcher_id) {
+		NEXT(syscall)
+		(SYS_futex, &mount->watcher_id, FUTEX_WAIT_PRIVATE, 0,
+		 &(struct timespec){ .tv_nsec = FIRST_PAUSE });
+		if (!mount->watcher_id && lock_take(&leases_lock)) {
+			step_aside(-1, is_recalled, mount);
+			lock_drop(&leases_lock);
+		}
+	}
+	return mount->is_watched;
+}
+
+int lease_begin(const struct file *file, struct held *held)
+{
+	struct mount *mount = file->mount;
+	const bool write = held->lease == LEASE_WRITABLE_MAP;
+	int pool;
+
+	if (!leases.at)
+		leases.at = preload_alloc(LEASES_ROOM * sizeof(*leases.at));
+	if (!leases.at || leases_given_up || leases.count >= LEASES_MAX ||
+	    leases.spans + held->spans > SPANS_MAX ||
+	    (held->lease != LEASE_PRIVATE_MAP && !start_watcher(mount)))
+		return -ENOLCK;
+	pool = open_pool(mount, write, lease_key(mount->lease_keys, file->index, held->lease));
+	if (pool < 0)
+		return -EACCES;
+	held->mount = mount;
+	held->index = file->index;
+	held->recalls = file->recalls;
+	if (lock_take(&leases_lock)) {
+		/* The server moves the epoch and then looks for leases, so one sees the other. */
+		if (*file->now == file->epoch)
+			return pool;
+		lock_drop(&leases_lock);
+	}
+	NEXT(close)(pool);
+	return -EAGAIN;
+}
+
+const char *lease_why(int error)
+{
+	if (error == -EAGAIN)
+		return "it keeps changing";
+	return error == -ENOLCK ? "this process has too many direct mappings, or can have no thread"
+				: "the pool could not be opened again";
+}
+
+void lease_end(int pool, const struct held *held)
+{
+	NEXT(close)(pool);
+	if (held)
+		lease_add(held);
+	lock_drop(&leases_lock);
+}
+
+static bool has_write_lease(const struct file *file)
+{
+	bool found = false;
+
+	if (!lock_take(&leases_lock))
+		return false;
+	for (const struct held *held = leases.at; !found && held < leases.at + leases.count; held++)
+		found = held->lease == LEASE_WRITES && held->mount == file->mount &&
+			held->index == file->index && held->recalls == file->recalls;
+	lock_drop(&leases_lock);
+	return found;
+}
+
+/* The lock needs its open file, which a mapping keeps with no descriptor. */
+int lease_writes(const struct file *file)
+{
+	struct held held = { .lease = LEASE_WRITES, .length = file->mount->alignment, .spans = 1 };
+	int pool;
+
+	if (has_write_lease(file))
+		return 0;
+	pool = lease_begin(file, &held);
+	if (pool < 0)
+		return pool;
+	held.shadow = NEXT(mmap)(NULL, held.length, PROT_NONE, MAP_SHARED, pool, 0);
+	if (held.shadow != MAP_FAILED)
+		NEXT(madvise)(held.shadow, held.length, MADV_DONTFORK);
+	lease_end(pool, held.shadow == MAP_FAILED ? NULL : &held);
+	return held.shadow == MAP_FAILED ? -ENOMEM : 0;
+}
+
+static bool is_shared_map(const struct held *held, const void *mount)
+{
+	return held->mount == mount && held->lease != LEASE_PRIVATE_MAP;
+}
+
+void leases_after_fork(void)
+{
+	for (struct mount *mount = mounts; mount; mount = mount->next)
+		mount->is_watched = false;
+	for (size_t i = leases.count; i--;) {
+		if (leases.at[i].lease == LEASE_WRITES) {
+			lease_remove(&leases.at[i]);
+			files_forget(0, UINT32_MAX);
+		}
+	}
+	for (struct mount *mount = mounts; mount; mount = mount->next) {
+		bool needed = false;
+
+		if (!lock_take(&leases_lock))
+			return;
+		for (size_t i = 0; i < leases.count; i++)
+			needed |= is_shared_map(&leases.at[i], mount);
+		lock_drop(&leases_lock);
+		if (needed && !start_watcher(mount) && lock_take(&leases_lock)) {
+			step_aside(-1, is_shared_map, mount);
+			lock_drop(&leases_lock);
+		}
+	}
+}
+
+/* For what a process can do only with one thread. From then on the kernel serves its mappings. */
+static void give_up(bool even_unwatched)
+{
+	if (!lock_take(&asking_lock))
+		return;
+	leases_given_up |= even_unwatched;
+	for (struct mount *mount = mounts; mount; mount = mount->next) {
+		if (!mount->is_watched)
+			continue;
+		leases_given_up = true;
+		while (pthread_tryjoin_np(mount->watcher, NULL)) {
+			NEXT(syscall)(SYS_futex, &mount->shared->recalls, FUTEX_WAKE, INT_MAX);
+			usleep(100);
+		}
+		/* The kernel counts it for a moment longer. */
+		while (!tgkill(getpid(), mount->watcher_id, 0))
+			sched_yield();
+		mount->is_watched = false;
+	}
+	lock_drop(&asking_lock);
+}
+
+EXPORT int unshare(int flags)
+{
+	if (flags & (CLONE_NEWUSER | CLONE_THREAD | CLONE_SIGHAND | CLONE_VM))
+		give_up(false);
+	return NEXT(unshare)(flags);
+}
+
+EXPORT int setns(int fd, int type)
+{
+	if (type != CLONE_NEWNET)
+		give_up(false);
+	return NEXT(setns)(fd, type);
+}
+
+/* The process then ends with its last thread, which must be one of its own. */
+EXPORT void pthread_exit(void *result)
+{
+	if (gettid() == getpid())
+		give_up(true);
+	NEXT(pthread_exit)(result);
+	__builtin_unreachable();
+}
