@@ -68,10 +68,50 @@ Reports take *--json*.
 	Keep one shared, read-only copy of slow files.
 
 *run* [*-v*] *--* _COMMAND_...
-	Run a command with zero-copy access to the files of FUSE mounts.
+	Run a command with zero-copy access to the files of FUSE mounts. See
+	*LIMITS OF RUN*.
 
 *verify*, *check*, *chkread*, *mkmeta*, *pcq*
 	For scripts written for upstream famfs.
+
+# LIMITS OF RUN
+
+It needs your own access to the pool, which is mapped whole into the program: a
+wild store can damage any file, and a bad buffer address is SIGSEGV, not EFAULT.
+
+These go through the kernel, with the same results and no gain in speed: stdio,
+io_uring, libaio, static programs and Go programs; writes that append or are
+synchronous; executable mappings; pmem pools; and any file that someone may
+change while the kernel has pages of it. *-v* names each such file, and why.
+
+A container needs the pool's device and the IPC namespace of the mount's server.
+While a program with a direct mapping is stopped, another's call on that file
+may wait, and fail after 10 s with ETIMEDOUT.
+
+# EXAMPLES
+
+Format a device, mount it, and store a model for all hosts:
+
+```
+famfs mkfs /dev/dax0.0
+famfs mount /dev/dax0.0 /mnt/famfs
+famfs cp -r ~/model /mnt/famfs
+```
+
+Replace it in one step, while readers keep the old one:
+
+```
+famfs cp -r ~/model2 /mnt/famfs/model.new
+famfs mv --exchange /mnt/famfs/model.new /mnt/famfs/model
+famfs rm -r /mnt/famfs/model.new
+```
+
+Map it with no copy where the mount is FUSE, and list it with no mount at all:
+
+```
+famfs run -- python3 serve.py /mnt/famfs/model
+famfs ls -l /dev/dax0.0:/model
+```
 
 # ENVIRONMENT
 
