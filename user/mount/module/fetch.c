@@ -5,45 +5,73 @@
  */
 #include "mount/module/module.h"
 
-#include <stdatomic.h>
-
 #include "mount/times.h"
 
 #define LINGER_NS NS
 #define LINGERING_MAX 64 /* as a full pool does not drop a cached file that is open */
 
-/* `file` may be NULL. Closes the one that was there. */
-static void replace_fetched(struct module *module, struct module_file *record,
-			    struct famfs_file *file)
+/* Under fetched_lock. The caller gets the file, if there is one, and its reference. */
+static struct famfs_file *take_fetched(struct module *module, struct module_file *record)
+{
+	struct famfs_file *file = record->fetched;
+
+	if (file) {
+		TAILQ_REMOVE(&module->fetched, record, by_fetch);
+		module->fetched_count--;
+		record->fetched = NULL;
+	}
+	return file;
+}
+
+static void close_taken(struct module *module, struct module_file *record, struct famfs_file *file)
 {
 	if (file) {
-		served_hold(module->server, record);
-		module->lingering++;
-	}
-	file = atomic_exchange(&record->fetched, file);
-	if (file) {
 		famfs_file_close(file);
-		module->lingering--;
 		served_put(module->server, record);
 	}
 }
 
-void module_close_fetched(struct module *module, bool all)
+void module_close_fetched(struct module *module)
 {
-	const int64_t due = all ? INT64_MAX : clock_ns(CLOCK_MONOTONIC) - LINGER_NS;
-	struct module_file *record = NULL;
+	const int64_t due = clock_ns(CLOCK_MONOTONIC) - LINGER_NS;
+	struct famfs_file *file;
 
-	if (!module->lingering)
+	do {
+		struct module_file *oldest;
+
+		file = NULL;
+		pthread_mutex_lock(&module->fetched_lock);
+		oldest = TAILQ_FIRST(&module->fetched);
+		if (oldest && (oldest->fetched_at <= due || module->fetched_count > LINGERING_MAX))
+			file = take_fetched(module, oldest);
+		pthread_mutex_unlock(&module->fetched_lock);
+		close_taken(module, oldest, file);
+	} while (file);
+}
+
+static void linger(struct module *module, struct famfs_file *file)
+{
+	struct module_file *record = served_get(module->server, famfs_file_id(file));
+	struct famfs_file *earlier;
+
+	if (!record) {
+		famfs_file_close(file);
 		return;
-	while ((record = served_next(module->server, record)))
-		if (record->fetched_at <= due)
-			replace_fetched(module, record, NULL);
+	}
+	pthread_mutex_lock(&module->fetched_lock);
+	earlier = take_fetched(module, record);
+	record->fetched = file;
+	record->fetched_at = clock_ns(CLOCK_MONOTONIC);
+	TAILQ_INSERT_TAIL(&module->fetched, record, by_fetch);
+	module->fetched_count++;
+	pthread_mutex_unlock(&module->fetched_lock);
+	close_taken(module, record, earlier);
+	module_close_fetched(module);
 }
 
 /* The watch then tells the kernel what became present. */
 int module_fetch(struct module *module, const struct famfs_request *request)
 {
-	struct module_file *record;
 	struct famfs_file *file;
 	int err = famfs_file_open(module->server->fs, request->id, FAMFS_REMOVED, &file);
 
@@ -52,15 +80,6 @@ int module_fetch(struct module *module, const struct famfs_request *request)
 	err = famfs_cache_fetch(file, request->offset, request->size);
 	if (err)
 		server_log(module->server, LOG_WARNING, "%s", server_why(err));
-	if (module->lingering >= LINGERING_MAX)
-		module_close_fetched(module, true);
-	record = served_get(module->server, request->id);
-	if (record) {
-		record->fetched_at = clock_ns(CLOCK_MONOTONIC);
-		replace_fetched(module, record, file);
-	} else {
-		famfs_file_close(file);
-	}
-	served_put(module->server, record);
+	linger(module, file);
 	return err;
 }

@@ -140,6 +140,8 @@ static int prepare(struct server *server)
 		.behind = true,
 		.workers_gone = -1,
 		.show_lock = PTHREAD_MUTEX_INITIALIZER,
+		.fetched_lock = PTHREAD_MUTEX_INITIALIZER,
+		.fetched = TAILQ_HEAD_INITIALIZER(module->fetched),
 		.workers_lock = PTHREAD_MUTEX_INITIALIZER,
 	};
 	server->state = module;
@@ -245,7 +247,7 @@ static int serve(struct server *server)
 	while (poll(events, shown ? 3 : 2, SHOW_INTERVAL_MS) < 0 ||
 	       !(events[0].revents | events[1].revents)) {
 		shown = !module_show(module);
-		module_close_fetched(module, false);
+		module_close_fetched(module);
 	}
 
 	if (poll(events, 1, STOP_GRACE_MS) != 1) {

@@ -5,6 +5,7 @@
 
 #include <famfs_kernel.h>
 #include <pthread.h>
+#include <sys/queue.h>
 
 #include "mount/handlers.h"
 
@@ -40,9 +41,10 @@ struct module_file {
 	/* Under show_lock. Each has a reference. */
 	struct famfs_file *pinned; /* as the kernel still reaches space that the tree has lost */
 	bool is_draft;		   /* with a name in the kernel */
-	/* Open a little past its last fetch, with a reference. */
-	struct famfs_file *_Atomic fetched;
-	_Atomic int64_t fetched_at;
+	/* Under fetched_lock. Open a little past its last fetch, with a reference. */
+	struct famfs_file *fetched;
+	int64_t fetched_at;
+	TAILQ_ENTRY(module_file) by_fetch;
 };
 
 struct module {
@@ -57,7 +59,9 @@ struct module {
 	bool behind; /* the kernel has missed events, and needs the whole tree */
 	bool failed;
 
-	_Atomic uint32_t lingering; /* files that are `fetched` */
+	pthread_mutex_t fetched_lock;
+	TAILQ_HEAD(, module_file) fetched; /* the longest ago first */
+	uint32_t fetched_count;
 
 	pthread_mutex_t workers_lock;
 	struct module_queue *queues;
@@ -101,7 +105,7 @@ int module_adopt(struct module *module, const struct famfs_held *was);
 
 /* fetch.c. A fetched file stays open until a later call closes it. */
 int module_fetch(struct module *module, const struct famfs_request *request);
-void module_close_fetched(struct module *module, bool all);
+void module_close_fetched(struct module *module);
 
 /* requests.c: turns the request in `serve` into its reply. */
 void module_handle(struct module *module, struct famfs_ioc_serve *serve);
