@@ -5,7 +5,7 @@ VM_SOAK_KERNELS ?= 6.1 6.12 latest
 VM_DEVICES ?= dax pmem
 
 VM_BARE := $(addprefix $(B)/tests/vm/programs/,refusals mapping fuzz)
-VM_PROGRAMS := $(VM_BARE) $(B)/tests/vm/programs/use
+VM_PROGRAMS := $(VM_BARE) $(addprefix $(B)/tests/vm/programs/,use set_ids)
 $(VM_BARE): $(call objects,tests/vm/programs/bare.c)
 $(B)/tests/vm/programs/use: private LDLIBS += -luring
 $(VM_PROGRAMS): $(B)/%: $(B)/obj/%.o
