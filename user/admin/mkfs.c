@@ -249,7 +249,9 @@ int famfs_format(const char *path, const struct famfs_format_options *options)
 		return refuse(EINVAL);
 	if ((options->flags & FAMFS_FORMAT_ERASE) && !(options->flags & FAMFS_FORMAT_FORCE))
 		return fail(EINVAL, "erasing a file system needs -f");
-	err = device_check_unclaimed(path) ?: make_file(path, options, &created) ?: pool_open(path, POOL_WRITE, &guard);
+	err = device_check_unclaimed(path) ?: make_file(path, options, &created);
+	if (!err)
+		err = pool_open(path, POOL_LOCKS_ONLY, &guard);
 	if (err == -ENOENT && !options->size)
 		return fail(ENOENT, "No such file or directory; -s SIZE creates a pool file");
 	if (err)

@@ -206,7 +206,7 @@ static int open_descriptors(struct pool *pool, enum pool_access access)
 		return err;
 	pool->facts.writable = (flags & O_ACCMODE) == O_RDWR;
 	pool->facts.node = mix64(st.st_dev) ^ st.st_ino;
-	return map_whole(pool, flags);
+	return access == POOL_LOCKS_ONLY ? 0 : map_whole(pool, flags);
 }
 
 int pool_open(const char *path, enum pool_access access, struct pool **result)

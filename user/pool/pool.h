@@ -26,6 +26,7 @@ enum pool_access {
 	POOL_READ,
 	POOL_WRITE,
 	POOL_WRITE_IF_ALLOWED,
+	POOL_LOCKS_ONLY, /* maps nothing: the largest pool fits an address space only once */
 };
 
 int pool_open(const char *path, enum pool_access access, struct pool **pool);
