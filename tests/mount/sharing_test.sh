@@ -94,6 +94,10 @@ echo third >>a/log
 famfs logplay b
 reads b/log $'first\nsecond\nthird'
 
+# One that has made a file only to read it keeps nobody from growing it.
+flock -s a/followed sh -c 'echo first >>a/followed && echo second >>b/followed'
+reads b/followed $'first\nsecond'
+
 exits 1 'not permitted' ln a/log a/link
 exits 1 'not permitted' mkfifo a/fifo
 exits 1 'not supported' python3 -c 'import os; os.setxattr("a/log", "user.x", b"")'

@@ -93,10 +93,15 @@ static void do_create(fuse_req_t req, fuse_ino_t dir, const char *name, mode_t m
 	const struct new_node node = { dir, name, mode, NULL, caller_of(req) };
 	struct fuse_mount *mount = mount_of(req);
 	struct fuse_entry_param entry;
+	/* A reader must not count as a writer, or other hosts could never grow the file. */
+	const bool writes = (info->flags & O_ACCMODE) != O_RDONLY || is_draft_name(name);
 	struct famfs_file *file;
 	struct famfs_stat st;
-	int err = handle_make(mount->server, &node, &st, &file) ?: opened_add(mount, file, info);
+	int err = handle_make(mount->server, &node, &st, writes ? &file : NULL);
 
+	if (!err && !writes)
+		err = handle_open(mount->server, st.id, false, &file);
+	err = err ?: opened_add(mount, file, info);
 	/* Another host was quicker. ESTALE has the kernel look again, and check permissions. */
 	if (err == -EEXIST && !(info->flags & O_EXCL))
 		err = -ESTALE;
