@@ -34,6 +34,22 @@ static void add(struct libmnt_fs *fs, bool fuse)
 	mounts = mount;
 }
 
+/* In options such as "lowerdir=/one:/two,upperdir=/three". */
+static bool has_layer_in(const char *options, const char *dir)
+{
+	for (const char *at = options; *dir && (at = strstr(at, dir)); at++)
+		if (at > options && strchr("=:", at[-1]) && strchr("/:,", at[strlen(dir)]))
+			return true;
+	return false;
+}
+
+static void note_overlay(struct libmnt_fs *fs)
+{
+	for (struct mount *mount = mounts; mount; mount = mount->next)
+		if (!mount->overlay && has_layer_in(mnt_fs_get_fs_options(fs) ?: "", mount->dir))
+			mount->overlay = must(strdup(mnt_fs_get_target(fs)));
+}
+
 static void read_table(void)
 {
 	struct libmnt_table *table = must(mnt_new_table());
@@ -44,6 +60,10 @@ static void read_table(void)
 	while (!mnt_table_next_fs(table, iter, &fs))
 		if (mnt_fs_match_fstype(fs, "famfs,fuse.famfs"))
 			add(fs, mnt_fs_match_fstype(fs, "fuse.famfs"));
+	mnt_reset_iter(iter, MNT_ITER_BACKWARD);
+	while (!mnt_table_next_fs(table, iter, &fs))
+		if (mnt_fs_match_fstype(fs, "overlay"))
+			note_overlay(fs);
 	mnt_free_iter(iter);
 	mnt_unref_table(table);
 }

@@ -14,6 +14,7 @@ struct mount {
 	uint64_t id;
 	uid_t owner; /* who runs its server */
 	bool fuse;
+	char *overlay; /* where overlayfs shows some of its files, or NULL */
 	struct mount *next;
 };
 

@@ -4,6 +4,8 @@
 #include <limits.h>
 #include <unistd.h>
 
+#include "lib/mounts.h"
+
 #define PRELOAD "libfamfs-preload.so"
 
 /* As the shell has them. */
@@ -31,6 +33,20 @@ static bool find_preload(char found[PATH_MAX])
 	return exists;
 }
 
+/* The preloaded library can't tell such files from those of any other file system. */
+static void warn_of_hidden_files(void)
+{
+	if (!mounts_all())
+		complain("warning", "no famfs mount is in sight, so nothing is zero-copy; give a "
+				    "container the mount as a volume, not as a layer");
+	for (const struct mount *mount = mounts_all(); mount; mount = mount->next)
+		if (mount->fuse && mount->overlay)
+			complain(
+				mount->overlay,
+				"warning: files are not zero-copy through overlayfs; use the famfs "
+				"mount itself, or a bind mount of it");
+}
+
 static int run(struct args *args)
 {
 	const char *others = getenv("LD_PRELOAD");
@@ -50,6 +66,7 @@ static int run(struct args *args)
 	free(list);
 	if (args->verbose)
 		setenv("FAMFS_RUN_VERBOSE", "1", 1);
+	warn_of_hidden_files();
 	execvp(args->operands[0], args->operands);
 	error = errno;
 	complain(args->operands[0], "%s", strerror(error));
