@@ -15,7 +15,7 @@
 #                   files, and $(LINK) is the recipe that makes a program of them.
 #   TESTS           executables that tests/run runs, with the build directory in $B
 #   ASAN_TESTS      the same, in a build with ASan and UBSan, and with TEST_BRIEF=1
-#   TSAN_TESTS      the same, in a build with TSan; only these are built there
+#   TSAN_TESTS      the same, with TSan; only `all`, these and TSAN_PROGRAMS are built there
 #   SOAK_TESTS      the same, for `make soak`
 #   TEST_TARGETS, SOAK_TARGETS, LINT_TARGETS
 #                   make targets. One that runs its tests through tests/run has them
@@ -138,7 +138,9 @@ SCRIPT_TESTS := $(sort $(wildcard tests/cli/*_test.sh tests/mount/*_test.sh))
 TEST_PROGRAMS := $(UNIT_TESTS) $(ONE_FILE)
 TESTS := $(UNIT_TESTS) $(SCRIPT_TESTS)
 ASAN_TESTS := $(UNIT_TESTS) $(SCRIPT_TESTS)
-TSAN_TESTS := $(filter %/threads_test,$(UNIT_TESTS))
+TSAN_TESTS := $(filter %/threads_test,$(UNIT_TESTS)) \
+	$(patsubst %,tests/mount/%_test.sh,append databases differential flock random)
+TSAN_PROGRAMS := $(B)/tests/mount/random_ops
 SOAK_TESTS := $(sort $(wildcard tests/cli/*_soak.sh tests/mount/*_soak.sh))
 TEST_TARGETS := test-plain test-asan test-tsan
 SOAK_TARGETS := soak-user
@@ -173,9 +175,10 @@ test-asan:
 	@B=$(B)/asan TEST_JOBS=$(JOBS) TEST_BRIEF=1 \
 		tests/run --label asan $(ASAN_TESTS:$(B)/%=$(B)/asan/%)
 test-tsan:
-	@$(MAKE) -j$(JOBS) B=$(B)/tsan SANITIZE=thread CFLAGS='-O1 -g' \
-		$(TSAN_TESTS:$(B)/%=$(B)/tsan/%)
-	@B=$(B)/tsan tests/run --label tsan $(TSAN_TESTS:$(B)/%=$(B)/tsan/%)
+	@$(MAKE) -s -j$(JOBS) B=$(B)/tsan SANITIZE=thread CFLAGS='-O1 -g' all \
+		$(patsubst $(B)/%,$(B)/tsan/%,$(TSAN_TESTS) $(TSAN_PROGRAMS))
+	@B=$(B)/tsan TEST_JOBS=$(JOBS) TEST_BRIEF=1 \
+		tests/run --label tsan $(TSAN_TESTS:$(B)/%=$(B)/tsan/%)
 soak-user:
 	@$(MAKE) -j$(JOBS) test-programs
 	@TEST_TIMEOUT=14400 tests/run $(SOAK_TESTS)

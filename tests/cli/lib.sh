@@ -12,10 +12,11 @@ T=$(realpath "$(mktemp -d -t famfs-test.XXXXXX)")
 chmod 755 "$T"
 cd "$T"
 umask 022
-export PATH=$BUILD:$PATH:/usr/sbin:/sbin LC_ALL=C.UTF-8 FAMFS_HOST=a
+export PATH=$BUILD:$PATH:/usr/sbin:/sbin LC_ALL=C.UTF-8 FAMFS_HOST=a PYTHONDONTWRITEBYTECODE=1
 # A server has no stderr, so the sanitizers write to files, which finish() looks for.
 mkdir -m 1777 "$T/reports"
 export ASAN_OPTIONS=log_path=$T/reports/asan:verify_asan_link_order=0
+export TSAN_OPTIONS=log_path=$T/reports/tsan
 export UBSAN_OPTIONS=log_path=$T/reports/ubsan:print_stacktrace=1
 
 finish() {

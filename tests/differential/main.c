@@ -59,9 +59,9 @@ static uint64_t choose_amount(uint64_t *state)
 
 static uint32_t choose_op(uint64_t *state, bool for_child)
 {
-	uint32_t total = 0, op;
+	uint32_t total = ops[0].weight, op;
 
-	for (op = 0; op < op_count; op++)
+	for (op = 1; op < op_count; op++)
 		total += ops[op].weight;
 	do {
 		uint32_t pick = next_random(state) % total;

@@ -136,7 +136,7 @@ int direct_truncate(struct direct *direct, struct fuse_file *record, struct famf
 	int err;
 
 	pthread_mutex_lock(&file->lock);
-	err = file->granted ? famfs_stat(direct->server->fs, record->served.id, &st) : 0;
+	err = famfs_stat(direct->server->fs, record->served.id, &st);
 	if (!err && file->granted && (size < st.size || size < file->size))
 		recall(direct, record);
 	if (!err && recall_await(direct, record, LEASE_WRITES, RECALL_COURTESY))

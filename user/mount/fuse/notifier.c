@@ -257,6 +257,7 @@ static _Noreturn void notify(int general, int writes)
 	fuse_fd = receive_descriptor();
 	if (fuse_fd < 0 || pthread_create(&thread, NULL, help, NULL))
 		_exit(EXIT_FAILURE);
+	pthread_detach(thread);
 	while ((length = TEMP_FAILURE_RETRY(recv(general_fd, packet, sizeof(packet), 0))) > 0) {
 		/* Most fail with ENOENT, as the kernel has not cached the thing. */
 		for (ssize_t at = 0; at < length; at += message_length(packet + at))

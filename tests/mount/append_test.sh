@@ -1,0 +1,9 @@
+#!/bin/bash
+# SPDX-License-Identifier: LGPL-2.1-or-later
+# Two hosts append to one file. A reader that follows it finds only bytes that stay where they were.
+. "$(dirname "$0")/../cli/lib.sh"
+need python3
+two_hosts 256M
+
+python3 "$TOP/tests/mount/append.py" "$(rounds "${COUNT:-4000}")" a/log b/log
+clean

@@ -1,0 +1,254 @@
+# SPDX-License-Identifier: LGPL-2.1-or-later
+"""The cases of one_copy_test.sh: each way in which the direct path could be told from the kernel's."""
+import ctypes
+import errno
+import fcntl
+import mmap
+import os
+import platform
+import resource
+import signal
+import subprocess
+import sys
+import time
+import unittest
+from collections.abc import Callable
+
+from run_support import MIB, PLAIN, eventually, libc, new_file, plain
+
+PAGE = mmap.PAGESIZE
+READ_WRITE = mmap.PROT_READ | mmap.PROT_WRITE
+MAY_MOVE = 1
+SYS_CLOSE = {"x86_64": 3, "aarch64": 57}[platform.machine()]
+libc.mremap.restype = ctypes.c_void_p
+libc.mremap.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_size_t, ctypes.c_int]
+# The C library's own function, which no preloaded library hears of.
+unseen_syscall = ctypes.CDLL("libc.so.6").syscall
+
+
+def pool_mappings() -> list[range]:
+    with open("/proc/self/maps") as maps:
+        spans = [line.split()[0].split("-") for line in maps if line.endswith("/pool\n")]
+    return [range(int(start, 16), int(end, 16)) for start, end in spans]
+
+
+def is_direct(address: int) -> bool:
+    return any(address in span for span in pool_mappings())
+
+
+def map_file(fd: int, length: int, protection: int = READ_WRITE, flags: int = mmap.MAP_SHARED) -> int:
+    address: int = libc.mmap(None, length, protection, flags, fd, 0)
+    assert address != ctypes.c_void_p(-1).value, os.strerror(ctypes.get_errno())
+    return address
+
+
+def store(address: int, data: bytes) -> None:
+    ctypes.memmove(address, data, len(data))
+
+
+def unmap(address: int, length: int) -> None:
+    assert not libc.munmap(ctypes.c_void_p(address), ctypes.c_size_t(length))
+
+
+def in_child(work: Callable[[], object]) -> int:
+    """Gives its exit status, or its signal negated."""
+    child = os.fork()
+    if not child:
+        status = 1
+        try:
+            resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+            work()
+            status = 0
+        finally:
+            os._exit(status)
+    return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+
+
+class Mappings(unittest.TestCase):
+    def test_two_mappings_of_one_file_are_one_memory(self) -> None:
+        fd = new_file("two", b"." * PAGE)
+        exact = map_file(fd, PAGE)
+        self.assertTrue(is_direct(exact))
+        store(exact, b"P")
+        roomy = map_file(fd, MIB)
+        store(roomy + 1, b"Q")
+        store(exact + 2, b"R")
+        self.assertEqual([ctypes.string_at(at, 4) for at in (exact, roomy)], [b"PQR."] * 2)
+        os.fsync(fd)
+        self.assertEqual(plain("famfs", "cat", "pool:/two")[:4], b"PQR.")
+
+    def test_a_plain_program_shares_a_mapping_that_began_direct(self) -> None:
+        address = map_file(new_file("mixed", b"." * PAGE), PAGE)
+        self.assertTrue(is_direct(address))
+        store(address, b"a")
+        plain(sys.executable, "-c", """if 1:
+            import mmap, os
+            view = mmap.mmap(os.open("a/mixed", os.O_RDWR), 0)
+            view[1] = view[0] + 1""")
+        store(address + 2, b"c")
+        self.assertEqual(ctypes.string_at(address, 4), b"abc.")
+        self.assertEqual(plain("head", "-c4", "a/mixed"), b"abc.")
+
+    def test_weights_stay_direct_beside_plain_readers(self) -> None:
+        os.close(new_file("weights", b"w" * 4 * MIB))
+        address = map_file(os.open("a/weights", os.O_RDONLY), 4 * MIB, mmap.PROT_READ)
+        plain("cksum", "a/weights")
+        self.assertTrue(is_direct(address))
+
+    def test_stores_past_the_end_never_become_contents(self) -> None:
+        ways: list[Callable[[int], object]] = [
+            lambda fd: os.ftruncate(fd, 2 * PAGE),
+            lambda fd: os.pwrite(fd, b"z", 2 * PAGE),
+            lambda fd: os.posix_fallocate(fd, 0, 2 * PAGE),
+        ]
+        for number, grow in enumerate(ways):
+            fd = new_file(f"tail{number}", b"0123456789")
+            address = map_file(fd, PAGE)
+            self.assertTrue(is_direct(address))
+            store(address + 10, b"X" * (PAGE - 10))
+            unmap(address, PAGE)
+            grow(fd)
+            self.assertTrue(os.pread(fd, PAGE, 0) == b"0123456789".ljust(PAGE, b"\0"), number)
+
+    def test_a_mapping_faults_past_a_truncation(self) -> None:
+        fd = new_file("cut", b"c" * 2 * PAGE)
+        address = map_file(fd, 2 * PAGE)
+        self.assertTrue(is_direct(address))
+        plain("truncate", "-s", str(PAGE), "a/cut")
+        self.assertEqual(ctypes.string_at(address, 1), b"c")
+        self.assertEqual(in_child(lambda: ctypes.string_at(address + PAGE, 2)), -signal.SIGBUS)
+
+    def test_truncated_space_returns_while_the_file_is_open(self) -> None:
+        fd = new_file("reused", b"")
+        for turn in range(100):  # three times the pool
+            os.ftruncate(fd, 4 * MIB)
+            if turn % 2:
+                os.pread(fd, 1, 0)
+            else:
+                with mmap.mmap(fd, 0) as view:
+                    view[0] = 1
+            os.ftruncate(fd, 0)
+
+    def test_mremap_keeps_protection_and_private_pages_after_close(self) -> None:
+        for flags, stored in (mmap.MAP_SHARED, b"ab"), (mmap.MAP_PRIVATE, b".."):
+            fd = new_file(f"remap{flags}", b"." * MIB)
+            address = map_file(fd, PAGE, mmap.PROT_READ, flags)
+            self.assertTrue(is_direct(address))
+            self.assertEqual(libc.mprotect(ctypes.c_void_p(address), PAGE, READ_WRITE), 0)
+            os.close(fd)
+            store(address, b"a")
+            address = libc.mremap(address, PAGE, MIB, MAY_MOVE)
+            store(address + 1, b"b")
+            self.assertEqual(ctypes.string_at(address, MIB), b"ab".ljust(MIB, b"."))
+            self.assertEqual(plain("head", "-c2", f"a/remap{flags}"), stored)
+
+    def test_the_number_of_direct_mappings_is_bounded(self) -> None:
+        os.close(new_file("many", b"m" * PAGE))
+        fd = os.open("a/many", os.O_RDONLY)
+        before = len(pool_mappings())
+        addresses = [map_file(fd, PAGE, mmap.PROT_READ) for _ in range(6000)]
+        self.assertIn(len(pool_mappings()) - before, range(4000, 4100))
+        for address in addresses:
+            self.assertEqual(ctypes.string_at(address, 1), b"m")
+            unmap(address, PAGE)
+        self.assertTrue(is_direct(map_file(fd, PAGE, mmap.PROT_READ)))
+
+    def test_a_lock_refreshes_a_mapping_of_a_file_that_has_moved(self) -> None:
+        def extents() -> bytes:
+            return plain("famfs", "getmap", "pool:/moved")
+
+        writers = [os.open(f"b/{name}", os.O_RDWR | os.O_CREAT) for name in ("moved", "between")]
+        for fd in writers * 64:
+            os.write(fd, b"o" * 65536)
+        os.fsync(writers[0])
+        plain("famfs", "logplay", "a")
+        reader, before = os.open("a/moved", os.O_RDONLY), extents()
+        address = map_file(reader, 4 * MIB, mmap.PROT_READ)
+        self.assertTrue(is_direct(address))
+        for fd in writers:
+            os.close(fd)
+        eventually(lambda: extents() != before)
+        plain("flock", "b/moved", "sh", "-c", "printf NEW 1<>b/moved")
+        fcntl.flock(reader, fcntl.LOCK_SH)
+        self.assertEqual(ctypes.string_at(address, 4), b"NEWo")
+
+    def test_a_stopped_holder_makes_a_reader_wait_for_its_stores(self) -> None:
+        fd = new_file("stopped", b"." * PAGE)
+        holder = os.fork()
+        if not holder:
+            store(map_file(fd, PAGE), b"s")
+            os.kill(os.getpid(), signal.SIGSTOP)
+            signal.pause()
+        os.waitpid(holder, os.WUNTRACED)
+        reader = subprocess.Popen(["head", "-c2", "a/stopped"], env=PLAIN, stdout=subprocess.PIPE)
+        self.assertRaises(subprocess.TimeoutExpired, reader.wait, 0.3)
+        os.kill(holder, signal.SIGCONT)
+        self.assertEqual(reader.communicate()[0], b"s.")
+        os.kill(holder, signal.SIGKILL)
+        os.waitpid(holder, 0)
+
+
+class Descriptors(unittest.TestCase):
+    def test_each_write_moves_the_mtime(self) -> None:
+        fd = new_file("timed", bytes(PAGE))
+        os.pwrite(fd, b"1", 0)
+        for close in False, True:
+            time.sleep(0.1)
+            before = time.time_ns()
+            os.pwrite(fd, b"2", 0)
+            if close:
+                os.close(fd)
+            self.assertGreater(os.stat("a/timed").st_mtime_ns, before - 20_000_000)
+
+    def test_a_number_that_was_closed_unseen_means_the_new_file(self) -> None:
+        def reuse(flags: int) -> None:
+            os.close(new_file("old", b"old"))
+            fd = os.open("a/old", flags)
+            assert os.pread(fd, 3, 0) == b"old"
+            unseen_syscall(SYS_CLOSE, fd)
+            assert os.memfd_create("new") == fd
+            assert os.pwrite(fd, b"new", 0) == 3 and os.pread(fd, 3, 0) == b"new"
+            assert plain("cat", "a/old") == b"old"
+
+        for flags in os.O_RDONLY, os.O_RDWR:
+            self.assertEqual(in_child(lambda: reuse(flags)), 0)
+
+    def test_append_set_by_a_child_holds(self) -> None:
+        fd = new_file("appended", b"....")
+        os.write(fd, b"a")
+        self.assertEqual(in_child(lambda: fcntl.fcntl(fd, fcntl.F_SETFL, os.O_APPEND)), 0)
+        os.pwrite(fd, b"b", 0)
+        os.write(fd, b"c")
+        self.assertEqual(os.pread(fd, 9, 0), b"a...bc")
+
+    def test_the_limit_on_file_size_holds(self) -> None:
+        def write_past() -> None:
+            os.pwrite(fd, b"x", 2 * PAGE)
+            resource.setrlimit(resource.RLIMIT_FSIZE, (PAGE, PAGE))
+            assert os.pwrite(fd, b"yz", PAGE - 1) == 1
+            with self.assertRaises(OSError) as caught:
+                os.pwrite(fd, b"x", 2 * PAGE)
+            assert caught.exception.errno == errno.EFBIG
+
+        fd = new_file("limited", bytes(MIB))
+        self.assertEqual(in_child(write_past), 0)
+
+    def test_an_outsiders_write_takes_set_ids_away(self) -> None:
+        def write_as_nobody() -> None:
+            os.setgroups([])
+            os.setgid(65534)
+            os.setuid(65534)
+            os.pwrite(fd, b"x", 0)
+
+        for mode in 0o4666, 0o2676, 0o2666:
+            for flags in os.O_RDWR, os.O_WRONLY | os.O_APPEND:
+                os.close(new_file("set-id", b"text"))
+                fd = os.open("a/set-id", flags)
+                os.pwrite(fd, b"x", 0)
+                os.fchmod(fd, mode)
+                self.assertEqual(in_child(write_as_nobody), 0)
+                self.assertEqual(oct(os.fstat(fd).st_mode & 0o7777), oct(mode & 0o777))
+                os.close(fd)
+
+
+unittest.main(warnings="ignore")
