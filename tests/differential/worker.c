@@ -374,7 +374,8 @@ OP(store_past_end)
 
 	if (page == MAP_FAILED)
 		return no_mapping();
-	if (!step->is_reference)
+	/* Only tmpfs has seals. The tested side has such files too, from memfd_create(). */
+	if (fcntl(FD, F_GET_SEALS) < 0)
 		memset(page + size % PAGE, 'x', PAGE - size % PAGE);
 	munmap(page, PAGE);
 	if (step->choice & 1 ? ftruncate(FD, start + PAGE)
