@@ -102,7 +102,8 @@ class Mappings(unittest.TestCase):
             lambda fd: os.posix_fallocate(fd, 0, 2 * PAGE),
         ]
         for number, grow in enumerate(ways):
-            fd = new_file(f"tail{number}", b"0123456789")
+            fd = new_file(f"tail{number}", b"")
+            os.write(fd, b"0123456789")  # so the file has room, which was zeroed once
             address = map_file(fd, PAGE)
             self.assertTrue(is_direct(address))
             store(address + 10, b"X" * (PAGE - 10))
@@ -141,6 +142,16 @@ class Mappings(unittest.TestCase):
             store(address + 1, b"b")
             self.assertEqual(ctypes.string_at(address, MIB), b"ab".ljust(MIB, b"."))
             self.assertEqual(plain("head", "-c2", f"a/remap{flags}"), stored)
+
+    def test_mremap_grows_into_the_file_and_not_into_the_pool(self) -> None:
+        fd = new_file("short", b"s" * PAGE)
+        os.close(new_file("neighbour", b"n" * PAGE))
+        address = map_file(fd, PAGE)
+        os.ftruncate(fd, 4 * MIB)
+        store(map_file(fd, 4 * MIB) + PAGE, b"t" * (4 * MIB - PAGE))
+        self.assertTrue(is_direct(address))
+        address = libc.mremap(address, PAGE, 4 * MIB, MAY_MOVE)
+        self.assertTrue(ctypes.string_at(address, 4 * MIB) == os.pread(fd, 4 * MIB, 0))
 
     def test_the_number_of_direct_mappings_is_bounded(self) -> None:
         os.close(new_file("many", b"m" * PAGE))
@@ -204,6 +215,7 @@ class Descriptors(unittest.TestCase):
         def reuse(flags: int) -> None:
             os.close(new_file("old", b"old"))
             fd = os.open("a/old", flags)
+            os.dup(fd)  # so the file stays open, and its grants stay good
             assert os.pread(fd, 3, 0) == b"old"
             unseen_syscall(SYS_CLOSE, fd)
             assert os.memfd_create("new") == fd
