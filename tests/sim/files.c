@@ -185,6 +185,26 @@ static int modify(const struct held *h)
 	return done < 0 ? (int)done : 0;
 }
 
+/* As a mount's server does for a program that stores by itself, to space that may be cut off. */
+static int store_under_pin(const struct worker *w, const struct held *h)
+{
+	struct famfs_extent *extents = NULL;
+	uint64_t bytes[CELL / 8];
+	size_t count;
+	int err = famfs_file_pin(h->file) ?: famfs_extents(w->fs, h->content->id, &extents, &count);
+	const int64_t got = err ?: famfs_read(h->file, bytes, CELL, 0);
+
+	err = got < 0 ? (int)got : 0;
+	if (got == CELL && count && !(err = famfs_file_wrote(h->file, 0, 1))) {
+		content_write(h->content, bytes, 0, CELL);
+		pool_write(w->fs->volume.pool, extents[0].offset, bytes, CELL);
+		err = one_in(2) ? modify(h) : famfs_sync(w->fs);
+		err = famfs_write_back(h->file, 0, CELL) ?: err;
+	}
+	sim_free(extents);
+	return err;
+}
+
 /* No lock, and no close: dirty lines stay behind while others truncate and remove. */
 static void scribble(struct worker *w, struct held *h)
 {
@@ -193,7 +213,7 @@ static void scribble(struct worker *w, struct held *h)
 	if (h->address && one_in(2))
 		store_through_mapping(w, h);
 	else
-		err = modify(h);
+		err = one_in(4) ? store_under_pin(w, h) : modify(h);
 	if (err != -EBUSY)
 		EXPECT(err, "writing");
 }

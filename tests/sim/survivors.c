@@ -7,6 +7,8 @@ static const struct {
 } survivors[] = {
 	{ "write_spans_back fence 1",
 	  "a mapping keeps its chunks dirty, so the flush that follows always fences" },
+	{ "write_pieces_back fence 1",
+	  "the look at the log that lets a piece go fences too, but may be another thread's" },
 };
 
 const char *survivor_reason(const char *site)

@@ -161,14 +161,18 @@ int famfs_fsync(struct famfs_file *file)
 static void write_pieces_back(struct open_node *n)
 {
 	struct famfs *fs = n->fs;
+	const struct node *first;
 
 	pthread_mutex_lock(&fs->mutex);
-	for (size_t i = 0; i < n->pieces.count; i++) {
-		const struct node *piece = catalog_find(fs->catalog, n->pieces.at[i]);
+	/* Not by `pieces`, which lacks those that our window still pins. */
+	first = fs->catalog->removed;
+	for (const struct node *node = first ? first->previous : NULL;
+	     node && node->died >= n->pinned_at; node = node == first ? NULL : node->previous) {
+		const bool is_ours = node->flags & IS_PIECE && node->extra->cut_from == n->id;
 
-		for (uint32_t e = 0; piece && e < piece->extent_count; e++)
-			pool_write_back(fs->volume.pool, node_extents(piece)[e].offset,
-					node_extents(piece)[e].length);
+		for (uint32_t e = 0; is_ours && e < node->extent_count; e++)
+			pool_write_back(fs->volume.pool, node_extents(node)[e].offset,
+					node_extents(node)[e].length);
 	}
 	pool_fence(fs->volume.pool);
 	fs_leave(fs);
