@@ -78,6 +78,7 @@ Reports take *--json*.
 
 It needs your own access to the pool, which is mapped whole into the program: a
 wild store can damage any file, and a bad buffer address is SIGSEGV, not EFAULT.
+Two writes to the same bytes at the same time can leave a mix of both.
 
 These go through the kernel, with the same results and no gain in speed: stdio,
 io_uring, libaio, static programs and Go programs; writes that append or are

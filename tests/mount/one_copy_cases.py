@@ -18,7 +18,7 @@ from run_support import MIB, PLAIN, eventually, libc, new_file, plain
 
 PAGE = mmap.PAGESIZE
 READ_WRITE = mmap.PROT_READ | mmap.PROT_WRITE
-MAY_MOVE = 1
+MAY_MOVE = KEEP_SIZE = 1
 SYS_CLOSE = {"x86_64": 3, "aarch64": 57}[platform.machine()]
 libc.mremap.restype = ctypes.c_void_p
 libc.mremap.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_size_t, ctypes.c_int]
@@ -224,6 +224,26 @@ class Descriptors(unittest.TestCase):
 
         for flags in os.O_RDONLY, os.O_RDWR:
             self.assertEqual(in_child(lambda: reuse(flags)), 0)
+
+    def test_a_follower_never_reads_room_that_a_writer_gave_back(self) -> None:
+        os.close(new_file("spare", bytes(16 * MIB)))
+        writer = os.open("a/followed", os.O_WRONLY | os.O_CREAT | os.O_APPEND)
+        self.assertEqual(libc.fallocate(writer, KEEP_SIZE, ctypes.c_long(0), ctypes.c_long(8 * MIB)), 0)
+        os.ftruncate(writer, 6 * MIB)
+        reader = os.open("a/followed", os.O_RDONLY)
+        os.pread(reader, 1, 0)
+        free = os.statvfs("a").f_bfree
+        os.close(writer)
+        # With no subprocess, which would have the library forget every descriptor.
+        eventually(lambda: os.statvfs("a").f_bfree > free)
+        with self.assertRaises(OSError), open("a/filler", "wb", 0) as file:
+            while file.write(bytes(MIB)):
+                pass
+        os.unlink("a/spare")
+        with open("a/followed", "ab") as file:
+            file.write(b"b" * MIB)
+        os.unlink("a/filler")
+        self.assertTrue(os.pread(reader, MIB, 6 * MIB) == b"b" * MIB)
 
     def test_append_set_by_a_child_holds(self) -> None:
         fd = new_file("appended", b"....")

@@ -7,6 +7,9 @@ need_root 'to change users and namespaces'
 two_hosts 128M
 
 SERVER=$(server_of a) famfs run -- python3 "$TOP/tests/mount/one_copy_cases.py"
+for race in rewrite offset end fork; do
+	timeout 300 famfs run -- "$BUILD/tests/mount/races" $race a/$race
+done
 
 mkdir a/layer empty merged
 echo text >a/layer/file

@@ -31,6 +31,14 @@ void files_forget(uint32_t first, uint32_t last)
 	}
 }
 
+void files_after_cut(void)
+{
+	for (uint32_t block = 0; block < BLOCKS; block++)
+		for (uint32_t i = 0; table[block] && i < BLOCK; i++)
+			if (table[block][i].sequence & 1)
+				memset(&table[block][i], 0, sizeof(struct file));
+}
+
 void files_distrust(void)
 {
 	distrusted = true;
@@ -87,7 +95,7 @@ static bool examine(struct file *file, int fd)
 	file->mount = mount;
 	file->size = call.direct.size;
 	file->hears_close = call.direct.hears_close;
-	file->refused = false;
+	file->refused = file->is_contended = false;
 	file->detours = 0;
 	file->verified = UINT64_MAX;
 	drop_grants(file, &call.direct);
@@ -184,11 +192,12 @@ const struct span *file_span(const struct file *file, uint64_t offset)
 	return low < count ? &spans[low] : NULL;
 }
 
+/* Past the end there may be a writer's room, which goes to other files with no recall. */
 static bool add_span(struct file *file, const struct famfs_extent *extent)
 {
 	const size_t count = file->span_count;
 	const uint64_t start = count ? file->spans[count - 1].end : 0;
-	const uint64_t pool_size = file->mount->pool_size;
+	const uint64_t pool_size = file->mount->pool_size, left = whole_pages(file->size) - start;
 
 	if (!extent->offset || extent->offset > pool_size ||
 	    extent->length > pool_size - extent->offset)
@@ -203,7 +212,8 @@ static bool add_span(struct file *file, const struct famfs_extent *extent)
 		file->spans = spans;
 		file->span_room = 2 * count + 4;
 	}
-	file->spans[count] = (struct span){ start + extent->length, extent->offset - start };
+	file->spans[count] = (struct span){ start + (extent->length < left ? extent->length : left),
+					    extent->offset - start };
 	file->span_count = count + 1;
 	return true;
 }
@@ -218,9 +228,12 @@ static bool load_spans(struct file *file, int fd)
 		if (call_server(fd, CALL_EXTENTS, &call) ||
 		    call.count > CALL_PAYLOAD / sizeof(*extents))
 			return false;
-		for (size_t i = 0; i < call.count; i++)
+		for (size_t i = 0; i < call.count; i++) {
 			if (!add_span(file, &extents[i]))
 				return false;
+			if (file_span(file, file->size - 1))
+				return true;
+		}
 	} while (call.count && file->span_count < call.total);
 	return true;
 }
@@ -310,6 +323,17 @@ static const char *ask(struct file *file, int fd, uint64_t offset, uint64_t leng
 	if (err)
 		return err == -EAGAIN ? NULL : lease_why(err);
 	return grant_chunks(file, offset, end, flags & DIRECT_WRITE) ? NULL : "out of memory";
+}
+
+bool file_stored(int fd, uint64_t offset, uint64_t length)
+{
+	bool heard;
+
+	if (!lock_take(&asking_lock))
+		return false;
+	heard = !call_direct(fd, offset, length, DIRECT_STORED);
+	lock_drop(&asking_lock);
+	return heard;
 }
 
 const char *file_ask(struct file *file, int fd, uint64_t offset, uint64_t length, uint32_t flags)

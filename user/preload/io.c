@@ -46,58 +46,66 @@ static void prefetch(const char *bytes, size_t length)
 		__builtin_prefetch(bytes + at, 0, 1);
 }
 
-static bool copy(const struct file *file, const struct transfer *t, uint32_t sequence,
-		 uint64_t offset, uint64_t length)
+/* From `skip` bytes into the vector. It stops short if another thread changes `file`. */
+static uint64_t copy(const struct file *file, const struct transfer *t, uint32_t sequence,
+		     uint64_t offset, uint64_t length, size_t skip)
 {
 	const struct mount *mount = file->mount;
-	const struct iovec *part = t->vector;
+	uint64_t done = 0;
 
-	for (size_t done = 0; length && part < t->vector + t->count;) {
-		const struct span *found = file_span(file, offset);
+	for (const struct iovec *part = t->vector; done < length && part < t->vector + t->count;) {
+		const struct span *found = file_span(file, offset + done);
 		const struct span span = found ? *found : (struct span){ 0 };
-		char *pool, *user = (char *)part->iov_base + done;
-		size_t step = part->iov_len - done;
+		size_t step = part->iov_len - skip;
+		char *pool, *user;
 
+		if (skip >= part->iov_len) {
+			skip -= part++->iov_len;
+			continue;
+		}
 		if (!found || !is_current(file, sequence))
-			return false;
-		pool = mount->memory + (offset + span.delta);
-		step = step < length ? step : length;
-		step = step < span.end - offset ? step : span.end - offset;
+			break;
+		pool = mount->memory + (offset + done + span.delta);
+		user = (char *)part->iov_base + skip;
+		step = step < length - done ? step : length - done;
+		step = step < span.end - offset - done ? step : span.end - offset - done;
 		if (!t->write)
 			prefetch(pool, step);
-		if (step)
-			memcpy(t->write ? pool : user, t->write ? user : pool, step);
-		offset += step;
-		length -= step;
+		memcpy(t->write ? pool : user, t->write ? user : pool, step);
 		done += step;
-		if (done == part->iov_len) {
-			part++;
-			done = 0;
-		}
+		skip += step;
 	}
-	return true;
+	return done;
 }
 
-/* With no lock and no system call. False if the server has to be asked first. */
-static bool move(const struct file *file, const struct transfer *t, uint64_t offset,
-		 uint64_t length)
+/* In the file's epoch, which may have passed. */
+static bool was_granted(const struct file *file, uint64_t offset, uint64_t length, bool write)
+{
+	const size_t count = file->chunk_count;
+	const struct famfs_chunks chunks = { file->chunks, count };
+
+	return famfs_chunks_for(offset + length) <= count &&
+	       famfs_chunks_ready(&chunks, offset, length, write) && offset + length <= file->size;
+}
+
+/* Mostly with no lock and no system call. Gives the bytes moved: 0 if the server must be asked. */
+static uint64_t move(const struct file *file, const struct transfer *t, uint64_t offset,
+		     uint64_t length, size_t skip)
 {
 	const uint32_t sequence = file->sequence, index = file->index;
-	const size_t chunk_count = file->chunk_count;
-	const struct famfs_chunks chunks = { file->chunks, chunk_count };
 	const _Atomic uint64_t *now = file->now;
 	const struct mount *mount = file->mount;
-	const uint64_t epoch = file->epoch;
-	bool copied;
+	const _Atomic uint64_t *overruns = &mount->shared->files[index].overruns;
+	const uint64_t epoch = file->epoch, overruns_before = *overruns;
+	uint64_t copied = 0;
 
-	if (famfs_chunks_for(offset + length) > chunk_count ||
-	    !famfs_chunks_ready(&chunks, offset, length, t->write) || offset + length > file->size)
-		return false;
+	if (!was_granted(file, offset, length, t->write))
+		return 0;
 	/* Counted before the epoch is read: the lease goes only when this is 0 after a recall. */
 	if (t->write)
 		mount->writing[index].count++;
-	copied = *now == epoch && !(t->write && leases_given_up) &&
-		 copy(file, t, sequence, offset, length);
+	if (*now == epoch && !(t->write && leases_given_up))
+		copied = copy(file, t, sequence, offset, length, skip);
 	if (t->write) {
 		if (copied)
 			stamp_write(mount, index);
@@ -105,7 +113,12 @@ static bool move(const struct file *file, const struct transfer *t, uint64_t off
 		mount->writing[index].count--;
 	}
 	atomic_thread_fence(memory_order_acquire);
-	return copied && *now == epoch;
+	if (!t->write)
+		return copied == length && *now == epoch ? copied : 0;
+	if (!copied || *now == epoch)
+		return copied;
+	/* Others may have read it and written over it by now, so it must not be made twice. */
+	return *overruns == overruns_before && file_stored(t->fd, offset, copied) ? copied : 0;
 }
 
 /* Counts a call that goes to the kernel for that reason. */
@@ -121,49 +134,87 @@ static bool ask(struct file *file, int fd, uint64_t offset, uint64_t length, boo
 
 	if (is_refused(file) || !lock_take(&asking_lock))
 		return false;
+	/* Another thread may just have asked. To ask again would hold it up in its turn. */
 	granted = file->state == OURS &&
-		  !file_ask(file, fd, offset, length, write ? DIRECT_WRITE : 0);
+		  ((*file->now == file->epoch && !leases_given_up &&
+		    was_granted(file, offset, length, write)) ||
+		   !file_ask(file, fd, offset, length, write ? DIRECT_WRITE : 0));
 	lock_drop(&asking_lock);
 	return granted;
 }
 
-/* As the kernel sees it, which mostly needs no server. */
+/* As the kernel last heard, which needs no server. */
 static bool has_grown_past(int fd, uint64_t offset)
 {
-	struct stat st;
+	struct statx st;
 
-	return !fstat(fd, &st) && (uint64_t)st.st_size > offset;
+	return !statx(fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_SIZE, &st) &&
+	       st.stx_size > offset;
 }
 
-static bool fits(struct file *file, const struct transfer *t, uint64_t offset, uint64_t length)
+static bool fits(const struct file *file, uint64_t offset, uint64_t length)
 {
-	if (offset <= file->size && length <= file->size - offset)
-		return !t->write || offset + length <= file->write_limit;
-	if (t->write)
-		tell(file, t->fd, SAY_GROWTH, "it makes the file longer");
-	return false;
+	const uint64_t size = file->size;
+
+	return offset <= size && length <= size - offset;
+}
+
+/* How much of the range is for the pool: all, none, or of a read the part before the end. */
+static uint64_t direct_length(struct file *file, const struct transfer *t, uint64_t offset,
+			      uint64_t length)
+{
+	uint64_t size;
+
+	/* Growth moves no epoch, so what meets the end asks where that is now. */
+	if (!fits(file, offset, length) &&
+	    !(has_grown_past(t->fd, offset + (t->write ? length - 1 : 0)) &&
+	      ask(file, t->fd, offset, length, t->write))) {
+		if (t->write && !file->refused)
+			tell(file, t->fd, SAY_GROWTH, "it makes the file longer");
+		return 0;
+	}
+	if (fits(file, offset, length))
+		return !t->write || offset + length <= file->write_limit ? length : 0;
+	size = file->size;
+	return !t->write && offset < size && size - offset < length ? size - offset : 0;
+}
+
+/* For a write of which `done` bytes went straight to the pool. Returns them with the rest. */
+static size_t finish_in_kernel(const struct transfer *t, uint64_t offset, size_t done)
+{
+	size_t end = 0;
+
+	for (const struct iovec *part = t->vector; done >= end && part < t->vector + t->count;
+	     part++) {
+		const size_t skip = done - end;
+		ssize_t put = 0;
+
+		end += part->iov_len;
+		if (done < end)
+			put = NEXT(pwrite)(t->fd, (char *)part->iov_base + skip, end - done,
+					   (off_t)(offset + done));
+		done += put > 0 ? put : 0;
+	}
+	return done;
 }
 
 /* Returns the bytes moved, or 0 if the kernel has to do it. */
 static size_t directly(struct file *file, const struct transfer *t, uint64_t offset,
 		       uint64_t length)
 {
+	size_t done = 0;
+
 	for (int tries = 0; tries < TRIES; tries++) {
-		if (fits(file, t, offset, length)) {
-			if (move(file, t, offset, length))
-				return length;
-			if (!ask(file, t->fd, offset, length, t->write))
-				break;
-			continue;
-		}
-		/* A read that meets the end asks where that is now: growth moves no epoch. */
-		if (t->write || (offset >= file->size && !has_grown_past(t->fd, offset)) ||
-		    !ask(file, t->fd, offset, length, false) || offset >= file->size)
+		const uint64_t part = direct_length(file, t, offset + done, length - done);
+		const uint64_t moved = part ? move(file, t, offset + done, part, done) : 0;
+
+		done += moved;
+		if (moved && moved == part)
+			return done;
+		if (!part || (!moved && !ask(file, t->fd, offset + done, part, t->write)))
 			break;
-		if (length > file->size - offset && move(file, t, offset, file->size - offset))
-			return file->size - offset;
 	}
-	return 0;
+	return done ? finish_in_kernel(t, offset, done) : 0;
 }
 
 /* The file for a transfer that might be served here, or NULL. */
@@ -174,59 +225,59 @@ static struct file *file_for(const struct transfer *t)
 	return file && (t->write ? file->writable : file->readable) ? file : NULL;
 }
 
-/* The kernel moved bytes up to `end`, so the file is that long, unless it has changed since. */
-static void learn_size(struct file *file, uint32_t sequence, uint64_t end)
-{
-	if (end <= file->size || !lock_take(&asking_lock))
-		return;
-	if (file->sequence == sequence && end > file->size)
-		file->size = end;
-	lock_drop(&asking_lock);
-}
-
 static ssize_t at_offset(struct file *file, const struct transfer *t, off_t offset)
 {
 	const uint64_t length = total_of(t);
-	ssize_t moved = length && offset >= 0 ? directly(file, t, offset, length) : 0;
-	uint32_t sequence;
+	const ssize_t moved = length && offset >= 0 ? directly(file, t, offset, length) : 0;
 
-	if (moved)
-		return moved;
-	sequence = file->sequence;
-	moved = (t->write ? NEXT(pwritev) : NEXT(preadv))(t->fd, t->vector, t->count, offset);
-	if (moved > 0)
-		learn_size(file, sequence, offset + moved);
+	return moved
+		       ?: (t->write ? NEXT(pwritev) : NEXT(preadv))(t->fd, t->vector, t->count,
+								    offset);
+}
+
+/* For the `length` bytes before `end`, which the offset has been moved past. */
+static ssize_t use_claim(struct file *file, const struct transfer *t, off_t end, ssize_t length)
+{
+	ssize_t moved = at_offset(file, t, end - length);
+
+	/* If another reader has got bytes from beyond, the file has grown to cover the claim. */
+	for (int tries = 0; !t->write && moved >= 0 && moved < length && tries < TRIES &&
+			    lseek(t->fd, 0, SEEK_CUR) > end;
+	     tries++)
+		moved = at_offset(file, t, end - length);
+	if (moved < length)
+		lseek(t->fd, (moved > 0 ? moved : 0) - length, SEEK_CUR);
 	return moved;
 }
 
 /*
- * The offset stays in the kernel, where stdio and other processes share it. One
- * relative seek claims a range, as atomically as a read or write would. Any of
- * those processes may have set O_APPEND.
+ * The offset stays in the kernel, where stdio and other processes share it, and any of them
+ * may have set O_APPEND. One relative seek claims a range, as atomically as a read or write
+ * would. But it does not stop at the end of the file. So a claim is cut to what is there, and
+ * once two callers are seen to use the offset at the same time, it is left to the kernel.
  */
 static ssize_t at_position(struct file *file, const struct transfer *t)
 {
-	const uint32_t sequence = file->sequence;
-	const off_t position = lseek(t->fd, 0, SEEK_CUR);
-	uint64_t length = total_of(t);
-	const bool tail = !t->write && position >= 0 &&
-			  ((uint64_t)position < file->size || has_grown_past(t->fd, position));
-	ssize_t moved;
+	const uint64_t total = total_of(t);
+	const off_t position = file->is_contended || !total ? -1 : lseek(t->fd, 0, SEEK_CUR);
+	const uint64_t length = position < 0 ? 0 : direct_length(file, t, position, total);
+	struct transfer claimed = *t;
+	struct iovec part;
 	off_t end;
 
-	if (position < 0 || !length || (!fits(file, t, position, length) && !tail) ||
-	    is_refused(file) || (t->write && NEXT(fcntl)(t->fd, F_GETFL) != file->flags) ||
-	    (end = lseek(t->fd, length, SEEK_CUR)) < 0) {
-		moved = (t->write ? NEXT(writev) : NEXT(readv))(t->fd, t->vector, t->count);
-		if (moved > 0 && position >= 0)
-			learn_size(file, sequence, position + moved);
-		return moved;
+	if (!length || (length < total && t->count > 1) || is_refused(file) ||
+	    (t->write && NEXT(fcntl)(t->fd, F_GETFL) != file->flags) ||
+	    (end = lseek(t->fd, length, SEEK_CUR)) < 0)
+		return (t->write ? NEXT(writev) : NEXT(readv))(t->fd, t->vector, t->count);
+	if (end - (off_t)length != position) {
+		file->is_contended = true;
+		tell(file, t->fd, SAY_IO, "several callers use its offset at once");
 	}
-	moved = at_offset(file, t, end - length);
-	length -= moved > 0 ? moved : 0;
-	if (length)
-		lseek(t->fd, -(off_t)length, SEEK_CUR);
-	return moved;
+	if (length < total) {
+		part = (struct iovec){ t->vector->iov_base, length };
+		claimed.vector = &part;
+	}
+	return use_claim(file, &claimed, end, length);
 }
 
 EXPORT ssize_t read(int fd, void *buffer, size_t length)

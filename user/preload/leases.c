@@ -157,20 +157,18 @@ int lease_begin(const struct file *file, struct held *held)
 	    leases.spans + held->spans > SPANS_MAX ||
 	    (held->lease != LEASE_PRIVATE_MAP && !start_watcher(mount)))
 		return -ENOLCK;
-	pool = open_pool(mount, write, lease_key(mount->lease_keys, file->index, held->lease));
-	if (pool < 0)
-		return -EACCES;
 	held->mount = mount;
 	held->index = file->index;
 	held->recalls = file->recalls;
-	if (lock_take(&leases_lock)) {
-		/* The server moves the epoch and then looks for leases, so one sees the other. */
-		if (*file->now == file->epoch)
-			return pool;
-		lock_drop(&leases_lock);
-	}
-	NEXT(close)(pool);
-	return -EAGAIN;
+	/* First, or a child of fork() could inherit the descriptor, and keep the lease for good. */
+	if (!lock_take(&leases_lock))
+		return -EAGAIN;
+	pool = open_pool(mount, write, lease_key(mount->lease_keys, file->index, held->lease));
+	/* The server moves the epoch and then looks for leases, so one sees the other. */
+	if (pool >= 0 && *file->now == file->epoch)
+		return pool;
+	lease_end(pool, NULL);
+	return pool < 0 ? -EACCES : -EAGAIN;
 }
 
 const char *lease_why(int error)

@@ -89,10 +89,11 @@ enum file_state {
 struct file {
 	_Atomic uint32_t sequence;
 	_Atomic uint32_t state;
-	bool readable, writable; /* directly */
-	bool refused;		 /* by the server, in this epoch */
-	bool in_page_cache;	 /* that is why, and asking again can cure it */
-	bool hears_close;	 /* the server does */
+	bool readable, writable;   /* directly */
+	bool refused;		   /* by the server, in this epoch */
+	bool in_page_cache;	   /* that is why, and asking again can cure it */
+	bool hears_close;	   /* the server does */
+	_Atomic bool is_contended; /* its offset is */
 	_Atomic int32_t
 		detours; /* calls to leave to the kernel before its pages are dropped again */
 	_Atomic uint64_t
@@ -118,6 +119,8 @@ struct file {
 struct file *file_of(int fd);
 /* The descriptors from `first` to `last` may now mean something else. */
 void files_forget(uint32_t first, uint32_t last);
+/* In the child of fork(): forgets a descriptor that another thread was changing. */
+void files_after_cut(void);
 /* Call once the program is known to close descriptors unseen: each use then checks its own. */
 void files_distrust(void);
 /*
@@ -125,6 +128,8 @@ void files_distrust(void);
  * DIRECT_*. Gives NULL if the range may be used as far as it lies inside the file, or why not.
  */
 const char *file_ask(struct file *file, int fd, uint64_t offset, uint64_t length, uint32_t flags);
+/* Without it: has the server write back a range whose grant ended while it was written. */
+bool file_stored(int fd, uint64_t offset, uint64_t length);
 /* The span that holds `offset`, or NULL. */
 const struct span *file_span(const struct file *file, uint64_t offset);
 

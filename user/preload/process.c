@@ -24,6 +24,8 @@ struct lock leases_lock = { .mutex = PTHREAD_MUTEX_INITIALIZER, .rank = 2 };
 static __thread __attribute__((tls_model("initial-exec"))) volatile uint32_t holding, held_for_fork;
 static pid_t self; /* 0 until the library has started */
 static bool verbose;
+static char *arena; /* under the asking lock */
+static size_t arena_left;
 
 bool lock_take(struct lock *lock)
 {
@@ -48,38 +50,58 @@ void lock_drop_failing(struct lock *lock, bool failed)
 	pthread_setcancelstate(cancel_state, NULL);
 }
 
+/*
+ * Any other lock of the program may be held around a call into this library. So fork() takes
+ * only the leases' lock, whose holder waits for nothing, and takes it after all others.
+ */
 static void before_fork(void)
 {
-	held_for_fork = lock_take(&asking_lock) ? asking_lock.rank : 0;
-	held_for_fork |= lock_take(&leases_lock) ? leases_lock.rank : 0;
-}
-
-static void after_fork(bool in_child)
-{
-	self = getpid();
-	if (held_for_fork & leases_lock.rank)
-		lock_drop(&leases_lock);
-	if (held_for_fork & asking_lock.rank) {
-		if (in_child)
-			leases_after_fork();
-		lock_drop(&asking_lock);
-	}
+	held_for_fork = lock_take(&leases_lock);
 }
 
 static void after_fork_in_parent(void)
 {
-	after_fork(false);
+	if (held_for_fork)
+		lock_drop(&leases_lock);
 }
 
 static void after_fork_in_child(void)
 {
-	after_fork(true);
+	self = getpid();
+	if (held_for_fork)
+		lock_drop(&leases_lock);
+	if (holding)
+		return;
+	/* A thread that this process does not have may have been in the middle of a change. */
+	if (pthread_mutex_trylock(&asking_lock.mutex)) {
+		arena_left = 0;
+		files_after_cut();
+	}
+	asking_lock.mutex = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+	lock_take(&asking_lock);
+	leases_after_fork();
+	lock_drop(&asking_lock);
+}
+
+/* What pthread_atfork() calls. Of the handlers that prepare, the first to come runs last. */
+int __register_atfork(void (*prepare)(void), void (*parent)(void), void (*child)(void),
+		      void *object);
+
+EXPORT int __register_atfork(void (*prepare)(void), void (*parent)(void), void (*child)(void),
+			     void *object)
+{
+	static _Atomic bool registered;
+
+	if (!atomic_exchange(&registered, true))
+		NEXT(__register_atfork)(before_fork, after_fork_in_parent, NULL, NULL);
+	return NEXT(__register_atfork)(prepare, parent, child, object);
 }
 
 __attribute__((constructor)) static void start(void)
 {
 	verbose = getenv("FAMFS_RUN_VERBOSE");
-	pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
+	/* After an allocator's handler, as it may start a thread. */
+	__register_atfork(NULL, NULL, after_fork_in_child, NULL);
 	self = getpid();
 }
 
@@ -93,20 +115,17 @@ static void *fresh_pages(size_t size)
 
 void *preload_alloc(size_t size)
 {
-	static char *arena;
-	static size_t left;
-
 	size = (size + 63) & ~(size_t)63;
 	if (size > ARENA_SIZE / 4)
 		return fresh_pages(size);
-	if (size > left) {
+	if (size > arena_left) {
 		arena = fresh_pages(ARENA_SIZE);
-		left = arena ? ARENA_SIZE : 0;
+		arena_left = arena ? ARENA_SIZE : 0;
 	}
 	if (!arena)
 		return NULL;
-	left -= size;
-	return arena + left;
+	arena_left -= size;
+	return arena + arena_left;
 }
 
 int read_lines(int fd, struct lines *lines, bool (*take)(char *line, void *context), void *context)

@@ -105,7 +105,7 @@ static int publish(struct direct *direct, struct fuse_file *record)
 		return 0;
 	/*
 	 * The epoch moves first. A program reads it again after each store, so a store
-	 * either is seen by the write-back below, or is announced and made again.
+	 * either is seen by the write-back below, or is announced again.
 	 */
 	direct_expire(direct, record);
 	result = take_stamp(direct, record, &st)
@@ -266,6 +266,13 @@ static int pin(struct direct *direct, struct fuse_file *record)
 	return err ?: famfs_file_pin(file->pin);
 }
 
+static uint64_t end_within(const struct call_direct *call, uint64_t size)
+{
+	return call->offset < size && call->length < size - call->offset
+		       ? call->offset + call->length
+		       : size;
+}
+
 static int grant(struct direct *direct, struct opened *opened, struct call_direct *call)
 {
 	struct direct_file *file = &opened->record->direct;
@@ -281,7 +288,7 @@ static int grant(struct direct *direct, struct opened *opened, struct call_direc
 		call->refusal = DIRECT_IN_RECALL;
 	if (err || call->refusal || call->offset >= file->size)
 		return err;
-	end = call->length < file->size - call->offset ? call->offset + call->length : file->size;
+	end = end_within(call, file->size);
 	if (call->flags & DIRECT_MAP)
 		count(&opened->direct.maps, &file->mappers);
 	err = freshen(file, call->offset, end);
@@ -337,6 +344,8 @@ static int answer(struct direct *direct, struct opened *opened, struct call_dire
 	if (err)
 		return err;
 	call->size = st.size;
+	if (call->flags & DIRECT_STORED)
+		return mark_dirty(direct, opened, call->offset, end_within(call, st.size));
 	if (direct->server->info.flags & FAMFS_INFO_OBSERVER)
 		call->refusal = DIRECT_NOT_JOINED;
 	else if (st.flags & FAMFS_STAT_PARTIAL)
@@ -360,7 +369,7 @@ int direct_call(struct fuse_mount *mount, struct opened *opened, struct call_dir
 
 	if (!direct->shared)
 		return -EOPNOTSUPP;
-	if (call->flags & DIRECT_WRITE && !opened->writable)
+	if (call->flags & (DIRECT_WRITE | DIRECT_STORED) && !opened->writable)
 		return -EBADF;
 	*call = (struct call_direct){
 		.offset = call->offset,

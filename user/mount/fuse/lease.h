@@ -29,6 +29,7 @@ struct direct_shared {
 	_Alignas(64) _Atomic uint64_t descriptors;
 	_Alignas(64) struct direct_counts {
 		_Atomic uint64_t epoch, recalls;
+		_Atomic uint64_t overruns; /* times that a recall went on without a lease's end */
 	} files[DIRECT_FILES];
 };
 
@@ -44,7 +45,7 @@ struct direct_stamps {
 enum lease {
 	LEASE_WRITABLE_MAP,
 	LEASE_MAP,
-	LEASE_WRITES,	   /* a copy into the pool may be under way; it only pins */
+	LEASE_WRITES,	   /* a copy into the pool may be under way */
 	LEASE_PRIVATE_MAP, /* may have pages of its own, so it stays; it only pins */
 	LEASES
 };
@@ -55,6 +56,7 @@ enum lease {
 #define DIRECT_DROP 0x8U       /* if the kernel's pages are in the way, have it drop them */
 #define DIRECT_SYNCED 0x10U    /* an fsync has followed that, so none is on its way back */
 #define DIRECT_NEW_FLAGS 0x20U /* the open file's flags have changed */
+#define DIRECT_STORED 0x40U    /* the range was written as the epoch moved; this asks for nothing */
 
 enum direct_refusal {
 	DIRECT_NOT_JOINED = 1,

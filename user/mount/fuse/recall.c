@@ -93,8 +93,11 @@ int recall_await(struct direct *direct, struct fuse_file *record, enum lease las
 	while (is_leased(direct, file, last)) {
 		const int64_t waited = clock_ns(CLOCK_MONOTONIC) - file->recalled_at;
 
-		if (waited >= patience)
+		if (waited >= patience) {
+			if (patience)
+				direct->shared->files[file->index].overruns++;
 			return -ETIMEDOUT;
+		}
 		usleep(waited / 4000 < LONGEST_NAP_US ? waited / 4000 : LONGEST_NAP_US);
 	}
 	if (last >= LEASE_WRITES || !is_leased(direct, file, LEASE_WRITES))
@@ -189,6 +192,8 @@ int give_way(struct direct *direct, struct fuse_file *record)
 
 	if (is_in_the_way(record))
 		recall(direct, record);
+	/* A write that is overrun is made again. */
+	recall_await(direct, record, LEASE_WRITES, RECALL_COURTESY);
 	err = recall_await(direct, record, record->dirtiers ? LEASE_MAP : LEASE_WRITABLE_MAP,
 			   RECALL_PATIENCE);
 	if (err)
