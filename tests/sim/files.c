@@ -190,7 +190,7 @@ static int store_under_pin(const struct worker *w, const struct held *h)
 {
 	struct famfs_extent *extents = NULL;
 	uint64_t bytes[CELL / 8];
-	size_t count;
+	size_t count = 0;
 	int err = famfs_file_pin(h->file) ?: famfs_extents(w->fs, h->content->id, &extents, &count);
 	const int64_t got = err ?: famfs_read(h->file, bytes, CELL, 0);
 

@@ -95,7 +95,8 @@ static bool examine(struct file *file, int fd)
 	file->mount = mount;
 	file->size = call.direct.size;
 	file->hears_close = call.direct.hears_close;
-	file->refused = file->is_contended = false;
+	file->refused = false;
+	file->is_contended = false;
 	file->detours = 0;
 	file->verified = UINT64_MAX;
 	drop_grants(file, &call.direct);
