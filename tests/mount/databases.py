@@ -80,7 +80,7 @@ def check(engine: str, directory: str, under_run: int, dice: random.Random, kill
     def kill(writer: "subprocess.Popen[bytes]") -> None:
         writer.kill()
         reported[writer.pid] = len(writer.communicate()[0])
-        assert writer.returncode == -9, "a writer failed by itself"
+        assert writer.returncode == -9, f"a writer ended by itself, with {writer.returncode}"
 
     os.mkdir(directory)
     writers = [start(place) for place in range(WRITERS)]

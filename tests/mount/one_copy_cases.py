@@ -19,7 +19,7 @@ from run_support import MIB, PLAIN, eventually, libc, new_file, plain
 PAGE = mmap.PAGESIZE
 READ_WRITE = mmap.PROT_READ | mmap.PROT_WRITE
 MAY_MOVE = KEEP_SIZE = 1
-SYS_CLOSE = {"x86_64": 3, "aarch64": 57}[platform.machine()]
+SYS_CLOSE, SYS_CLONE = {"x86_64": (3, 56), "aarch64": (57, 220)}[platform.machine()]
 libc.mremap.restype = ctypes.c_void_p
 libc.mremap.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_size_t, ctypes.c_int]
 # The C library's own function, which no preloaded library hears of.
@@ -197,6 +197,33 @@ class Mappings(unittest.TestCase):
         self.assertEqual(reader.communicate()[0], b"s.")
         os.kill(holder, signal.SIGKILL)
         os.waitpid(holder, 0)
+
+    def test_a_holder_that_is_killed_during_a_recall_holds_up_nobody(self) -> None:
+        fd, cpu = new_file("killed", b"." * PAGE), min(os.sched_getaffinity(0))
+        holder = os.fork()
+        if not holder:
+            store(map_file(fd, PAGE), b"k")
+            # So that the main thread ends last: its close then comes before the end of the lease.
+            for thread in os.listdir("/proc/self/task"):
+                os.sched_setaffinity(int(thread), [cpu])
+            os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))
+            os.kill(os.getpid(), signal.SIGSTOP)
+        os.waitpid(holder, os.WUNTRACED)
+        # Not by a read, which the kernel would try again.
+        cutter = subprocess.Popen(["truncate", "-s2", "a/killed"], env=PLAIN)
+        self.assertRaises(subprocess.TimeoutExpired, cutter.wait, 0.3)
+        os.kill(holder, signal.SIGKILL)
+        self.assertEqual(cutter.wait(), 0)
+        os.waitpid(holder, 0)
+        self.assertEqual(plain("cat", "a/killed"), b"k.")
+
+    def test_a_child_that_no_fork_handler_hears_of_has_the_kernels_mapping(self) -> None:
+        address = map_file(new_file("cloned", b"." * PAGE), PAGE)
+        self.assertTrue(is_direct(address))
+        child = ctypes.PyDLL(None).syscall(SYS_CLONE, int(signal.SIGCHLD), None, None, None, None)
+        if not child:
+            os._exit(is_direct(address))
+        self.assertEqual(os.waitpid(child, 0)[1], 0)
 
 
 class Descriptors(unittest.TestCase):

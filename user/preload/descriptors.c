@@ -165,6 +165,12 @@ EXPORT long syscall(long number, ...)
 	if (number == SYS_close || number == SYS_close_range)
 		return CLOSING(a[0], a[number != SYS_close],
 			       NEXT(syscall)(number, a[0], a[1], a[2]));
+	if (number == SYS_clone || (number == SYS_clone3 && a[0] && a[1]))
+		leases_before_clone(number == SYS_clone ? (uint64_t)a[0] : *(const uint64_t *)a[0]);
+#ifdef SYS_fork
+	if (number == SYS_fork)
+		leases_before_clone(0);
+#endif
 	if (number == SYS_io_uring_setup)
 		files_distrust();
 	if (number == SYS_dup3)

@@ -50,15 +50,26 @@ static bool is_recalled(const struct held *held, const void *mount)
 
 struct watcher {
 	struct mount *mount;
-	int maps;
+	int maps, pool;
+	uint32_t heeded; /* `pool` has the lock for this count of recalls */
 	bool has_leases;
 	int64_t pause; /* until the next look; 0 is until the next recall */
 };
 
-static void heed_recalls(struct watcher *watcher)
+static bool lock_heeded(const struct watcher *watcher, uint32_t recalls, short type)
+{
+	struct flock key = { .l_type = type,
+			     .l_start = (off_t)heeded_key(watcher->mount->lease_keys, recalls),
+			     .l_len = 1 };
+
+	return !NEXT(fcntl)(watcher->pool, F_OFD_SETLK, &key);
+}
+
+static void heed_recalls(struct watcher *watcher, uint32_t recalls)
 {
 	const struct mount *mount = watcher->mount;
 	const size_t before = leases.count;
+	bool is_done = true;
 
 	step_aside(watcher->maps, is_recalled, mount);
 	/* A thread that was just falling asleep shows only a little later. */
@@ -81,9 +92,15 @@ static void heed_recalls(struct watcher *watcher)
 			lease_remove(held);
 		} else if (held->mount == mount && held->lease != LEASE_PRIVATE_MAP) {
 			watcher->has_leases = true;
-			if (is_recalled(held, mount))
-				watcher->pause = FIRST_PAUSE;
+			is_done &= !is_recalled(held, mount);
 		}
+	}
+	if (!is_done) {
+		watcher->pause = FIRST_PAUSE;
+	} else if ((recalls - watcher->heeded) % HEEDED_KEYS &&
+		   lock_heeded(watcher, recalls, F_RDLCK)) {
+		lock_heeded(watcher, watcher->heeded, F_UNLCK);
+		watcher->heeded = recalls;
 	}
 }
 
@@ -95,23 +112,27 @@ static void *watch(void *context)
 	pthread_setname_np(pthread_self(), "famfs-run");
 	/* A table of its own, so that the program never meets a descriptor of this thread. */
 	NEXT(syscall)(SYS_close_range, 0, ~0U, CLOSE_UNSHARED);
-	watcher.mount->watcher_id = gettid();
+	watcher.heeded = *recalls - 1;
+	watcher.pool = open_pool(watcher.mount, false,
+				 heeded_key(watcher.mount->lease_keys, watcher.heeded));
+	watcher.mount->watcher_id = watcher.pool < 0 ? -1 : gettid();
 	NEXT(syscall)(SYS_futex, &watcher.mount->watcher_id, FUTEX_WAKE_PRIVATE, 1);
-	for (;;) {
+	while (watcher.pool >= 0) {
 		const uint32_t seen = *recalls;
 
 		if (watcher.maps < 0)
 			watcher.maps = open_maps();
 		if (lock_take(&leases_lock)) {
-			heed_recalls(&watcher);
+			heed_recalls(&watcher, seen);
 			lock_drop(&leases_lock);
 		}
 		if (leases_given_up && !watcher.has_leases)
-			return NULL;
+			break;
 		NEXT(syscall)
 		(SYS_futex, recalls, FUTEX_WAIT, seen,
 		 watcher.pause ? &(struct timespec){ .tv_nsec = watcher.pause } : NULL);
 	}
+	return NULL;
 }
 
 /* Not with the leases' lock: it allocates, and an allocator unmaps with its own lock held. */
@@ -141,6 +162,10 @@ static bool start_watcher(struct mount *mount)
 			step_aside(-1, is_recalled, mount);
 			lock_drop(&leases_lock);
 		}
+	}
+	if (mount->watcher_id < 0) {
+		pthread_join(mount->watcher, NULL);
+		mount->is_watched = false;
 	}
 	return mount->is_watched;
 }
@@ -220,7 +245,7 @@ int lease_writes(const struct file *file)
 
 static bool is_shared_map(const struct held *held, const void *mount)
 {
-	return held->mount == mount && held->lease != LEASE_PRIVATE_MAP;
+	return (!mount || held->mount == mount) && held->lease != LEASE_PRIVATE_MAP;
 }
 
 void leases_after_fork(void)
@@ -241,11 +266,23 @@ void leases_after_fork(void)
 		for (size_t i = 0; i < leases.count; i++)
 			needed |= is_shared_map(&leases.at[i], mount);
 		lock_drop(&leases_lock);
-		if (needed && !start_watcher(mount) && lock_take(&leases_lock)) {
-			step_aside(-1, is_shared_map, mount);
+		if (needed)
+			start_watcher(mount);
+		/* Until it had that thread, the server may have taken this process for a dying one.
+		 */
+		if (needed && lock_take(&leases_lock)) {
+			step_aside(-1, mount->is_watched ? is_recalled : is_shared_map, mount);
 			lock_drop(&leases_lock);
 		}
 	}
+}
+
+void leases_before_clone(uint64_t flags)
+{
+	if (flags & CLONE_VM || !leases.count || !lock_take(&leases_lock))
+		return;
+	step_aside(-1, is_shared_map, NULL);
+	lock_drop(&leases_lock);
 }
 
 /* For what a process can do only with one thread. From then on the kernel serves its mappings. */

@@ -177,6 +177,8 @@ const char *lease_why(int error);
 struct held *lease_add(const struct held *held);
 void lease_remove(struct held *held);
 void leases_after_fork(void);
+/* For a child that runs no fork handler, and so gets no thread to heed recalls. */
+void leases_before_clone(uint64_t flags);
 
 /* ---- aside.c ---- */
 

@@ -4,6 +4,7 @@
 
 #include <errno.h>
 #include <pthread.h>
+#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -95,6 +96,27 @@ EXPORT int __register_atfork(void (*prepare)(void), void (*parent)(void), void (
 	if (!atomic_exchange(&registered, true))
 		NEXT(__register_atfork)(before_fork, after_fork_in_parent, NULL, NULL);
 	return NEXT(__register_atfork)(prepare, parent, child, object);
+}
+
+pid_t _Fork(void);
+
+EXPORT pid_t _Fork(void)
+{
+	leases_before_clone(0);
+	return NEXT(_Fork)();
+}
+
+EXPORT int clone(int (*run)(void *), void *stack, int flags, void *argument, ...)
+{
+	void *more[3];
+	va_list args;
+
+	va_start(args, argument);
+	for (size_t i = 0; i < 3; i++)
+		more[i] = va_arg(args, void *);
+	va_end(args);
+	leases_before_clone(flags);
+	return NEXT(clone)(run, stack, flags, argument, more[0], more[1], more[2]);
 }
 
 __attribute__((constructor)) static void start(void)

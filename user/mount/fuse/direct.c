@@ -324,7 +324,6 @@ static int answer(struct direct *direct, struct opened *opened, struct call_dire
 	struct fuse_file *record = opened->record;
 	struct direct_file *file = &record->direct;
 	struct famfs_stat st;
-	bool in_recall;
 	int err = join(direct, opened);
 
 	if (!err && call->flags & DIRECT_PAGE_CACHE) {
@@ -335,7 +334,7 @@ static int answer(struct direct *direct, struct opened *opened, struct call_dire
 		err = recall_if_moved(direct, record);
 	if (err)
 		return err;
-	in_recall = recall_await(direct, record, LEASE_WRITES, RECALL_COURTESY);
+	recall_await(direct, record, LEASE_WRITES, RECALL_COURTESY);
 	/* Before anything that they vouch for is read. */
 	call->index = file->index;
 	call->epoch = direct->shared->files[file->index].epoch;
@@ -352,7 +351,7 @@ static int answer(struct direct *direct, struct opened *opened, struct call_dire
 		call->refusal = DIRECT_PARTIAL;
 	else if (call->flags & DIRECT_WRITE && st.mode & (S_ISUID | S_ISGID))
 		call->refusal = DIRECT_SETUID;
-	else if (in_recall)
+	else if (file->recalled_at)
 		call->refusal = DIRECT_IN_RECALL;
 	else if (call->length)
 		call->refusal = admit(opened, call->flags);

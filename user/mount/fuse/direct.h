@@ -33,6 +33,7 @@ struct direct_file {
 	_Atomic uint32_t index;	     /* 0 while not in direct use; else it has a reference */
 	_Atomic uint32_t granted;    /* GRANTED_* */
 	_Atomic int64_t recalled_at; /* 0 unless leases are being waited for */
+	int64_t heeded_at;	     /* from then on, those are all of dying programs */
 	_Atomic bool changed;	     /* by another handle, since `extents` */
 	_Atomic uint32_t writers;
 	uint32_t users, mappers, kernel_mappers;

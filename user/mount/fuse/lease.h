@@ -13,6 +13,9 @@
  *   shared lock on the pool, which the kernel drops with the last such use, through fork,
  *   exec and death. A thread in each program heeds a recall, and has the kernel's mapping
  *   take the place of the direct one. The server waits until the lock is gone.
+ * - A dying program keeps its leases to the last, and may need the server to get there. So
+ *   that thread holds one more lock, which goes with the thread, at the count of recalls that it
+ *   has heeded. If none of those lags, the leases that are left will never be used again.
  */
 #ifndef MOUNT_LEASE_H
 #define MOUNT_LEASE_H
@@ -85,6 +88,14 @@ struct call_direct {
 static inline uint64_t lease_key(uint64_t lease_keys, uint32_t index, enum lease lease)
 {
 	return lease_keys + (uint64_t)index * LEASES + lease;
+}
+
+#define HEEDED_KEYS (UINT32_C(1) << 19)
+_Static_assert(DIRECT_FILES *LEASES <= HEEDED_KEYS, "they come after the leases");
+
+static inline uint64_t heeded_key(uint64_t lease_keys, uint32_t recalls)
+{
+	return lease_keys + HEEDED_KEYS + recalls % HEEDED_KEYS;
 }
 
 #endif

@@ -13,6 +13,8 @@
 #include "pool/locks.h"
 
 #define LONGEST_NAP_US 10000
+/* For the other threads of a killed program to be interrupted too. */
+#define DYING_GRACE (NS / 10)
 
 void direct_expire(struct direct *direct, struct fuse_file *record)
 {
@@ -29,17 +31,38 @@ void direct_fail(struct direct *direct)
 			direct->shared->files[index].epoch++;
 }
 
+static uint64_t keys_of(struct direct *direct)
+{
+	return lock_key_leases(famfs_owner(direct->server->fs));
+}
+
+static bool is_locked(struct direct *direct, uint64_t first, uint64_t end)
+{
+	struct flock keys = { .l_type = F_WRLCK,
+			      .l_start = (off_t)first,
+			      .l_len = (off_t)(end - first) };
+
+	return first < end && (fcntl(famfs_anchor(direct->server->fs), F_OFD_GETLK, &keys) ||
+			       keys.l_type != F_UNLCK);
+}
+
 /* A program takes its lease and then looks at the epoch, so move that first. */
 bool is_leased(struct direct *direct, const struct direct_file *file, enum lease last)
 {
-	struct famfs *fs = direct->server->fs;
-	struct flock keys = {
-		.l_type = F_WRLCK,
-		.l_start = (off_t)lease_key(lock_key_leases(famfs_owner(fs)), file->index, 0),
-		.l_len = last + 1,
-	};
+	const uint64_t first = lease_key(keys_of(direct), file->index, 0);
 
-	return file->pin && (fcntl(famfs_anchor(fs), F_OFD_GETLK, &keys) || keys.l_type != F_UNLCK);
+	return file->pin && is_locked(direct, first, first + last + 1);
+}
+
+static bool have_all_heeded(struct direct *direct)
+{
+	const uint32_t recalls = direct->shared->recalls;
+	const uint64_t first = heeded_key(keys_of(direct), 0),
+		       now = heeded_key(keys_of(direct), recalls);
+
+	/* With a later recall, a thread could move to the part that has been looked at. */
+	return !is_locked(direct, first, now) && !is_locked(direct, now + 1, first + HEEDED_KEYS) &&
+	       recalls == direct->shared->recalls;
 }
 
 void recall(struct direct *direct, struct fuse_file *record)
@@ -75,6 +98,7 @@ static void end_recall(struct direct *direct, struct fuse_file *record)
 	file->extent_count = file->size = 0;
 	/* Those who were refused meanwhile may ask again. */
 	direct_expire(direct, record);
+	file->heeded_at = 0;
 	file->recalled_at = 0;
 	direct->untended--;
 	if (file->users)
@@ -93,7 +117,13 @@ int recall_await(struct direct *direct, struct fuse_file *record, enum lease las
 	while (is_leased(direct, file, last)) {
 		const int64_t waited = clock_ns(CLOCK_MONOTONIC) - file->recalled_at;
 
-		if (waited >= patience) {
+		/* The recall goes on, as the kernel may yet finish I/O to such a mapping. */
+		if (patience && file->heeded_at &&
+		    clock_ns(CLOCK_MONOTONIC) - file->heeded_at >= DYING_GRACE)
+			return 0;
+		if (!file->heeded_at && waited >= DYING_GRACE && have_all_heeded(direct))
+			file->heeded_at = clock_ns(CLOCK_MONOTONIC);
+		if (waited >= patience && !(patience && file->heeded_at)) {
 			if (patience)
 				direct->shared->files[file->index].overruns++;
 			return -ETIMEDOUT;
