@@ -78,6 +78,13 @@ static uint64_t copy(const struct file *file, const struct transfer *t, uint32_t
 	return done;
 }
 
+static bool fits(const struct file *file, uint64_t offset, uint64_t length)
+{
+	const uint64_t size = file->size;
+
+	return offset <= size && length <= size - offset;
+}
+
 /* In the file's epoch, which may have passed. */
 static bool was_granted(const struct file *file, uint64_t offset, uint64_t length, bool write)
 {
@@ -85,7 +92,7 @@ static bool was_granted(const struct file *file, uint64_t offset, uint64_t lengt
 	const struct famfs_chunks chunks = { file->chunks, count };
 
 	return famfs_chunks_for(offset + length) <= count &&
-	       famfs_chunks_ready(&chunks, offset, length, write) && offset + length <= file->size;
+	       famfs_chunks_ready(&chunks, offset, length, write) && fits(file, offset, length);
 }
 
 /* Mostly with no lock and no system call. Gives the bytes moved: 0 if the server must be asked. */
@@ -150,13 +157,6 @@ static bool has_grown_past(int fd, uint64_t offset)
 
 	return !statx(fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_SIZE, &st) &&
 	       st.stx_size > offset;
-}
-
-static bool fits(const struct file *file, uint64_t offset, uint64_t length)
-{
-	const uint64_t size = file->size;
-
-	return offset <= size && length <= size - offset;
 }
 
 /* How much of the range is for the pool: all, none, or of a read the part before the end. */

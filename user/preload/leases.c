@@ -268,8 +268,7 @@ void leases_after_fork(void)
 		lock_drop(&leases_lock);
 		if (needed)
 			start_watcher(mount);
-		/* Until it had that thread, the server may have taken this process for a dying one.
-		 */
+		/* Without that thread, this process may have passed for a dying one. */
 		if (needed && lock_take(&leases_lock)) {
 			step_aside(-1, mount->is_watched ? is_recalled : is_shared_map, mount);
 			lock_drop(&leases_lock);
