@@ -6,4 +6,5 @@ need python3
 two_hosts 256M
 
 python3 "$TOP/tests/mount/append.py" "$(rounds "${COUNT:-4000}")" a/log b/log
+python3 "$TOP/tests/mount/late_append.py" "$(server_of a)" a/late
 clean

@@ -11,6 +11,31 @@
 
 #include "mount/call.h"
 
+static bool has_company(struct famfs *fs)
+{
+	struct famfs_host *hosts;
+	size_t count;
+	bool found = famfs_hosts(fs, &hosts, &count);
+
+	if (found)
+		return true;
+	for (size_t i = 0; i < count; i++)
+		found |= !hosts[i].is_self && hosts[i].processes;
+	free(hosts);
+	return found;
+}
+
+/*
+ * The kernel would copy an append to where it takes the end to be, and a reader could find it
+ * there, in place of another host's bytes. Before Linux 6.6 this way out refuses MAP_SHARED.
+ */
+static bool must_pass_pages_by(struct fuse_mount *mount, int flags)
+{
+	return flags & O_APPEND && (flags & O_ACCMODE) != O_RDONLY &&
+	       ((flags & O_ACCMODE) == O_WRONLY || mount->maps_uncached ||
+		has_company(mount->server->fs));
+}
+
 /* Takes `file`, even if it fails. */
 static int opened_add(struct fuse_mount *mount, struct famfs_file *file,
 		      struct fuse_file_info *info)
@@ -28,12 +53,7 @@ static int opened_add(struct fuse_mount *mount, struct famfs_file *file,
 	opened->writable = (info->flags & O_ACCMODE) != O_RDONLY;
 	opened->may_dirty = (info->flags & O_ACCMODE) == O_RDWR;
 	record->dirtiers += opened->may_dirty;
-	/*
-	 * The kernel would copy an append to where it takes the end to be, and a reader could
-	 * find it there. But it can't map such a file, so this is not for one that is also read.
-	 */
-	info->direct_io = opened->uncached =
-		(info->flags & (O_ACCMODE | O_APPEND)) == (O_WRONLY | O_APPEND);
+	info->direct_io = opened->uncached = must_pass_pages_by(mount, info->flags);
 	opened->flushes = opened->writable || mount->direct.used;
 	info->fh = (uintptr_t)opened;
 #if FUSE_VERSION >= FUSE_MAKE_VERSION(3, 11)

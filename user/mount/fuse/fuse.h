@@ -49,7 +49,8 @@ struct fuse_mount {
 	struct server *server;
 	struct fuse_session *session;
 	bool mounted;
-	dev_t device; /* of the mount */
+	bool maps_uncached; /* the kernel can map a file that is open `uncached` */
+	dev_t device;	    /* of the mount */
 	struct notifier notifier;
 	struct direct direct;
 	struct famfs_watch *watch;
@@ -74,6 +75,10 @@ static inline struct caller caller_of(fuse_req_t req)
 {
 	return (struct caller){ .uid = fuse_req_ctx(req)->uid, .gid = fuse_req_ctx(req)->gid };
 }
+
+/* init.c: what libfuse asks for, and the answer to the kernel's first request. */
+void init_negotiate(void *mount, struct fuse_conn_info *connection);
+int init_answer(struct fuse_mount *mount);
 
 /* names.c and files.c: each fills in its share. */
 void fuse_name_operations(struct fuse_lowlevel_ops *ops);

@@ -28,24 +28,6 @@ static void log_libfuse(enum fuse_log_level level, const char *format, va_list a
 	syslog(level, "%s", libfuse_said);
 }
 
-static void negotiate(void *mount, struct fuse_conn_info *connection)
-{
-	(void)mount;
-	/* The kernel then sends the truncation, and the loss of setuid bits, as setattr. */
-	connection->want &= ~(FUSE_CAP_ATOMIC_O_TRUNC | FUSE_CAP_HANDLE_KILLPRIV);
-	/* The parts of a large direct write would come side by side, and an append out of order. */
-	connection->want &= ~FUSE_CAP_ASYNC_DIO;
-	/* See pages.c. */
-	connection->want &= ~FUSE_CAP_AUTO_INVAL_DATA;
-	connection->want |=
-		connection->capable & (FUSE_CAP_EXPLICIT_INVAL_DATA | FUSE_CAP_CACHE_SYMLINKS);
-	/* Read-ahead that waits for a slow origin must not use up the places of other files. */
-	connection->max_background = 1024;
-	/* libfuse allows 256 pages, which is more where pages are large. */
-	if (connection->max_write > NOTIFIER_WRITE_MAX)
-		connection->max_write = NOTIFIER_WRITE_MAX;
-}
-
 static int prepare(struct server *server)
 {
 	struct fuse_mount *mount = calloc(1, sizeof(*mount));
@@ -90,7 +72,7 @@ static int kernel_options(const struct server *server, char **list)
 
 static struct fuse_session *new_session(struct fuse_mount *mount)
 {
-	struct fuse_lowlevel_ops ops = { .init = negotiate };
+	struct fuse_lowlevel_ops ops = { .init = init_negotiate };
 	char *argv[] = { "famfs", "-o", NULL, NULL };
 	struct fuse_args args = FUSE_ARGS_INIT(3, argv);
 	struct fuse_session *session = NULL;
@@ -132,7 +114,8 @@ static int start(struct server *server)
 		return server_fail(-EPERM, "cannot mount through FUSE: %s; try 'famfs doctor'",
 				   libfuse_said[0] ? libfuse_said : "fusermount3 refused");
 	mount->device = device_at(server->options.dir);
-	err = notifier_connect(&mount->notifier, fuse_session_fd(mount->session));
+	err = init_answer(mount)
+		      ?: notifier_connect(&mount->notifier, fuse_session_fd(mount->session));
 	return err ? server_fail(err, "cannot start the server: %s", strerror(-err)) : 0;
 }
 
