@@ -77,7 +77,7 @@ $(B)/obj/checked:
 
 # ---- The library and the programs ----
 
-LIB_SRC := $(wildcard $(patsubst %,user/%/*.c,base pool format hosts log catalog fs file cache admin))
+LIB_SRC := $(wildcard $(patsubst %,user/%/*.c,base pool format hosts log format1 catalog fs file cache admin))
 CLI_SRC := $(wildcard cli/*.c cli/*/*.c user/mount/*.c user/mount/*/*.c user/queue/*.c)
 ALIASES := $(B)/mkfs.famfs $(B)/fsck.famfs $(B)/mount.famfs
 PROGRAMS := $(B)/famfs $(ALIASES)

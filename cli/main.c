@@ -57,6 +57,8 @@ static int run(const struct verb *verb, int argc, char **argv)
 	/* A closed pipe must not kill a process that has joined a pool. */
 	if (!verb->has_command)
 		signal(SIGPIPE, SIG_IGN);
+	if (verb->only_reads)
+		pools_only_read();
 	status = verb->run(&args);
 	progress_clear();
 	output = finish_output();

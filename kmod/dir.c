@@ -65,9 +65,13 @@ static int famfs_readdir(struct file *file, struct dir_context *context)
 {
 	struct inode *dir = file_inode(file);
 	void *page;
+	int err;
 
 	if (famfs_failed(FAMFS_M(dir)))
 		return -ENODEV;
+	err = FAMFS_M(dir)->asks && !context->pos ? famfs_catch_up(dir) : 0;
+	if (err)
+		return err;
 	if (!dir_emit_dots(file, context))
 		return 0;
 	page = kmalloc(PAGE_SIZE, GFP_KERNEL);

@@ -222,11 +222,24 @@ int famfs_ask(struct famfs_mount *mount, const struct famfs_request *request, u6
 
 /* ---- mount.c: what a server and a superblock share ---- */
 
+#define FAMFS_WALKER_BITS 8
+
+/* For moves.c. */
+struct famfs_moves {
+	atomic_t count; /* of dentries that have followed their directories */
+	atomic64_t walkers[1 << FAMFS_WALKER_BITS];
+	struct task_struct *standing_back; /* only compared, so it has no reference */
+	unsigned long first_clash, last_clash;
+};
+
 struct famfs_mount {
 	struct kref refs;
 	struct famfs_client client;
 	u64 data_start, pool_size;
+	struct rcu_head rcu;
 	bool coherent, read_only;
+	bool asks; /* FAMFS_MOUNT_ASKS */
+	struct famfs_moves moves;
 	bool failed;
 	siphash_key_t name_key;
 	struct famfs_channel channel;
@@ -264,6 +277,8 @@ static inline bool famfs_failed(const struct famfs_mount *mount)
 /* ---- retired.c: space that is gone from the tree, and still reachable ---- */
 
 int famfs_retire(struct famfs_mount *mount, struct famfs_node *node, struct famfs_map *map);
+/* If it says no, the pages are fit to be given up. */
+bool famfs_node_pinned(struct famfs_mount *mount, struct famfs_node *node);
 int famfs_retired_probe(struct famfs_mount *mount, struct famfs_node *node);
 int famfs_retired_release(struct famfs_mount *mount, u64 id);
 void famfs_retired_unmounted(struct famfs_mount *mount);
@@ -295,6 +310,9 @@ struct famfs_inode {
 	u64 granted;   /* the room that the server believes us to have */
 	bool in_doubt; /* the server may hold other than node->held */
 	struct list_head unsettled;
+
+	atomic_t moving; /* lookups that may be moving a directory's dentry */
+	u32 moved;	 /* the mount's count of moves, after this one's last */
 
 	struct inode vfs;
 };
@@ -352,6 +370,13 @@ long famfs_list_held(struct famfs_mount *mount, struct famfs_ioc_held __user *ar
 int famfs_super_init(void);
 void famfs_super_exit(void);
 extern struct file_system_type famfs_type;
+int famfs_begin_again(void);
+int famfs_catch_up(struct inode *dir);
+int famfs_path_gone(struct dentry *dentry);
+int famfs_dir_permission(famfs_idmap *idmap, struct inode *dir, int mask);
+struct dentry *famfs_splice(struct inode *inode, struct dentry *dentry);
+u32 famfs_walk_began(struct famfs_mount *mount);
+bool famfs_moved_since(struct inode *inode, u32 began);
 extern const struct dentry_operations famfs_dentry_ops;
 extern const struct inode_operations famfs_dir_inode_ops, famfs_file_inode_ops;
 extern const struct file_operations famfs_dir_ops, famfs_file_ops;

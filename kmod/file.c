@@ -52,7 +52,11 @@ static void put_open(struct inode *inode)
 {
 	struct famfs_node *node = FAMFS_I(inode)->node;
 
-	if (atomic_dec_and_test(&node->opens) && READ_ONCE(node->removed))
+	if (!atomic_dec_and_test(&node->opens))
+		return;
+	if (FAMFS_M(inode)->asks)
+		famfs_settle(inode, 0);
+	if (READ_ONCE(node->removed))
 		famfs_retired_release(FAMFS_M(inode), node->id);
 }
 
@@ -63,7 +67,7 @@ static int famfs_open(struct inode *inode, struct file *file)
 
 	/* Counted first: pairs with famfs_retired_probe(), and with famfs_mount_revoke(). */
 	if (!atomic_inc_unless_negative(&node->opens))
-		return -ESTALE;
+		return famfs_path_gone(file->f_path.dentry);
 	file->f_mode |= FMODE_CAN_ODIRECT | FMODE_NOWAIT;
 	if (famfs_failed(FAMFS_M(inode)))
 		err = -ENODEV;
@@ -71,9 +75,15 @@ static int famfs_open(struct inode *inode, struct file *file)
 		err = -EPERM;
 	else if (file->f_mode & FMODE_WRITE)
 		err = take(file, FILE_WRITER);
+	else if (FAMFS_M(inode)->asks)
+		err = famfs_settle(inode, 0);
+	/* A writer's size may be waiting for a server. A reader needs only the hold. */
+	if (err == -ENOTCONN && !(file->f_mode & FMODE_WRITE) &&
+	    (READ_ONCE(node->held) & FAMFS_HOLD_OPEN))
+		err = 0;
 	if (err)
 		put_open(inode);
-	return err;
+	return err == -ESTALE ? famfs_path_gone(file->f_path.dentry) : err;
 }
 
 /* Each close publishes. The last does all of release's work too, while it can report an error. */

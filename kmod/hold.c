@@ -8,21 +8,32 @@
 
 #include "famfs.h"
 
+/* Pages can stay pinned past the last close. */
+static bool needs_open(struct inode *inode)
+{
+	struct famfs_inode *fi = FAMFS_I(inode);
+
+	if (!FAMFS_M(inode)->asks || !S_ISREG(inode->i_mode))
+		return false;
+	return atomic_read(&fi->node->opens) > 0 || atomic_read(&fi->writers) ||
+	       ((fi->node->held & FAMFS_HOLD_OPEN) && famfs_node_pinned(FAMFS_M(inode), fi->node));
+}
+
 static u32 wanted(struct famfs_inode *fi)
 {
-	const u32 hold = atomic_read(&fi->writers) ? FAMFS_HOLD_WRITE : 0;
+	const u32 hold = (atomic_read(&fi->writers) ? FAMFS_HOLD_WRITE : 0) |
+			 (needs_open(&fi->vfs) ? FAMFS_HOLD_OPEN : 0);
 
 	if (atomic_read(&fi->exclusive))
 		return hold | FAMFS_HOLD_EXCLUSIVE;
 	return atomic_read(&fi->shared) ? hold | FAMFS_HOLD_SHARED : hold;
 }
 
-static void queue_unsettled(struct inode *inode, unsigned long delay)
+static void settle_later(struct inode *inode, unsigned long delay)
 {
 	struct famfs_mount *mount = FAMFS_M(inode);
 	struct famfs_inode *fi = FAMFS_I(inode);
 
-	WRITE_ONCE(fi->in_doubt, true);
 	spin_lock(&mount->unsettled_lock);
 	if (list_empty(&fi->unsettled)) {
 		ihold(inode);
@@ -32,6 +43,12 @@ static void queue_unsettled(struct inode *inode, unsigned long delay)
 	/* A new server starts the work itself. */
 	if (famfs_channel_connected(&mount->channel))
 		queue_delayed_work(famfs_workqueue, &mount->settler, delay);
+}
+
+static void queue_unsettled(struct inode *inode, unsigned long delay)
+{
+	WRITE_ONCE(FAMFS_I(inode)->in_doubt, true);
+	settle_later(inode, delay);
 }
 
 /* Notes what there is to publish, and then writes back: no size covers bytes not in memory. */
@@ -81,7 +98,8 @@ static int settle_locked(struct inode *inode, unsigned int how)
 	struct famfs_node *node = fi->node;
 	const bool doubt = xchg(&fi->in_doubt, false);
 	const u32 want = wanted(fi);
-	const bool giving_up = doubt || (node->held & ~want);
+	const bool closing = node->held & ~want & FAMFS_HOLD_OPEN;
+	const bool giving_up = doubt || (node->held & ~want & ~FAMFS_HOLD_OPEN);
 	const bool yield = giving_up || (how & FAMFS_SETTLE_YIELD);
 	const bool publish = (giving_up || how) && S_ISREG(inode->i_mode);
 	struct famfs_request request = { .op = FAMFS_OP_HOLD, .id = node->id, .hold = want };
@@ -91,7 +109,10 @@ static int settle_locked(struct inode *inode, unsigned int how)
 
 	if (publish)
 		begin_publishing(inode, yield, &request);
-	if (request.flags || doubt || want != node->held) {
+	/* The server may let go, and die before it answers. */
+	if (closing)
+		WRITE_ONCE(node->held, node->held & ~FAMFS_HOLD_OPEN);
+	if (request.flags || doubt || closing || want != node->held) {
 		call = famfs_call_new(request.op, request.id, 0);
 		err = -ENOMEM;
 		answered = false;
@@ -111,6 +132,10 @@ static int settle_locked(struct inode *inode, unsigned int how)
 	if (publish)
 		end_publishing(inode, yield,
 			       err && request.flags && (!answered || (want & FAMFS_HOLD_WRITE)));
+	/* Nothing announces the end of a pin. */
+	if ((want & FAMFS_HOLD_OPEN) && atomic_read(&node->opens) <= 0 &&
+	    !atomic_read(&fi->writers))
+		settle_later(inode, HZ / 4);
 	/* With nothing written and nothing to take, a later try is as good. */
 	return answered || request.flags || (want & ~node->held) ? err : 0;
 }
@@ -155,7 +180,8 @@ void famfs_hold_given(struct inode *inode)
 
 	mutex_lock(&fi->hold_lock);
 	atomic_inc(&fi->writers);
-	WRITE_ONCE(fi->node->held, fi->node->held | FAMFS_HOLD_WRITE);
+	WRITE_ONCE(fi->node->held, fi->node->held | FAMFS_HOLD_WRITE |
+					   (FAMFS_M(inode)->asks ? FAMFS_HOLD_OPEN : 0));
 	mutex_unlock(&fi->hold_lock);
 }
 

@@ -215,5 +215,6 @@ int famfs_setattr(famfs_idmap *idmap, struct dentry *dentry, struct iattr *attr)
 	} else if ((request.flags & FAMFS_ATTR_MTIME) && set_own_mtime(inode, attr->ia_mtime)) {
 		request.flags &= ~FAMFS_ATTR_MTIME;
 	}
-	return request.flags ? famfs_ask(FAMFS_M(inode), &request, NULL) : 0;
+	err = request.flags ? famfs_ask(FAMFS_M(inode), &request, NULL) : 0;
+	return err == -ESTALE ? famfs_path_gone(dentry) : err;
 }

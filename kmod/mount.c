@@ -69,7 +69,8 @@ static void free_mount(struct kref *refs)
 	famfs_channel_free(&mount->channel);
 	if (mount->anchor)
 		fput(mount->anchor);
-	kfree(mount);
+	/* A path walk may be looking at it. */
+	kfree_rcu(mount, rcu);
 }
 
 void famfs_mount_put(struct famfs_mount *mount)
@@ -98,7 +99,7 @@ struct famfs_mount *famfs_mount_new(const struct famfs_ioc_create *args)
 	struct famfs_mount *mount;
 	int err;
 
-	if ((args->flags & ~FAMFS_MOUNT_COHERENT) || !args->data_start ||
+	if ((args->flags & ~(FAMFS_MOUNT_COHERENT | FAMFS_MOUNT_ASKS)) || !args->data_start ||
 	    args->data_start > args->pool_size || !IS_ALIGNED(args->data_start, FAMFS_KERNEL_BLOCK))
 		return ERR_PTR(-EINVAL);
 	mount = kzalloc(sizeof(*mount), GFP_KERNEL);
@@ -108,6 +109,7 @@ struct famfs_mount *famfs_mount_new(const struct famfs_ioc_create *args)
 	mount->data_start = args->data_start;
 	mount->pool_size = args->pool_size;
 	mount->coherent = args->flags & FAMFS_MOUNT_COHERENT;
+	mount->asks = args->flags & FAMFS_MOUNT_ASKS;
 	memcpy(mount->note, args->note, sizeof(mount->note));
 	get_random_bytes(&mount->name_key, sizeof(mount->name_key));
 	init_rwsem(&mount->tree_lock);

@@ -1,31 +1,61 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Names. Lookups are answered from the tree. A change is a request that carries the
- * ids on which the VFS checked permissions; if another host got there first, the
- * server says ESTALE, and the VFS looks the path up again.
+ * Names. Lookups are answered from the tree, once the server has caught up. A change is a
+ * request that carries the ids on which the VFS checked permissions; if another host got
+ * there first, the server says ESTALE, and the call begins again.
  */
 #include <linux/namei.h>
+#include <linux/sched/signal.h>
 
 #include "famfs.h"
 
-/* A dentry's d_time is its node's count of moves when the two last agreed. */
-static int famfs_revalidate(FAMFS_REVALIDATE_ARGS)
+/* The VFS tries again only once after ESTALE, and another host can be quicker twice. */
+int famfs_begin_again(void)
 {
-	struct inode *inode = d_inode_rcu(dentry);
-	struct famfs_mount *mount;
-	struct famfs_node *node;
+	return current->flags & (PF_KTHREAD | PF_IO_WORKER) ? -ESTALE : restart_syscall();
+}
+
+#define CREDITS_MAX 64
+
+/* d_fsdata counts lookups, each of which is good for one new beginning. */
+static bool add_credit(struct dentry *dentry, long change)
+{
+	void *old = READ_ONCE(dentry->d_fsdata);
+
+	do {
+		if ((unsigned long)old + change > CREDITS_MAX)
+			return false;
+	} while (!try_cmpxchg(&dentry->d_fsdata, &old, old + change));
+	return true;
+}
+
+/* For a file that has gone since its lookup. One that no lookup led to stays gone. */
+int famfs_path_gone(struct dentry *dentry)
+{
+	return add_credit(dentry, -1) ? famfs_begin_again() : -ESTALE;
+}
+
+/* With no server, the tree is all that is known. */
+int famfs_catch_up(struct inode *dir)
+{
+	const struct famfs_request request = { .op = FAMFS_OP_CATCH_UP, .dir = famfs_id(dir) };
+	const int err = famfs_ask(FAMFS_M(dir), &request, NULL);
+
+	return err == -ENOTCONN ? 0 : err;
+}
+
+/* A dentry's d_time is its node's count of moves when the two last agreed. */
+static int is_in_place(struct dentry *dentry, struct inode *inode, unsigned int flags)
+{
+	struct famfs_node *node = FAMFS_I(inode)->node;
+	struct famfs_mount *mount = FAMFS_M(inode);
 	bool valid;
 
-	/* Another host may have made the name since. */
-	if (!inode)
-		return 0;
-	node = FAMFS_I(inode)->node;
 	if (READ_ONCE(dentry->d_time) == READ_ONCE(node->moves))
 		return 1;
 	if (flags & LOOKUP_RCU)
 		return -ECHILD;
 
-	mount = FAMFS_M(inode);
 	down_read(&mount->tree_lock);
 	spin_lock(&dentry->d_lock);
 	valid = node->parent == FAMFS_I(d_inode(dentry->d_parent))->node &&
@@ -36,6 +66,31 @@ static int famfs_revalidate(FAMFS_REVALIDATE_ARGS)
 	spin_unlock(&dentry->d_lock);
 	up_read(&mount->tree_lock);
 	return valid;
+}
+
+static int famfs_revalidate(FAMFS_REVALIDATE_ARGS)
+{
+	struct inode *inode = d_inode_rcu(dentry);
+	int result;
+	u32 began;
+
+	/* Another host may have made the name since. */
+	if (!inode)
+		return 0;
+	if (!FAMFS_M(inode)->asks)
+		return is_in_place(dentry, inode, flags);
+	if (flags & LOOKUP_RCU)
+		return -ECHILD;
+	began = famfs_walk_began(FAMFS_M(inode));
+	/* Nothing says which name is a path's first, so each asks. */
+	result = famfs_catch_up(inode);
+	/* A change finds other errors for itself, and they must not keep umount out. */
+	if (result == -EINTR || (result && (flags & LOOKUP_OPEN)))
+		return result;
+	add_credit(dentry, 1);
+	result = is_in_place(dentry, inode, flags);
+	/* Its place may be right by now, and yet not the one that this walk was looking for. */
+	return famfs_moved_since(inode, began) ? famfs_begin_again() : result;
 }
 
 static int famfs_dentry_delete(const struct dentry *dentry)
@@ -59,6 +114,7 @@ static struct inode *find_inode(struct inode *dir, struct dentry *dentry)
 	if (node) {
 		inode = famfs_iget(dir->i_sb, node);
 		dentry->d_time = node->moves;
+		add_credit(dentry, 1);
 	}
 	up_read(&mount->tree_lock);
 	return inode;
@@ -66,7 +122,6 @@ static struct inode *find_inode(struct inode *dir, struct dentry *dentry)
 
 static struct dentry *look_up(struct inode *dir, struct dentry *dentry, bool catch_up)
 {
-	const struct famfs_request request = { .op = FAMFS_OP_CATCH_UP, .dir = famfs_id(dir) };
 	struct inode *inode;
 
 	if (famfs_failed(FAMFS_M(dir)))
@@ -74,15 +129,17 @@ static struct dentry *look_up(struct inode *dir, struct dentry *dentry, bool cat
 	if (dentry->d_name.len > FAMFS_KERNEL_NAME_MAX)
 		return ERR_PTR(-ENAMETOOLONG);
 	inode = find_inode(dir, dentry);
-	if (!inode && catch_up) {
-		const int err = famfs_ask(FAMFS_M(dir), &request, NULL);
+	if (inode ? FAMFS_M(dir)->asks : catch_up) {
+		int err;
 
-		/* With no server, the tree is all that is known. */
-		if (err && err != -ENOTCONN)
+		if (!IS_ERR(inode))
+			iput(inode);
+		err = famfs_catch_up(dir);
+		if (err)
 			return ERR_PTR(err);
 		inode = find_inode(dir, dentry);
 	}
-	return d_splice_alias(inode, dentry);
+	return famfs_splice(inode, dentry);
 }
 
 static struct dentry *famfs_lookup(struct inode *dir, struct dentry *dentry, unsigned int flags)
@@ -135,7 +192,7 @@ static struct inode *make_node(struct inode *dir, struct dentry *dentry, umode_t
 	id = err ? 0 : call->value;
 	famfs_call_put(call);
 	if (err)
-		return ERR_PTR(err);
+		return ERR_PTR(err == -ESTALE ? famfs_begin_again() : err);
 
 	down_read(&mount->tree_lock);
 	node = famfs_node_find(mount, id);
@@ -147,7 +204,10 @@ static struct inode *make_node(struct inode *dir, struct dentry *dentry, umode_t
 	/* No file will ever close it. */
 	if (IS_ERR(inode) && hold)
 		famfs_ask(mount, &(struct famfs_request){ .op = FAMFS_OP_HOLD, .id = id }, NULL);
-	return inode;
+	if (inode != ERR_PTR(-ESTALE))
+		return inode;
+	/* Made, and removed by another host since. Only a regular file's caller needs an inode. */
+	return S_ISREG(mode) ? ERR_PTR(famfs_begin_again()) : NULL;
 }
 
 /* Consumes the inode. The dentry is checked against the tree at its first use. */
@@ -158,11 +218,14 @@ static int instantiate(struct dentry *dentry, struct inode *inode)
 	if (IS_ERR(inode))
 		return PTR_ERR(inode);
 	d_drop(dentry);
+	if (!inode)
+		return 0;
 	dentry->d_time = 0;
+	add_credit(dentry, 1);
+	/* This fails only for a directory that has been moved already, and so was made. */
 	alias = d_splice_alias(inode, dentry);
-	if (IS_ERR(alias))
-		return PTR_ERR(alias);
-	dput(alias);
+	if (!IS_ERR(alias))
+		dput(alias);
 	return 0;
 }
 
@@ -229,7 +292,7 @@ static int famfs_atomic_open(struct inode *dir, struct dentry *dentry, struct fi
 		d_drop(dentry);
 		found = look_up(dir, dentry, false);
 		if (!found && d_really_is_negative(dentry))
-			return -ESTALE;
+			return famfs_begin_again();
 	}
 	return IS_ERR(found) ? PTR_ERR(found) : finish_no_open(file, found);
 }
@@ -242,7 +305,7 @@ static int send(struct inode *dir, struct famfs_call *call)
 		return PTR_ERR(call);
 	err = famfs_call(FAMFS_M(dir), call);
 	famfs_call_put(call);
-	return err;
+	return err == -ESTALE ? famfs_begin_again() : err;
 }
 
 static int famfs_unlink(struct inode *dir, struct dentry *dentry)
@@ -279,6 +342,7 @@ static int famfs_rename(famfs_idmap *idmap, struct inode *dir, struct dentry *fr
 
 const struct inode_operations famfs_dir_inode_ops = {
 	.lookup = famfs_lookup,
+	.permission = famfs_dir_permission,
 	.atomic_open = famfs_atomic_open,
 	.create = famfs_create,
 	.mkdir = famfs_mkdir,

@@ -41,6 +41,21 @@ static bool pinned(struct famfs_mount *mount, struct famfs_node *node, bool own_
 	return false;
 }
 
+/* Under hold_lock, with the file closed: nothing can map it meanwhile. */
+bool famfs_node_pinned(struct famfs_mount *mount, struct famfs_node *node)
+{
+	bool result;
+
+	down_read(&mount->tree_lock);
+	result = pinned(mount, node, true);
+	if (!result) {
+		WRITE_ONCE(node->was_mapped, false);
+		WRITE_ONCE(node->pinned_dirty, false);
+	}
+	up_read(&mount->tree_lock);
+	return result;
+}
+
 static int list_retired(struct famfs_mount *mount, struct famfs_node *node)
 {
 	if (list_empty(&node->retired_link))

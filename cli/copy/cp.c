@@ -392,6 +392,8 @@ static int run(struct args *args)
 		return complain(dest_text, "this is a pool; to copy into it, write POOL:/path");
 	}
 
+	/* The destination is open, and the sources are only read. */
+	pools_only_read();
 	copy_begin(copy);
 	for (int i = 0; i < args->count && !copy->stopped; i++)
 		copy_operand(&cp, args->operands[i], &dest, dest_text);

@@ -195,6 +195,7 @@ static int run(struct args *args)
 
 const struct verb verb_doctor = {
 	.name = "doctor",
+	.only_reads = true,
 	.run = run,
 	.synopsis = "[--json] [POOL]",
 	.summary = "Check this machine's set-up, and say how to mend it. Exits 1 if it finds a "

@@ -22,6 +22,7 @@ struct verb {
 	const char *summary;
 	int usage_status; /* 0 stands for EXIT_USAGE */
 	bool has_command; /* options end at the first operand, and no pool is opened */
+	bool only_reads;  /* so it converts no pool */
 };
 
 /* Stores what `text` means in `value`. Returns NULL, or what is wrong with it. */

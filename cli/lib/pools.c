@@ -23,6 +23,12 @@ struct known {
 };
 
 static struct known *known;
+static uint32_t common_flags;
+
+void pools_only_read(void)
+{
+	common_flags = FAMFS_KEEP_FORMAT;
+}
 
 const char *split_pool_path(const char *text, char **pool)
 {
@@ -107,7 +113,7 @@ static struct known *know_mount(const struct mount *mount, int fd)
 
 static int open_known(struct known *entry, uint32_t flags)
 {
-	struct famfs_options options = { .flags = flags };
+	struct famfs_options options = { .flags = flags | common_flags };
 	struct famfs_info info;
 	char *saved = NULL;
 	struct famfs *fs;

@@ -15,6 +15,8 @@ bool holds_famfs(const char *path);
 
 /* Opens each pool once, however often it is asked for. `flags` are famfs_open()'s. */
 int pool_get(const char *path, uint32_t flags, struct famfs **fs);
+/* Pools that are opened from now on keep their format. */
+void pools_only_read(void);
 /*
  * The pool of the mount that `fd` is in, opened as the mount's host, to change it.
  * NULL if this user has to go through the mount.

@@ -111,7 +111,7 @@ int system_error(void)
 		because(error, "%m; if the pool was reformatted or this host evicted, mount again");
 		break;
 	case -ETIMEDOUT:
-		because(error, "%m; 'famfs hosts' shows if a dead host holds the append lock");
+		because(error, "%m; is a famfs process on this host stopped?");
 		break;
 	default:
 		because(error, "%m");

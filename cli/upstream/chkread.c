@@ -57,6 +57,7 @@ static int run(struct args *args)
 
 const struct verb verb_chkread = {
 	.name = "chkread",
+	.only_reads = true,
 	.run = run,
 	.synopsis = "PATH...",
 	.summary = "Check that read and mmap give the same bytes",

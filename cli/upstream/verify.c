@@ -89,6 +89,7 @@ static int run(struct args *args)
 
 const struct verb verb_verify = {
 	.name = "verify",
+	.only_reads = true,
 	.run = run,
 	.synopsis = "-S SEED -f PATH | -m FILE,SEED...",
 	.summary = "Check files made by 'famfs creat -r -S SEED'. Names the first wrong offset",

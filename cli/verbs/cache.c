@@ -5,6 +5,7 @@
 
 #include "lib/cached.h"
 #include "lib/multi.h"
+#include "lib/pools.h"
 #include "lib/progress.h"
 #include "lib/walk.h"
 
@@ -340,8 +341,10 @@ static visit_fn *action_of(const struct args *args, const char *word)
 {
 	if (!strcmp(word, "fill"))
 		return fill;
-	if (!strcmp(word, "status"))
+	if (!strcmp(word, "status")) {
+		pools_only_read();
 		return status;
+	}
 	if (!strcmp(word, "refresh"))
 		return refresh;
 	if (!strcmp(word, "drop"))

@@ -35,6 +35,7 @@ static int run(struct args *args)
 
 const struct verb verb_cat = {
 	.name = "cat",
+	.only_reads = true,
 	.run = run,
 	.synopsis = "PATH...",
 	.summary = "Write files to standard output",

@@ -53,6 +53,7 @@ static int run(struct args *args)
 
 const struct verb verb_df = {
 	.name = "df",
+	.only_reads = true,
 	.run = run,
 	.synopsis = "[--json] POOL|DIR",
 	.summary = "Show used, free and pinned space",

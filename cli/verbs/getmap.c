@@ -77,6 +77,7 @@ static int run(struct args *args)
 
 const struct verb verb_getmap = {
 	.name = "getmap",
+	.only_reads = true,
 	.run = run,
 	.synopsis = "[-q] [--json] PATH...",
 	.summary = "Show files' extents",

@@ -43,7 +43,7 @@ static void print_text(struct survey *survey, bool verbose)
 		       size_words(host->lag).text, size_words(host->pinned).text);
 		print_name(host->name);
 		printf("%s%s\n", host->is_self ? " (this host)" : "",
-		       host->holds_lock ? " (holds or awaits the append lock)" : "");
+		       host->holds_lock ? " (committing)" : "");
 	}
 	survey_print_pins(survey, verbose);
 }
@@ -82,8 +82,10 @@ static int evict(const char *text, const char *host)
 		return fail(text, err);
 	fputs("Evicted ", stdout);
 	print_name(host);
-	puts(". Its heartbeat was still, but a still heartbeat is no proof of death.\n"
-	     "Evicting asserts that the host can no longer reach the memory: if it has only\n"
+	puts(strcmp(host, "#converter")
+		     ? ". Its heartbeat was still, but a still heartbeat is no proof of death."
+		     : ".");
+	puts("Evicting asserts that the host can no longer reach the memory: if it has only\n"
 	     "stalled, it may damage the pool when it goes on. Make sure that it is off.");
 	return EXIT_SUCCESS;
 }

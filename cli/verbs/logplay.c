@@ -79,6 +79,7 @@ static int run(struct args *args)
 
 const struct verb verb_logplay = {
 	.name = "logplay",
+	.only_reads = true,
 	.run = run,
 	.synopsis = "[-n] DIR",
 	.summary = "Wait until a mount shows everything committed so far.\n"

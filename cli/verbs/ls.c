@@ -315,6 +315,7 @@ static int run(struct args *args)
 
 const struct verb verb_ls = {
 	.name = "ls",
+	.only_reads = true,
 	.run = run,
 	.synopsis = "[-l] [-R] [PATH]...",
 	.summary = "List directories",

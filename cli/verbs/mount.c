@@ -50,6 +50,8 @@ static const char *take_option(struct request *request, const char *option)
 		options->access = option[1] == 'o' ? MOUNT_RO : MOUNT_RW;
 	else if (!strcmp(option, "fuse") || !strcmp(option, "nofuse"))
 		options->way = option[0] == 'f' ? MOUNT_FUSE : MOUNT_MODULE;
+	else if (!strcmp(option, "cto") || !strcmp(option, "nocto"))
+		options->nocto = option[0] == 'n';
 	else if (!strcmp(option, "allow_other"))
 		options->allow_other = true;
 	else if (!strncmp(option, "host=", 5))
@@ -120,7 +122,7 @@ static int run(struct args *args)
 	const char *shadow, *host = getenv("FAMFS_HOST");
 	const struct flag flags[] = {
 		{ 'o', "options", "OPTS", parse_options, &request,
-		  "ro, rw, fuse, nofuse, host=NAME, allow_other, noexec, ..." },
+		  "ro, rw, fuse, nofuse, host=NAME, nocto, allow_other, noexec, ..." },
 		{ 'f', "fuse", NULL, NULL, &fuse, "use FUSE" },
 		{ 'F', "nofuse", NULL, NULL, &module, "use the kernel module, or fail" },
 		{ 't', "timeout", "S", parse_seconds, &options->timeout,

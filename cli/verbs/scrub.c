@@ -53,6 +53,7 @@ static int run(struct args *args)
 
 const struct verb verb_scrub = {
 	.name = "scrub",
+	.only_reads = true,
 	.run = run,
 	.synopsis = "[--json] POOL|DIR",
 	.summary = "Check file data against its checksums. Exits 4 if any is damaged",

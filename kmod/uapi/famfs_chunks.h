@@ -19,7 +19,9 @@
 #include <stdbool.h>
 #endif
 
+#ifndef FAMFS_CHUNK_SHIFT /* the simulator's is less */
 #define FAMFS_CHUNK_SHIFT 21
+#endif
 #define FAMFS_CHUNK_SIZE (1ULL << FAMFS_CHUNK_SHIFT)
 
 #define FAMFS_CHUNK_FRESH 1U /* no line here is older than the file's version */

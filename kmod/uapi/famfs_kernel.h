@@ -30,6 +30,8 @@
 /* ---- Mounts ---- */
 
 #define FAMFS_MOUNT_COHERENT 0x1U
+/* Each lookup and listing catches up, and a file is open only while FAMFS_HOLD_OPEN is held. */
+#define FAMFS_MOUNT_ASKS 0x2U
 #define FAMFS_NOTE_SIZE 1024
 
 struct famfs_ioc_create {
@@ -127,7 +129,7 @@ struct famfs_ioc_sync {
 /* ---- Requests ---- */
 
 enum famfs_op {
-	FAMFS_OP_CATCH_UP = 1, /* a lookup in `dir` missed */
+	FAMFS_OP_CATCH_UP = 1, /* before a lookup in `dir`, or its listing */
 	FAMFS_OP_STATFS,       /* send FAMFS_SYNC_USAGE */
 	FAMFS_OP_CREATE,       /* dir, name, mode, uid, gid; `hold` may ask for WRITE -> id */
 	FAMFS_OP_MKDIR,	       /* dir, name, mode, uid, gid -> id */
@@ -155,6 +157,7 @@ enum famfs_op {
 #define FAMFS_HOLD_EXCLUSIVE 0x4U
 #define FAMFS_HOLD_LOCKS (FAMFS_HOLD_SHARED | FAMFS_HOLD_EXCLUSIVE)
 #define FAMFS_HOLD_SPACE 0x8U /* FAMFS_IOC_HELD only: NODE or FORGET answered EBUSY */
+#define FAMFS_HOLD_OPEN 0x10U /* with FAMFS_MOUNT_ASKS: it is open, or its pages are pinned */
 
 #define FAMFS_PUBLISH_WROTE 0x1U /* the file was written and written back: size, mtime */
 

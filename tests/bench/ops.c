@@ -253,6 +253,52 @@ static void join(char **operands)
 	famfs_close(fs);
 }
 
+/* Prints the ns of an open and its close. */
+static void open_and_close(char **operands)
+{
+	struct famfs *fs = open_pool(operands[0]);
+	const uint64_t count = number(operands[1]);
+	struct famfs_file *file;
+	int64_t start;
+	famfs_id id;
+
+	check(famfs_create(fs, FAMFS_ROOT, name_of(getpid()).text, NULL, &id));
+	start = now();
+	for (uint64_t i = 0; i < count; i++)
+		check(famfs_file_open(fs, id, 0, &file) ?: famfs_file_close(file));
+	printf("%.1f\n", (double)(now() - start) / (double)count);
+	famfs_close(fs);
+}
+
+/*
+ * Commits, with a pause after each, until the pool has had so many checkpoints. Prints the ns of
+ * the longest commit. A host that pauses leaves the checkpoints to one that does not.
+ */
+static void commit_through(char **operands)
+{
+	struct famfs *fs = open_pool(operands[0]);
+	struct famfs_info info;
+	int64_t longest = 0;
+	uint64_t last;
+
+	check(famfs_info(fs, &info));
+	last = info.generation + number(operands[1]);
+	await_start();
+	while (info.generation < last) {
+		const int64_t start = now();
+		int64_t spent;
+
+		check(famfs_setattr(fs, FAMFS_ROOT, NULL));
+		spent = now() - start;
+		longest = spent > longest ? spent : longest;
+		if (number(operands[2]))
+			usleep(1000 * number(operands[2]));
+		check(famfs_info(fs, &info));
+	}
+	printf("%" PRId64 "\n", longest);
+	famfs_close(fs);
+}
+
 static uint64_t private_memory(void)
 {
 	FILE *status = fopen("/proc/self/status", "re");
@@ -392,6 +438,8 @@ static const struct {
 	{ "create-together", "POOL FILES", 2, create_together },
 	{ "create-in-kernel", "DIR FILES", 2, create_in_kernel },
 	{ "join", "POOL", 1, join },
+	{ "open-file", "POOL COUNT", 2, open_and_close },
+	{ "commit-through", "POOL CHECKPOINTS PAUSE_MS", 3, commit_through },
 	{ "open", "POOL", 1, time_open },
 	{ "scatter", "POOL PATH PAGES_LEFT_OUT", 3, scatter },
 	{ "read", "POOL PATH BYTES", 3, read_in_pool },

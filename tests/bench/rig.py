@@ -74,12 +74,12 @@ def mounted(pool: str, host: str = "a") -> Iterator[str]:
 @contextlib.contextmanager
 def started(command: str, hosts: list[str]) -> Iterator[list[float]]:
     """Starts it as each host, and waits until all are ready. On leaving, lets them all go on,
-    and puts what they print in the list."""
+    and puts what they print in the list. `{}` in the command is the host's index."""
     figures: list[float] = []
     with contextlib.ExitStack() as stack:
         jobs = [stack.enter_context(subprocess.Popen(
-            command.split(), env=environment(host), text=True,
-            stdin=subprocess.PIPE, stdout=subprocess.PIPE)) for host in hosts]
+            command.format(n).split(), env=environment(host), text=True,
+            stdin=subprocess.PIPE, stdout=subprocess.PIPE)) for n, host in enumerate(hosts)]
         for job in jobs:
             assert job.stdout
             job.stdout.readline()

@@ -13,6 +13,7 @@ from rig import (GIB, MIB, ROUNDS, in_turn, measured, mounted, new_file, new_poo
 
 WITHIN_HALF = 1 / 1.5  # the ratio of a time that is half as long again
 CREATES = 100_000
+SIXTEEN = [f"host{n}" for n in range(16)]
 
 
 def limited(work: str, samples: list[float], limit: float, unit: str) -> Row:
@@ -76,6 +77,26 @@ def hosts() -> Iterator[Row]:
     alone, joined, two = in_turn(partial(cost, 1, 1), partial(cost, 1, 16), partial(cost, 2, 2))
     yield Row("create with 16 hosts joined", joined, "alone", alone, 1 / 3)
     yield Row("create, two hosts at once, in all", two, "alone", alone, 0.5)
+
+    with started(f"ops create-together {pool} {CREATES // 10}", SIXTEEN) as each:
+        pass
+    yield Row("16 hosts create at once: the last to end", Figure.of([max(each)]),
+              "the first", Figure.of([min(each)]), 0.5)
+    with started(f"ops join {pool}", SIXTEEN[1:]):
+        yield limited("library open and close, 16 hosts joined",
+                      [measured(f"ops open-file {pool} {CREATES}") for _ in range(ROUNDS)], 3e3,
+                      "ns")
+
+
+def checkpoint() -> Iterator[Row]:
+    def longest() -> float:
+        with started(f"ops commit-through {pool} 1 {{}}", ["busy", "other"]) as each:
+            pass
+        return each[1]
+
+    pool = populated("pool", 1_000_000)
+    yield limited("longest commit beside a checkpoint of 1,000,000 files",
+                  [longest() for _ in range(ROUNDS)], 10e6, "ns")
 
 
 def opens(pool: str, memory: list[float], files: int = 1) -> float:
@@ -208,7 +229,7 @@ def sparse() -> Iterator[Row]:
 
 
 GROUPS: dict[str, Callable[[], Iterator[Row]]] = {
-    "copy": copy, "tree": tree, "create": create, "hosts": hosts, "open": open_pool,
-    "mount": mount, "run": preload, "cache": cache, "latency": latency, "ten-times": ten_times,
-    "sparse": sparse,
+    "copy": copy, "tree": tree, "create": create, "hosts": hosts, "checkpoint": checkpoint,
+    "open": open_pool, "mount": mount, "run": preload, "cache": cache, "latency": latency,
+    "ten-times": ten_times, "sparse": sparse,
 }

@@ -12,7 +12,7 @@ head -c 5M /dev/zero >data
 famfs cp data pool:/a-name-to-find
 exits 0 '1 files .* checked, 0 damaged' famfs scrub pool
 
-scribble "$(grep -abo a-name-to-find pool | sed -n '1s/:.*//p')"
+scribble "$(grep -abo a-name-to-find pool | sed -n '$s/:.*//p')"
 famfs cat pool:/a-name-to-find | cmp - data
 exits 4 'damaged' famfs fsck pool
 exits 4 'damaged' fsck.famfs -a pool

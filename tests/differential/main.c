@@ -1,10 +1,11 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
 /*
- * differential DIR REFERENCE SEED COUNT
+ * differential DIR REFERENCE SEED COUNT [OTHER]
  *
  * Several processes, some plain and some under `famfs run`, take turns at seeded calls on a
  * few shared files, with no barrier that POSIX does not require. As many others do the same
  * in REFERENCE, on tmpfs. It stops at the first result, errno or byte that differs.
+ * With OTHER, the same folder on another host, the two hosts take short scenes in turn.
  * TRACE=1 prints each step.
  */
 #include "differential.h"
@@ -22,6 +23,7 @@
 #define WORKERS 4
 /* Steps with one set of workers. A file that the kernel maps stays out of direct use. */
 #define SCENE 1500
+#define SHORT_SCENE 300
 
 enum {
 	TESTED,
@@ -107,7 +109,7 @@ static void describe(uint64_t number, uint32_t worker, const struct step *step, 
 }
 
 struct run {
-	const char *dirs[2];
+	const char *dirs[2], *other;
 	uint64_t state, done, count, succeeded;
 };
 
@@ -123,7 +125,9 @@ static bool play_scene(struct run *run)
 		workers[TESTED][i] = start_worker(run->dirs[TESTED], i < under_run);
 		workers[REFERENCE][i] = start_worker(run->dirs[REFERENCE], false);
 	}
-	for (uint32_t n = 0; same && n < SCENE && run->done < run->count; n++, run->done++) {
+	for (uint32_t n = 0;
+	     same && n < (run->other ? SHORT_SCENE : SCENE) && run->done < run->count;
+	     n++, run->done++) {
 		const uint32_t worker = next_random(&run->state) % WORKERS;
 		struct step step = choose(&run->state);
 		struct outcome found, expected;
@@ -155,11 +159,12 @@ int main(int argc, char **argv)
 
 	if (argc == 4 && !strcmp(argv[1], "--work"))
 		work(argv[2][0] == '1', argv[3][0] == '1');
-	if (argc != 5) {
-		fputs("usage: differential DIR REFERENCE SEED COUNT\n", stderr);
+	if (argc != 5 && argc != 6) {
+		fputs("usage: differential DIR REFERENCE SEED COUNT [OTHER]\n", stderr);
 		return 2;
 	}
 	run = (struct run){ { argv[1], argv[2] },
+			    argv[5],
 			    strtoull(argv[3], NULL, 0),
 			    .count = strtoull(argv[4], NULL, 0) };
 	/* A worker may leave its place to its child. */
@@ -168,6 +173,12 @@ int main(int argc, char **argv)
 		if (!play_scene(&run)) {
 			printf("seed %s repeats this\n", argv[3]);
 			return 1;
+		}
+		if (run.other) {
+			const char *last = run.dirs[TESTED];
+
+			run.dirs[TESTED] = run.other;
+			run.other = last;
 		}
 	}
 	printf("%" PRIu64 " operations agree; %" PRIu64 " of them succeeded\n", run.count,

@@ -11,7 +11,7 @@
 #include "fs/fs.h"
 
 #define REQUIRE(condition) ((condition) ? (void)0 : abort())
-#define DATA_START (SLOTS_START + 20 * PAGE)
+#define DATA_START (SLOTS_START + 28 * PAGE)
 #define POOL_SIZE (DATA_START + 64 * PAGE)
 
 enum region {
@@ -35,10 +35,13 @@ static uint8_t *pool, original[DATA_START];
 static char path[32];
 static struct super super = { .pool_size = POOL_SIZE,
 			      .data_start = DATA_START,
-			      .slot_size = 512,
+			      .slot_size = 1024,
+			      .near_rows = SLOTS_START,
+			      .far_rows = SLOTS_START + 4 * PAGE,
+			      .version = FORMAT_VERSION,
 			      .log_size = 4 * KIB,
 			      .slot_count = 8 };
-static uint64_t log_at[COPIES], log_length, root_parity;
+static uint64_t log_at[COPIES], log_length, root_at[COPIES], checkpoint_length, first_chain;
 
 static struct famfs *open_as(const char *host, uint32_t flags)
 {
@@ -73,6 +76,7 @@ static void populate(struct famfs *fs)
 int LLVMFuzzerInitialize(int *argc, char ***argv)
 {
 	const int fd = memfd_create("pool", MFD_CLOEXEC);
+	const struct generation *g;
 	struct pool *raw;
 	struct famfs *fs;
 
@@ -85,10 +89,14 @@ int LLVMFuzzerInitialize(int *argc, char ***argv)
 	pool = mmap(NULL, POOL_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
 	REQUIRE(pool != MAP_FAILED && (fs = open_as("a", 0)));
 	populate(fs);
-	for (uint32_t copy = 0; copy < COPIES; copy++)
-		log_at[copy] = fs->log.generation.copy[copy].list.at[0].offset;
-	log_length = (fs->log.position - fs->log.generation.start) * LINE;
-	root_parity = fs->log.generation.number;
+	g = &fs->log.generation;
+	for (uint32_t copy = 0; copy < COPIES; copy++) {
+		root_at[copy] = generation_pair(g, 0).offset[copy];
+		log_at[copy] = root_at[copy] + g->checkpoint_line * LINE;
+	}
+	log_length = (generation_line(g, fs->log.position) - g->checkpoint_line) * LINE;
+	checkpoint_length = (g->log_line - g->checkpoint_line) * LINE;
+	first_chain = g->chain;
 	/* With its process still in its seat, and its files open. */
 	memcpy(original, pool, sizeof(original));
 	famfs_close(fs);
@@ -110,13 +118,13 @@ static void apply(const struct poke *poke, uint32_t copy)
 	if (poke->region == SUPER)
 		at = SUPER_AT(copy) + poke->offset % sizeof(struct media_super);
 	else if (poke->region == ROOT)
-		at = ROOT_AT(copy, root_parity) + poke->offset % (2 * LINE);
+		at = root_at[copy] + poke->offset % (2 * LINE);
 	else if (poke->region == HEAD_WORD)
-		at = HEAD_AT(copy);
+		at = desk_at(&super, poke->offset % 2, copy) + poke->offset / 2 * 8ULL % (4 * LINE);
 	else if (poke->region == SLOT_WORD)
 		at = SLOTS_START + poke->offset * 8ULL % (3 * super.slot_size);
 	else if (poke->region == EVICTION_WORD)
-		at = EVICTION_AT(poke->offset % 3);
+		at = eviction_at(&super, poke->offset % 3) + poke->offset / 3 * 8ULL % (4 * LINE);
 	if (poke->region >= HEAD_WORD && poke->region <= EVICTION_WORD && !poke->after_sums)
 		put_word(at, (uint64_t)value << (poke->length == 3 ? 16 : 0));
 	else
@@ -132,25 +140,27 @@ static void set_sum(uint8_t *sum, uint64_t seed, size_t length)
 
 static void fix_sums(uint32_t copy)
 {
-	uint8_t *root = pool + ROOT_AT(copy, root_parity);
+	uint8_t *root = pool + root_at[copy];
 	struct media_root root_header;
 	struct media_frame header;
-	uint64_t chain = 0;
+	uint64_t chain = first_chain;
 
 	set_sum(pool + SUPER_AT(copy) + 8, 0, sizeof(struct media_super) - 8);
 	for (uint64_t at = 0; at < log_length; at += round_up(header.length, LINE)) {
 		uint8_t *frame = pool + log_at[copy] + at;
 
-		memcpy(frame + offsetof(struct media_frame, chain), &chain, sizeof(chain));
+		if (at >= checkpoint_length)
+			memcpy(frame + offsetof(struct media_frame, chain), &chain, sizeof(chain));
 		memcpy(&header, frame, sizeof(header));
 		if (header.length < sizeof(header) || header.length > log_length - at)
 			break;
 		set_sum(frame, super.seed, round_up(header.length, LINE));
-		memcpy(&chain, frame, sizeof(chain));
+		if (at >= checkpoint_length)
+			memcpy(&chain, frame, sizeof(chain));
 	}
 	memcpy(&root_header, root, sizeof(root_header));
-	if (root_length(&root_header))
-		set_sum(root, super.seed, root_length(&root_header));
+	if (root_size(root_header.pair_count) < PAGE)
+		set_sum(root, super.seed, root_size(root_header.pair_count));
 }
 
 static int note_file(void *context, const struct famfs_event *event)

@@ -8,7 +8,7 @@ trap 'status=$?; rm -rf "$reference"; (exit $status) && finish || finish' EXIT
 same "$(stat -f -c %T "$reference")" tmpfs
 
 "$BUILD/tests/differential/differential" a "$reference" "${SEED:-1}" "$(rounds "${COUNT:-30000}")"
-famfs logplay b
+"$BUILD/tests/differential/differential" b "$reference" "${SEED:-1}" "$(rounds $((${COUNT:-30000} / 5)))" a
 diff -r b "$reference"
 eventually df_is pinned 0
 clean

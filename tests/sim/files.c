@@ -6,7 +6,7 @@
 
 #define LOCK_TRIES 4
 
-typedef uint64_t file_bytes[FILE_MAX / 8];
+typedef uint64_t file_bytes[FILE_ROOM / 8];
 
 static uint64_t pick_size(void)
 {
@@ -86,21 +86,6 @@ void files_close_all(struct worker *w)
 	close_held(w, &w->held[1]);
 }
 
-static void open_held(struct worker *w, struct held *h)
-{
-	struct content *c = NULL;
-	int err;
-
-	for (uint32_t i = 0; i < 8 && !c; i++)
-		c = model.nodes[random_below(model.count)].content;
-	if (!c)
-		return;
-	*h = (struct held){ .content = c, .writable = !w->observes && !c->is_cached && !one_in(3) };
-	err = famfs_file_open(w->fs, c->id, h->writable ? FAMFS_WRITE : 0, &h->file);
-	if (err != -ESTALE || !(is_removed(c) || is_ahead(w->fs)))
-		EXPECT(err, "opening");
-}
-
 /* `exact`: under a lock, so that the size is known too. */
 static void read_file(const struct worker *w, const struct held *h, const struct floors *floors,
 		      bool exact)
@@ -118,6 +103,29 @@ static void read_file(const struct worker *w, const struct held *h, const struct
 	} else if (!w->observes || !((got == -ESTALE && is_removed(h->content)) ||
 				     (got == -EROFS && h->content->is_cached))) {
 		EXPECT((int)got, "reading");
+	}
+}
+
+static void open_held(struct worker *w, struct held *h)
+{
+	const uint64_t since = committed;
+	struct content *c = NULL;
+	struct floors floors;
+	int err;
+
+	for (uint32_t i = 0; i < 8 && !c; i++)
+		c = model.nodes[random_below(model.count)].content;
+	if (!c)
+		return;
+	floors = c->published;
+	*h = (struct held){ .content = c, .writable = !w->observes && !c->is_cached && !one_in(3) };
+	err = famfs_file_open(w->fs, c->id, h->writable ? FAMFS_WRITE : 0, &h->file);
+	if (err != -ESTALE || !(is_removed(c) || since == hidden))
+		EXPECT(err, "opening");
+	/* Guarantee 9. */
+	if (!err && !w->fs->may_lag && !w->fs->broken && since != hidden) {
+		check_view(w->fs, since);
+		read_file(w, h, &floors, false);
 	}
 }
 
@@ -159,7 +167,7 @@ static void store_through_mapping(const struct worker *w, const struct held *h)
 {
 	const uint64_t offset = random_below(h->length / CELL) * CELL;
 	const struct span piece = spans_find(view_spans(h->address), offset, offset + CELL);
-	uint64_t bytes[CELL / 8];
+	uint64_t bytes[FILE_ROOM / CELLS / 8];
 
 	content_write(h->content, bytes, offset, CELL);
 	pool_write(w->fs->volume.pool, piece.offset, bytes, CELL);
@@ -189,13 +197,13 @@ static int modify(const struct held *h)
 static int store_under_pin(const struct worker *w, const struct held *h)
 {
 	struct famfs_extent *extents = NULL;
-	uint64_t bytes[CELL / 8];
+	uint64_t bytes[FILE_ROOM / CELLS / 8];
 	size_t count = 0;
 	int err = famfs_file_pin(h->file) ?: famfs_extents(w->fs, h->content->id, &extents, &count);
 	const int64_t got = err ?: famfs_read(h->file, bytes, CELL, 0);
 
 	err = got < 0 ? (int)got : 0;
-	if (got == CELL && count && !(err = famfs_file_wrote(h->file, 0, 1))) {
+	if (got == (int64_t)CELL && count && !(err = famfs_file_wrote(h->file, 0, 1))) {
 		content_write(h->content, bytes, 0, CELL);
 		pool_write(w->fs->volume.pool, extents[0].offset, bytes, CELL);
 		err = one_in(2) ? modify(h) : famfs_sync(w->fs);

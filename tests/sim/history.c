@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 /* One history: a plan from the seed, the work, and then a recovery after which all must be well. */
+#include <stdio.h>
+
 #include "model.h"
 
 #include "fs/fs.h"
@@ -14,8 +16,9 @@ static uint32_t choose(const uint32_t *values, size_t count)
 
 void plan_from_seed(uint64_t seed)
 {
-	static const uint8_t others[] = { MIXED,   REFORMAT, QUEUE, JOINING, SLOT,     CHURN,
-					  SALVAGE, JOINING,  CHURN, SLOT,    DROPPING, FORMATTERS };
+	static const uint8_t others[] = { MIXED,    REFORMAT,	QUEUE,	   JOINING, SLOT,
+					  CHURN,    SALVAGE,	JOINING,   CHURN,   SLOT,
+					  DROPPING, FORMATTERS, CONVERSION };
 
 	plan = (struct plan){ .seed = ~seed };
 	schedule_reset();
@@ -24,7 +27,7 @@ void plan_from_seed(uint64_t seed)
 	plan.hosts = CHOOSE(2, 2, 2, 2, 3, 3, 3, 4, 4, 5, 6, 7, 8);
 	plan.processes = plan.hosts + (uint32_t)random_below(3);
 	plan.operations = CHOOSE(20, 40, 40, 60, 100);
-	plan.data_pages = CHOOSE(8, 12, 16, 24, DATA_PAGES_MAX);
+	plan.data_pages = CHOOSE(8, 12, 16, 24, DATA_PAGES_MAX / SCALE_MAX);
 	plan.switch_rate = CHOOSE(3, 20, 100, 500, 2000);
 	plan.stall_rate = CHOOSE(0, 100, 500, 2000);
 	plan.evict_rate = CHOOSE(0, 0, 10, 100);
@@ -36,7 +39,13 @@ void plan_from_seed(uint64_t seed)
 	plan.faults = CHOOSE(0, 1, 2, 4);
 	plan.damages = one_in(6) && plan.story == MIXED;
 	plan.blinds = seed % 8 == 7 && plan.story == MIXED && !plan.damages;
+	plan.freezes = one_in(3);
 	plan.dwells = one_in(6) && plan.story == MIXED;
+	plan.asks = !one_in(3);
+	plan.scale = one_in(10) && plan.story == MIXED ? SCALE_MAX : 1;
+	plan.data_pages = plan.story == CONVERSION ? DATA_PAGES_MAX : plan.data_pages * plan.scale;
+	if (one_in(3))
+		plan.focus = __start_sim_sites + random_below(__stop_sim_sites - __start_sim_sites);
 }
 
 static uint8_t uuid_byte;
@@ -47,7 +56,10 @@ static void write_empty(void)
 			       .pool_size = DATA_START + plan.data_pages * PAGE,
 			       .data_start = DATA_START,
 			       .slot_size = SLOT_SIZE,
-			       .log_size = KIB,
+			       .log_size = 2 * KIB,
+			       .near_rows = SLOTS_START,
+			       .far_rows = SLOTS_START + 2 * ROW_SIZE,
+			       .version = FORMAT_VERSION,
 			       .slot_count = SLOTS };
 	struct pool *pool;
 
@@ -116,6 +128,16 @@ static void check(void)
 	check_pool(0);
 }
 
+static void evict_slot(uint32_t slot)
+{
+	char name[16];
+	int err;
+
+	snprintf(name, sizeof(name), "#%" PRIu32, slot);
+	err = famfs_evict("", NULL, name);
+	REQUIRE(!err || err == -ENOENT, "evicting at the end: %s", famfs_strerror(err));
+}
+
 /* Hosts that stay down, and slots that damage has left without a name. */
 static void evict_the_rest(void)
 {
@@ -126,22 +148,23 @@ static void evict_the_rest(void)
 	REQUIRE(!famfs_hosts(fs, &list, &count), "listing the hosts");
 	for (const struct famfs_host *h = list; h < list + count; h++) {
 		const struct host *host = h->name[0] == 'h' ? &hosts[h->name[1] - '0'] : NULL;
-		const char slot[] = { '#', (char)('0' + h->slot / 10), (char)('0' + h->slot % 10),
-				      0 };
 
 		REQUIRE(host || plan.damages, "a host has no name");
 		if (h->is_self || h->state == FAMFS_HOST_EVICTED)
 			continue;
-		REQUIRE(!host || !host->is_down || !host->was_evicted || plan.damages,
+		REQUIRE(!host || !host->is_down || !host->was_evicted || plan.damages ||
+				h->state == FAMFS_HOST_IDLE,
 			"host %s was evicted, and others don't see it", h->name);
 		if (host && !host->is_down && !plan.damages)
 			REQUIRE(h->state == FAMFS_HOST_IDLE && !h->holds_lock,
 				"host %s has left, and others don't see it", h->name);
 		else
-			REQUIRE(!famfs_evict("", NULL,
-					     h->slot < 10 ? (char[]){ '#', slot[2], 0 } : slot),
-				"evicting at the end");
+			evict_slot(h->slot);
 	}
+	/* One that crashed as it joined has left no name to be listed by. */
+	for (uint32_t slot = 0; slot < SLOTS && plan.damages; slot++)
+		if (slot != fs->hosts.slot && hosts_slot_is_damaged(&fs->hosts, slot))
+			evict_slot(slot);
 	sim_free(list);
 	famfs_close(fs);
 }
@@ -195,7 +218,8 @@ bool run_history(void)
 						 [CHURN] = story_churn,
 						 [DROPPING] = story_dropping,
 						 [SALVAGE] = story_salvage,
-						 [FORMATTERS] = story_formatters };
+						 [FORMATTERS] = story_formatters,
+						 [CONVERSION] = story_conversion };
 
 	schedule_reset();
 	memory_reset();

@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "model.h"
+
 #include "pool/machine.h"
 #include "pool/origin.h"
 
@@ -14,6 +15,10 @@ const struct site *omitted_site;
 
 bool site_is_kept(const struct site *site)
 {
+	outcome.omission |= site == omitted_site && current->host;
+	if (site == plan.focus && current->host && !calm && !current->trouble_in &&
+	    one_in(1U << plan.seed % 5))
+		current->trouble_in = 1 + (uint32_t)random_below(one_in(2) ? 8 : 40);
 	return site != omitted_site || !current->host;
 }
 
@@ -74,11 +79,13 @@ void blocks_drop(struct process *process)
 
 int machine_identity(const char *name, struct identity *identity)
 {
-	const uint32_t index = current->host ? current->host->identity : HOSTS;
+	const uint32_t index = current->host ? current->host->identity : 99;
 
 	(void)name;
-	*identity = (struct identity){ .key = mix64(index + 1) | 1,
-				       .name = { 'h', (char)('0' + index) } };
+	*identity =
+		(struct identity){ .key = mix64(index + 1) | 1,
+				   .name = { 'h', (char)('0' + index % HOSTS),
+					     index < HOSTS ? 0 : (char)('a' + index / HOSTS) } };
 	return 0;
 }
 

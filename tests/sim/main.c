@@ -6,16 +6,16 @@
 
 #define SMALL_CASES 12
 #define SECOND_FAULT_SPAN 400
-
-extern const struct site __start_sim_sites[], __stop_sim_sites[]; /* NOLINT */
+#define MISSES_MAX 3000
 
 static const char usage[] =
 	"usage: sim [MODE [COUNT [FIRST]]]\n"
 	"  seeds       COUNT histories, from seed FIRST\n"
-	"  crashes     a kill and a crash at every step of COUNT small histories, and then\n"
+	"  crashes     a kill, a crash and a freeze at every step of COUNT small histories, and "
+	"then\n"
 	"              at every step of some of their recoveries\n"
 	"  allocations a failure of each allocation in COUNT small histories\n"
-	"  omissions   each write-back, invalidate and fence left out, for up to COUNT seeds\n"
+	"  omissions   each write-back, invalidate, fence and step left out, for COUNT seeds\n"
 	"SIM_TRACE=1 prints commits and faults. SIM_ONLY=TEXT picks among the omissions.\n"
 	"With no mode: 10000 seeds, and a few of the crashes and allocations.\n";
 
@@ -35,7 +35,7 @@ static bool passes(const char *mode)
 
 static bool run_seeds(uint64_t count, uint64_t first)
 {
-	uint64_t checkpoints = 0, reuses = 0, crashes = 0, steps = 0;
+	uint64_t checkpoints = 0, reuses = 0, crashes = 0, freezes = 0, adoptions = 0, steps = 0;
 
 	for (uint64_t seed = first; seed < first + count; seed++) {
 		plan_from_seed(seed);
@@ -43,14 +43,17 @@ static bool run_seeds(uint64_t count, uint64_t first)
 			return false;
 		checkpoints += outcome.checkpoint;
 		reuses += outcome.reuse;
-		crashes += outcome.crash_under_lock;
+		crashes += outcome.crash_in_turn;
+		freezes += outcome.freeze_in_turn;
+		adoptions += outcome.adoption;
 		steps += outcome.steps;
 	}
 	printf("%" PRIu64 " histories of 2 to 8 hosts, %" PRIu64 " steps, no violation: %" PRIu64
 	       " reached a checkpoint, %" PRIu64 " a reuse of space, %" PRIu64
-	       " a crash under the lock\n",
-	       count, steps, checkpoints, reuses, crashes);
-	return count < 1000 || (checkpoints && reuses && crashes);
+	       " a crash in a turn, %" PRIu64 " a freeze in one, %" PRIu64
+	       " a commit finished by another\n",
+	       count, steps, checkpoints, reuses, crashes, freezes, adoptions);
+	return count < 1000 || (checkpoints && reuses && crashes && freezes && adoptions);
 }
 
 static void plan_small(uint64_t seed)
@@ -59,7 +62,9 @@ static void plan_small(uint64_t seed)
 	plan.hosts = 2;
 	plan.processes = 3;
 	plan.operations = 18;
-	plan.data_pages = 8;
+	plan.data_pages = plan.story == CONVERSION ? DATA_PAGES_MAX : 8;
+	plan.scale = 1;
+	plan.focus = NULL;
 	plan.faults = plan.stall_rate = plan.fence_stall_rate = 0;
 }
 
@@ -68,7 +73,7 @@ static bool crash_at(uint64_t seed, uint64_t first, uint64_t second, uint32_t fa
 	plan_small(seed);
 	plan.fault_at[0] = first;
 	plan.fault_at[1] = second;
-	plan.fault[0] = faults & 1 ? CRASH : KILL;
+	plan.fault[0] = faults & 4 ? FREEZE : faults & 1 ? CRASH : KILL;
 	plan.fault[1] = faults & 2 ? CRASH : KILL;
 	return passes("crashes");
 }
@@ -78,15 +83,16 @@ static bool run_crashes(uint64_t count, uint64_t first)
 	uint64_t runs = 0, twice = 0;
 
 	for (uint64_t seed = first; seed < first + count; seed++) {
-		uint64_t under_lock = 0, steps;
+		uint64_t in_turn = 0, steps;
 
 		if (!crash_at(seed, 0, 0, 0))
 			return false;
 		steps = outcome.stormy_steps;
 		for (uint64_t i = 2; i < 2 * steps + 2; i++, runs++) {
-			if (!crash_at(seed, i / 2, 0, i & 1))
+			if ((i & 1 && !crash_at(seed, i / 2, 0, 4)) ||
+			    !crash_at(seed, i / 2, 0, i & 1))
 				return false;
-			if (!outcome.crash_under_lock || under_lock++ % 199)
+			if (!outcome.crash_in_turn || in_turn++ % 199)
 				continue;
 			for (uint64_t j = 0; j < SECOND_FAULT_SPAN; j++, twice++)
 				if (!crash_at(seed, i / 2, i / 2 + 1 + j,
@@ -126,13 +132,35 @@ static void name_site(const struct site *site, char *name, size_t size)
 	snprintf(name, size, "%s %s %" PRIu32, site->function, site->kind, ordinal);
 }
 
+static void plan_around(const struct site *site, uint64_t seed)
+{
+	plan_from_seed(seed);
+	plan.focus = seed % 7 ? site : NULL;
+}
+
+/* The first seed that fails, or `limit`. A story that never comes by the site is soon dropped. */
+static uint64_t find_failure(const struct site *site, uint64_t seed, uint64_t limit)
+{
+	uint32_t misses[STORIES] = { 0 };
+
+	for (; seed < limit; seed++) {
+		plan_around(site, seed);
+		if (misses[plan.story] == MISSES_MAX)
+			continue;
+		if (!run_history())
+			break;
+		misses[plan.story] = outcome.omission ? 0 : misses[plan.story] + 1;
+	}
+	return seed;
+}
+
 static bool run_omissions(uint64_t count, uint64_t first)
 {
 	const char *only = getenv("SIM_ONLY");
 	uint32_t caught = 0, argued = 0, survived = 0;
 
 	for (const struct site *site = __start_sim_sites; site < __stop_sim_sites; site++) {
-		uint64_t seed = first, limit;
+		uint64_t seed, limit;
 		struct outcome caught_by;
 		const char *reason;
 		char name[128];
@@ -143,12 +171,11 @@ static bool run_omissions(uint64_t count, uint64_t first)
 		reason = survivor_reason(name);
 		omitted_site = site;
 		limit = first + (reason ? count / 100 : count);
-		for (; seed < limit && (plan_from_seed(seed), run_history()); seed++)
-			;
+		seed = find_failure(site, first, limit);
 		caught_by = outcome;
 		/* It counts only if that history passes with nothing left out. */
 		omitted_site = NULL;
-		if (seed < limit && (plan_from_seed(seed), !passes("seeds")))
+		if (seed < limit && (plan_around(site, seed), !passes("omissions")))
 			return false;
 		printf("%s:%" PRId64 " %s: ", site->file, site->line, name);
 		if (seed < limit)

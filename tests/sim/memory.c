@@ -2,7 +2,9 @@
 /* user/pool/pool.h over a cache for each host, as hostile as that header allows. */
 #include <stdio.h>
 
-#include "sim.h"
+#include "model.h"
+
+#include "fs/fs.h"
 
 #define WORDS (LINE / 8)
 #define POOLS 64
@@ -17,26 +19,33 @@ struct pool {
 
 struct host hosts[HOSTS];
 uint64_t memory[POOL_LINES][WORDS];
-void (*on_commit)(void), (*on_stream)(uint64_t offset);
+void (*on_commit)(void), (*on_stream)(uint64_t offset, const void *bytes);
+void (*on_landing)(uint64_t offset, const void *bytes);
 void (*on_word)(uint64_t offset, uint64_t value);
 
 static struct pool pools[POOLS];
+
+static uint64_t pool_size(void)
+{
+	return DATA_START + plan.data_pages * PAGE;
+}
 
 void memory_reset(void)
 {
 	memset(memory, 0, SLOTS_START);
 	/* What an earlier file system left. */
-	memset(memory[SLOTS_START / LINE], 0xee, sizeof(memory) - SLOTS_START);
+	memset(memory[SLOTS_START / LINE], 0xee, pool_size() - SLOTS_START);
 	memset(pools, 0, sizeof(pools));
 	for (uint32_t i = 0; i < HOSTS; i++) {
 		struct host *host = &hosts[i];
 
 		host->index = host->identity = i;
 		host->boot = 1;
+		host->thaws_at = 0;
 		host->is_down = host->being_evicted = host->was_evicted = false;
 		host->lock_count = 0;
 		host->user = NULL;
-		memset(host->state, UNCACHED, sizeof(host->state));
+		memset(host->state, UNCACHED, pool_size() / LINE);
 		memset(host->dirty_in_page, 0, sizeof(host->dirty_in_page));
 	}
 }
@@ -65,9 +74,17 @@ static void before_change(uint64_t line)
 			fetch(&hosts[i], line);
 }
 
+uint64_t offset_in_desk(uint64_t offset)
+{
+	const uint64_t row = (offset - SLOTS_START) / ROW_SIZE;
+
+	return row == ROW_DESK || row == ROW_DESK_AGAIN ? (offset - SLOTS_START) % SLOT_SIZE
+							: SLOT_SIZE;
+}
+
 static bool is_head(uint64_t line)
 {
-	return line == HEAD_AT(0) / LINE || line == HEAD_AT(1) / LINE;
+	return offset_in_desk(line * LINE) == DESK_TURN;
 }
 
 /* Whole, unless `words` says which of its words a crash lets through. */
@@ -75,6 +92,8 @@ static void land(struct host *host, uint64_t line, uint64_t words)
 {
 	if (host->state[line] != DIRTY)
 		return;
+	if (on_landing)
+		on_landing(line * LINE, host->lines[line]);
 	before_change(line);
 	if (words == UINT64_MAX)
 		memcpy(memory[line], host->lines[line], LINE);
@@ -105,8 +124,8 @@ void memory_stir(void)
 	if (!one_in(plan.evict_rate))
 		return;
 	host = &hosts[random_below(plan.hosts)];
-	page = random_below(POOL_PAGES);
-	while (page + 1 < POOL_PAGES && !host->dirty_in_page[page])
+	page = random_below(pool_size() / PAGE);
+	while (page + 1 < pool_size() / PAGE && !host->dirty_in_page[page])
 		page++;
 	for (uint64_t i = 0, skip = random_below(PAGE / LINE); i < PAGE / LINE; i++) {
 		const uint32_t line = (uint32_t)(page * PAGE / LINE + (skip + i) % (PAGE / LINE));
@@ -122,17 +141,17 @@ void memory_crash(struct host *host)
 {
 	const uint32_t landing_rate = (uint32_t)random_below(4);
 
-	for (uint64_t line = 0; line < POOL_LINES; line++)
+	for (uint64_t line = 0; line < pool_size() / LINE; line++)
 		if (host->state[line] == DIRTY && one_in(landing_rate))
 			land(host, line, one_in(2) ? UINT64_MAX : random_below(1U << WORDS));
-	memset(host->state, UNCACHED, sizeof(host->state));
+	memset(host->state, UNCACHED, pool_size() / LINE);
 	memset(host->dirty_in_page, 0, sizeof(host->dirty_in_page));
 }
 
 void memory_land_all(void)
 {
 	for (uint32_t i = 0; i < plan.hosts; i++)
-		for (uint32_t page = 0; page < POOL_PAGES; page++)
+		for (uint32_t page = 0; page < pool_size() / PAGE; page++)
 			if (hosts[i].dirty_in_page[page])
 				complete(&hosts[i],
 					 (struct flush){ page * (PAGE / LINE),
@@ -179,8 +198,11 @@ static void check_range(const struct pool *pool, uint64_t offset, uint64_t lengt
 
 static bool is_poisoned(uint64_t offset)
 {
-	return plan.blinds && !calm && current->host == &hosts[1] &&
-	       offset == HEAD_AT(plan.seed / 8 % 2);
+	return plan.blinds && !calm && current->host == &hosts[1] && current->worker &&
+	       current->worker->fs && fs_has_joined(current->worker->fs) &&
+	       offset - desk_at(&current->worker->fs->volume.super, current->worker->fs->hosts.slot,
+				plan.seed / 8 % 2) <
+		       SLOT_SIZE;
 }
 
 int pool_read(struct pool *pool, uint64_t offset, void *buffer, size_t length)
@@ -235,8 +257,17 @@ uint64_t pool_load(struct pool *pool, uint64_t offset)
 	return word;
 }
 
+void pool_load_lines(struct pool *pool, const uint64_t *offsets, size_t count,
+		     uint64_t (*lines)[WORDS])
+{
+	for (size_t i = 0; i < count; i++)
+		if (pool_read(pool, offsets[i], lines[i], LINE))
+			memset(lines[i], 0, LINE);
+}
+
 int pool_store(struct pool *pool, uint64_t offset, uint64_t value)
 {
+	note_blame();
 	if (is_poisoned(offset))
 		return refuse(EIO);
 	if (current->host && on_word)
@@ -251,13 +282,15 @@ int pool_store(struct pool *pool, uint64_t offset, uint64_t value)
 int pool_stream(struct pool *pool, uint64_t offset, const void *buffer, size_t length)
 {
 	REQUIRE(offset % LINE == 0 && length % LINE == 0, "a streaming store of part of a line");
+	if (is_poisoned(offset))
+		return refuse(EIO);
 	if (on_stream)
-		on_stream(offset);
-	/* Roots are written too seldom for chance alone. */
-	if (offset < EVICTION_AT(0) && offset % SIDE_SIZE > HEAD_AT(0) && current->host &&
-	    plan.faults && one_in(16)) {
-		plan.fault[1] = one_in(2) ? KILL : CRASH;
-		plan.fault_at[1] = outcome.steps + 1 + random_below(8);
+		on_stream(offset, buffer);
+	/* Checkpoints are written too seldom for chance alone. */
+	if (current->worker && current->worker->fs && current->worker->fs->ticket.number &&
+	    plan.faults && one_in(64)) {
+		plan.fault[1] = plan.freezes ? FREEZE : one_in(2) ? KILL : CRASH;
+		plan.fault_at[1] = outcome.steps + random_below(40);
 	}
 	store(pool, offset, buffer, length);
 	begin_flush(offset, length, false);
@@ -288,6 +321,15 @@ void pool_invalidate(struct pool *pool, uint64_t offset, uint64_t length)
 	begin_flush(offset, length, true);
 }
 
+void pool_invalidate_lines(struct pool *pool, const uint64_t *offsets, size_t count)
+{
+	step();
+	for (size_t i = 0; i < count; i++) {
+		check_range(pool, offsets[i], LINE, false);
+		begin_flush(offsets[i], LINE, true);
+	}
+}
+
 void pool_fence(struct pool *pool)
 {
 	(void)pool;
@@ -313,8 +355,7 @@ int pool_open(const char *path, enum pool_access access, struct pool **result)
 		pool++;
 	REQUIRE(pool < pools + POOLS, "too many open pools");
 	*pool = (struct pool){
-		.facts = { DATA_START + plan.data_pages * PAGE, PAGE, 1, FAMFS_POOL_FILE,
-			   access != POOL_READ },
+		.facts = { pool_size(), PAGE, 1, FAMFS_POOL_FILE, access != POOL_READ },
 		.process = current,
 		.next = current->pools,
 		.in_use = true,

@@ -7,12 +7,13 @@
 
 /* ---- content.c ----
  *
- * Files are written in cells of half a line. Each word of a cell names its file,
+ * Files are written in cells of half a line, or more. Each word of a cell names its file,
  * its cell and the write that made it, so a wrong byte says where it came from.
  */
-#define CELL UINT64_C(32)
-#define FILE_MAX (3 * PAGE)
-#define CELLS (FILE_MAX / CELL)
+#define CELL (UINT64_C(32) * plan.scale)
+#define CELLS UINT64_C(384)
+#define FILE_MAX (CELLS * CELL)
+#define FILE_ROOM (CELLS * 32 * SCALE_MAX)
 #define FILES 64
 
 /* For each cell, the oldest write that a reader may still see. */
@@ -72,7 +73,7 @@ struct attempt {
 	struct famfs_change changes[CHANGES_MAX];
 	struct content *made[CHANGES_MAX];
 	uint32_t count;
-	bool applied;
+	uint64_t applied; /* the position after it, or 0 */
 	uint64_t results; /* a bit for each errno that would have been right at some moment */
 };
 
@@ -86,14 +87,14 @@ uint64_t tree_digest(const struct tree *tree);
 
 extern struct tree model;
 extern uint64_t committed; /* the position */
+/* A commit under way that damage has hidden again, as one word alone showed it. */
+extern uint64_t hidden;
 
 void oracle_start(void);
 void attempt_begin(struct attempt *attempt);
 void attempt_end(const struct attempt *attempt, int err);
 /* The handle must show the tree as it was at its position, which is `since` or later. */
 void check_view(struct famfs *fs, uint64_t since);
-/* The one head that this host can read may be the first of the two to move. */
-bool is_ahead(const struct famfs *fs);
 /* Where some line of the log, or of its root, lies in each copy. */
 void oracle_pick_lines(uint64_t places[COPIES]);
 

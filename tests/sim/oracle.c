@@ -2,7 +2,7 @@
 /*
  * Each time a head changes in memory, a reader with no cache follows the log.
  * What it finds must be the model as it was, or the model after the one
- * transaction that the head's writer has begun.
+ * transaction that the frame's first writer has begun.
  */
 #include <stdio.h>
 
@@ -13,10 +13,18 @@
 #define STATES_MAX 4096
 
 struct tree model;
-uint64_t committed;
+uint64_t committed, hidden;
 
 static struct famfs *oracle;
 static struct worker *writer;
+static uint64_t acknowledged;
+/* Who first offered each frame. */
+static struct author {
+	uint64_t done, sum;
+	bool is_switch;
+	struct worker *worker;
+} authors[STATES_MAX * 2];
+static uint32_t author_count;
 static struct {
 	uint64_t position, digest;
 } states[STATES_MAX];
@@ -34,22 +42,16 @@ static uint64_t catalog_digest(const struct catalog *catalog)
 	return digest;
 }
 
-bool is_ahead(const struct famfs *fs)
-{
-	return plan.blinds && current->host == &hosts[1] && fs->log.position > committed;
-}
-
 void check_view(struct famfs *fs, uint64_t since)
 {
 	const uint64_t position = fs->log.position;
 	uint32_t i = state_count - 1;
 
-	REQUIRE(position >= since, "a host misses a commit from before it caught up");
-	if (is_ahead(fs))
-		return;
+	REQUIRE(position >= since || since == hidden,
+		"a host misses a commit from before it caught up");
 	REQUIRE(position <= committed, "a host shows a commit that is not in memory");
-	/* Guarantee 4: all that a joined host shows, it may open. */
-	for (const struct node *n = fs->catalog->root; n && fs_has_joined(fs);
+	/* Guarantee 4: a host that pins all may open all that it shows. */
+	for (const struct node *n = fs->catalog->root; n && fs->hosts.pins_all;
 	     n = node_walk(fs->catalog->root, n))
 		REQUIRE(catalog_find(oracle->catalog, n->id),
 			"a file that a host still shows was freed");
@@ -71,13 +73,14 @@ static void note_result(struct attempt *attempt)
 
 void attempt_begin(struct attempt *attempt)
 {
-	attempt->applied = false;
+	attempt->applied = 0;
 	attempt->results = 0;
 	note_result(attempt);
 }
 
 void attempt_end(const struct attempt *attempt, int err)
 {
+	acknowledged = max_u64(acknowledged, attempt->applied);
 	if (attempt->applied)
 		REQUIRE(!err, "a change was committed, and yet failed: %s", famfs_strerror(err));
 	else
@@ -133,7 +136,7 @@ static void explain_tree(void)
 			"a change that must fail was committed");
 		learn_ids(&model);
 		REQUIRE(digest == tree_digest(&model), "a commit did not do what was asked");
-		writer->attempt.applied = true;
+		writer->attempt.applied = committed;
 		for (struct process *p = processes; p < processes + PROCESSES; p++)
 			if (p->is_alive && p->worker && p->worker->attempt.count)
 				note_result(&p->worker->attempt);
@@ -224,15 +227,37 @@ static int print_record(void *context, const struct famfs_record *r)
 	return 0;
 }
 
+static void note_flaw(void *context, const struct famfs_finding *finding)
+{
+	(void)context;
+	/* A slot may be in the middle of changing hands. */
+	REQUIRE(finding->kind == FAMFS_NOTE || (finding->offset && finding->offset < LOG_AT),
+		"in a new generation, %s", finding->what);
+}
+
 /* A reader that has kept up never reads a checkpoint, but one that opens the pool does. */
 static void check_checkpoint(void)
 {
 	struct famfs *fs = open_pool(FAMFS_OBSERVE);
+	struct famfs_verdict verdict;
 
 	REQUIRE(fs && catalog_digest(fs->catalog) == catalog_digest(oracle->catalog) &&
 			fs->catalog->space.free == oracle->catalog->space.free,
 		"a checkpoint differs from the log that it replaces");
 	famfs_close(fs);
+	REQUIRE(plan.damages || (!famfs_check("", NULL, 0, note_flaw, NULL, &verdict)),
+		"a new generation can't be checked");
+}
+
+static struct worker *author_of_last_frame(void)
+{
+	for (const struct author *a = authors; a < authors + author_count; a++)
+		if (a->done == committed &&
+		    (a->sum == oracle->log.chain ||
+		     (a->is_switch && committed == oracle->log.generation.log_start &&
+		      a->sum == oracle->log.generation.token)))
+			return a->worker;
+	return NULL;
 }
 
 static void follow(void)
@@ -240,14 +265,20 @@ static void follow(void)
 	const uint64_t generation = oracle->log.generation.number;
 	uint64_t printed = committed;
 	const int err = famfs_sync(oracle);
+	struct log_end end;
 
 	if (tracing)
 		famfs_read_log(oracle, &printed, print_record, NULL);
 	REQUIRE(!err, "a head is in memory before what it commits: %s", famfs_strerror(err));
 	REQUIRE(oracle->log.position >= committed, "a commit was undone");
+	if (plan.damages && !log_find_end(&oracle->hosts, &end) && end.position < committed) {
+		REQUIRE(end.position >= acknowledged, "damage has hidden an acknowledged commit");
+		hidden = committed;
+	}
 	if (oracle->log.position == committed)
 		return;
 	committed = oracle->log.position;
+	writer = author_of_last_frame();
 	outcome.checkpoint |= oracle->log.generation.number > 1;
 	if (oracle->log.generation.number != generation)
 		check_checkpoint();
@@ -268,35 +299,113 @@ static void require_clean(uint64_t offset, uint64_t length, const char *when)
 			"%s while a line is dirty, at %" PRIu64, when, at);
 }
 
-static void note_stream(uint64_t offset)
+static void note_offer(uint64_t offset, const void *bytes)
 {
-	const uint64_t log_space = log_space_at(&oracle->volume.super);
+	const struct offer *offer = bytes;
+	struct author author = { .worker = current->worker };
+	struct media_frame header;
+	struct media_root root;
 
-	/* It may be dead by the time that its commit lands, but no other has appended by then. */
-	if (!current->worker || !current->worker->fs || current->worker->fs->appending)
-		writer = current->worker;
-	/* Only a repair writes a root for a checkpoint that is committed already. */
-	if (current->host && offset < EVICTION_AT(0) && !plan.damages)
-		require_clean(log_space, DATA_START - log_space, "a root is written");
+	if (offset_in_desk(offset) == SLOT_SIZE || !current->host || !offer_has_frame(&offer->head))
+		return;
+	memcpy(&header, offer->frame, sizeof(header));
+	author.done = offer->head.done & POSITION_MAX;
+	author.sum = header.sum;
+	/* A checkpoint with changes of its own is known by its token. */
+	author.is_switch = header.flags & FRAME_SWITCH && author.done > header.position + 1;
+	memcpy(&root, memory[offer->head.root[0] / LINE], sizeof(root));
+	if (author.is_switch)
+		author.sum = root.token;
+	for (const struct author *a = authors; a < authors + author_count; a++)
+		if (a->done == author.done && a->sum == author.sum) {
+			outcome.adoption |= a->worker != author.worker;
+			return;
+		}
+	REQUIRE(author_count < sizeof(authors) / sizeof(*authors), "too many offers");
+	authors[author_count++] = author;
+}
+
+/* No host, however late it wakes, changes a line that the log rests on. */
+static void check_landing(uint64_t offset, const void *bytes)
+{
+	const struct generation *g = &oracle->log.generation;
+
+	for (uint32_t copy = 0; copy < COPIES && offset >= LOG_AT && !plan.damages; copy++)
+		for_each_span(span, &g->copy[copy], 0, generation_line(g, committed) * LINE)
+			REQUIRE(offset - span.offset >= span.length ||
+					!memcmp(memory[offset / LINE], bytes, LINE),
+				"a committed line of the log changes, at %" PRIu64, offset);
+}
+
+static uint64_t cached_word(uint64_t offset)
+{
+	return current->host->state[offset / LINE] == UNCACHED
+		       ? WORD_BAD
+		       : word_decode(oracle->volume.super.seed, offset,
+				     current->host->lines[offset / LINE][offset % LINE / 8]);
+}
+
+static void require_landed(uint64_t offset, uint64_t length, const char *what)
+{
+	for (uint64_t at = offset; at < offset + length; at += LINE)
+		REQUIRE(current->host->state[at / LINE] != DIRTY,
+			"%s is given up with a dirty line", what);
+}
+
+static void check_slot_release(uint64_t offset)
+{
+	const struct super *super = &oracle->volume.super;
+	const struct worker *w = current->worker;
+
+	if (!w || !w->fs || !w->fs->hosts.owner || w->evicting ||
+	    offset != tenant_at(super, w->fs->hosts.slot))
+		return;
+	for (enum row row = 0; row < ROWS; row++)
+		require_landed(place_at(super, row, w->fs->hosts.slot), SLOT_SIZE, "a slot");
+}
+
+static bool is_in_generation(uint64_t offset)
+{
+	for (uint32_t copy = 0; copy < COPIES; copy++)
+		for_each_span(span, &oracle->log.generation.copy[copy], 0, UINT64_MAX)
+			if (offset - span.offset < span.length)
+				return true;
+	return false;
+}
+
+static void check_ticket_release(uint64_t ticket)
+{
+	const uint64_t length = cached_word(ticket + TICKET_LENGTH * sizeof(uint64_t));
+
+	for (uint32_t copy = 0; copy < COPIES && length != WORD_BAD; copy++) {
+		const uint64_t reach =
+			cached_word(ticket + (TICKET_REACH + copy) * sizeof(uint64_t));
+
+		/* Once it is in use, commits write there. */
+		if (reach < oracle->volume.super.pool_size &&
+		    length <= oracle->volume.super.pool_size - reach && !is_in_generation(reach))
+			require_landed(reach, length, "a ticket");
+	}
 }
 
 /* A store may land at once, and a line that lands after it spoils the next owner's work. */
 static void check_release(uint64_t offset, uint64_t word)
 {
-	const struct super *super = &oracle->volume.super;
-	const uint64_t in_slot = (offset - SLOTS_START) % SLOT_SIZE;
-	const uint64_t old = word_decode(super->seed, offset,
-					 current->host->lines[offset / LINE][offset % LINE / 8]);
+	const uint64_t in_slot = (offset - SLOTS_START) % SLOT_SIZE, old = cached_word(offset);
 
-	if (offset < SLOTS_START || current->host->state[offset / LINE] == UNCACHED ||
-	    old == WORD_BAD)
+	if (offset < SLOTS_START || old == WORD_BAD)
 		return;
-	if (in_slot == SLOT_LOCK && (old & ~word & LOCK_ACTIVE)) {
-		require_clean(0, COPIES * SIDE_SIZE, "the append lock goes");
-		require_clean(log_space_at(super), DATA_START - log_space_at(super),
-			      "the append lock goes");
-	}
-	if (in_slot < SLOT_SEATS || in_slot % SEAT_SIZE != SEAT_OWNER || (word & WORD_MAX))
+	if (!(word & WORD_MAX) && !plan.damages)
+		check_slot_release(offset);
+	/* Or the last host's name, or its seats, would go with the new boot. */
+	if (offset < SLOTS_START + ROW_SIZE && in_slot == SLOT_BOOT && !plan.damages)
+		require_landed(offset - SLOT_BOOT + SLOT_KEY, SLOT_SEATS - SLOT_KEY,
+			       "a slot's last boot");
+	if (offset_in_desk(offset) == DESK_TICKET + TICKET_NUMBER * sizeof(uint64_t) && old & 1 &&
+	    !(word & 1) && !plan.damages && !plan.blinds)
+		check_ticket_release(offset - TICKET_NUMBER * sizeof(uint64_t));
+	if (offset - SLOTS_START >= ROW_SIZE || in_slot < SLOT_SEATS ||
+	    in_slot % SEAT_SIZE != SEAT_OWNER || (word & WORD_MAX))
 		return;
 	for (const struct node *draft = oracle->catalog->drafts; draft; draft = draft->next)
 		for (uint32_t i = 0; i < draft->extent_count && node_claim(draft, old); i++)
@@ -314,23 +423,22 @@ static void open_oracle(void)
 void oracle_start(void)
 {
 	model = (struct tree){ { { .id = FAMFS_ROOT, .mode = S_IFDIR | 0755 } }, 1 };
-	committed = state_count = content_count = 0;
+	committed = hidden = acknowledged = author_count = state_count = content_count = 0;
 	newest_id = FAMFS_ROOT;
 	writer = NULL;
 	memset(page_uses, 0, sizeof(page_uses));
 	as_oracle(open_oracle);
 	on_commit = look;
-	on_stream = note_stream;
+	on_stream = note_offer;
+	on_landing = check_landing;
 	on_word = check_release;
 }
 
 void oracle_pick_lines(uint64_t places[COPIES])
 {
 	const struct generation *g = &oracle->log.generation;
-	const uint64_t at = random_below(committed - g->start) * LINE;
-	const bool root = one_in(4);
+	const uint64_t line = one_in(4) ? 0 : random_below(generation_line(g, committed));
 
 	for (uint32_t copy = 0; copy < COPIES; copy++)
-		places[copy] = root ? ROOT_AT(copy, g->number)
-				    : spans_find(&g->copy[copy], at, UINT64_MAX).offset;
+		places[copy] = generation_pair(g, line).offset[copy];
 }

@@ -5,7 +5,9 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-#include "sim.h"
+#include "model.h"
+
+#include "fs/fs.h"
 
 #ifdef __SANITIZE_ADDRESS__
 #include <sanitizer/asan_interface.h>
@@ -15,7 +17,7 @@
 #define ASAN_UNPOISON_MEMORY_REGION(...) ((void)0)
 #endif
 
-#define STACK_SIZE (256 * KIB)
+#define STACK_SIZE MIB
 #define STEP_TIME INT64_C(200)
 #define STEPS_MAX 3000000
 
@@ -57,11 +59,14 @@ int64_t sim_now(void)
 
 static void yield(struct process *self)
 {
+	const struct last_error own = thread_error;
+
 	__sanitizer_start_switch_fiber(NULL, main_stack, main_stack_size);
 	/* Not swapcontext(), whose system calls would be half of the run. */
 	if (!_setjmp(self->resume))
 		_longjmp(scheduler, 1);
 	__sanitizer_finish_switch_fiber(NULL, NULL, NULL);
+	thread_error = own;
 }
 
 void violation(const char *format, ...)
@@ -77,10 +82,19 @@ void violation(const char *format, ...)
 	longjmp(verdict, 1);
 }
 
+void note_blame(void)
+{
+	if (thread_error.err == -ETIMEDOUT && !current->blames_neighbour)
+		current->blames_neighbour = strstr(thread_error.why, "on this host");
+}
+
 void step(void)
 {
+	bool is_troubled;
+
 	if (!current->host)
 		return;
+	note_blame();
 	now += STEP_TIME;
 	REQUIRE(++outcome.steps < STEPS_MAX, "the history does not end");
 	if (calm)
@@ -90,11 +104,14 @@ void step(void)
 	for (size_t i = 0; i < 2; i++)
 		if (outcome.steps == plan.fault_at[i])
 			due = plan.fault[i];
-	if (faults_left && one_in(plan.fault_rate)) {
+	is_troubled = current->trouble_in && !--current->trouble_in;
+	if (faults_left && plan.fault_rate && one_in(is_troubled ? 3 : plan.fault_rate)) {
 		faults_left--;
-		due = one_in(2) ? KILL : CRASH;
+		due = plan.freezes && !one_in(4) ? FREEZE : one_in(2) ? KILL : CRASH;
 	}
-	if (one_in(plan.stall_rate))
+	if (is_troubled)
+		current->wakes_at = now + (STEP_TIME << (6 + random_below(14)));
+	else if (one_in(plan.stall_rate))
 		current->wakes_at = now + (STEP_TIME << random_below(one_in(8) ? 28 : 16));
 	if (due || current->wakes_at > now || one_in(plan.switch_rate))
 		yield(current);
@@ -141,6 +158,7 @@ void sim_sleep(int64_t ns)
 static void start(void)
 {
 	__sanitizer_finish_switch_fiber(NULL, &main_stack, &main_stack_size);
+	thread_error.err = 0;
 	current->run();
 	current->is_alive = false;
 	yield(current);
@@ -159,8 +177,9 @@ struct process *spawn(struct host *host, void (*run)(void))
 	p->run = run;
 	p->is_alive = true;
 	p->worker = NULL;
+	p->blames_neighbour = false;
 	p->wakes_at = 0;
-	p->drowsiness = p->flush_count = 0;
+	p->drowsiness = p->trouble_in = p->flush_count = 0;
 	ASAN_UNPOISON_MEMORY_REGION(stack, STACK_SIZE);
 	getcontext(&p->context);
 	p->context.uc_stack = (stack_t){ .ss_sp = stack, .ss_size = STACK_SIZE };
@@ -209,6 +228,8 @@ static struct process *choose(void)
 	uint32_t count = 0;
 
 	for (struct process *p = processes; p < processes + PROCESSES; p++) {
+		if (p->is_alive && p->wakes_at < p->host->thaws_at)
+			p->wakes_at = p->host->thaws_at;
 		if (p->is_alive && p->wakes_at <= now)
 			ready[count++] = p;
 		else if (p->is_alive && (!soonest || p->wakes_at < soonest->wakes_at))
@@ -245,7 +266,10 @@ void run_all(void)
 			longjmp(verdict, 1);
 		if (tracing && due)
 			printf("step %" PRIu64 ": %s on h%u\n", outcome.steps,
-			       due == KILL ? "kill" : "crash", p->host->index);
+			       due == KILL    ? "kill"
+			       : due == CRASH ? "crash"
+					      : "freeze",
+			       p->host->index);
 		if (!p->is_alive) {
 			REQUIRE(!p->blocks, "a process that closed everything has leaked memory");
 			bury(p);
@@ -253,6 +277,11 @@ void run_all(void)
 			kill_process(p);
 		} else if (due == CRASH) {
 			crash_host(p->host);
+		} else if (due == FREEZE) {
+			/* A host that waited for this would run out of steps first. */
+			p->host->thaws_at = now + STEPS_MAX * SECOND;
+			outcome.freeze_in_turn |=
+				p->worker && p->worker->fs && p->worker->fs->appending;
 		}
 		due = NO_FAULT;
 	}
@@ -278,6 +307,7 @@ void schedule_reset(void)
 	on_commit = NULL;
 	on_stream = NULL;
 	on_word = NULL;
+	on_landing = NULL;
 	outcome = (struct outcome){ 0 };
 }
 

@@ -18,10 +18,13 @@
 #define HOSTS 8
 #define PROCESSES 16
 #define SLOTS 16
-#define SLOT_SIZE 576 /* six seats */
-#define DATA_START (round_up(SLOTS_START + (uint64_t)SLOTS * SLOT_SIZE, PAGE) + 4 * PAGE)
-#define DATA_PAGES_MAX 48
-#define POOL_LINES ((SLOTS_START + (8 + DATA_PAGES_MAX) * PAGE) / LINE)
+#define SLOT_SIZE 896 /* a stage has five lines, so many transactions take several frames */
+#define ROW_SIZE ((uint64_t)SLOTS * SLOT_SIZE)
+#define LOG_AT (SLOTS_START + ROWS * ROW_SIZE + PAGE)
+#define DATA_START (LOG_AT + 4 * PAGE)
+#define SCALE_MAX 8
+#define DATA_PAGES_MAX (48 * SCALE_MAX)
+#define POOL_LINES ((DATA_START + DATA_PAGES_MAX * PAGE) / LINE)
 #define POOL_PAGES (POOL_LINES * LINE / PAGE)
 
 /* ---- What a seed chooses before its history begins ---- */
@@ -29,7 +32,8 @@
 enum fault {
 	NO_FAULT,
 	KILL,
-	CRASH
+	CRASH,
+	FREEZE /* of a whole host, until all the others have finished */
 };
 enum story {
 	MIXED,
@@ -40,7 +44,9 @@ enum story {
 	CHURN,
 	DROPPING,
 	SALVAGE,
-	FORMATTERS
+	FORMATTERS,
+	CONVERSION,
+	STORIES
 };
 
 /* Rates are "one step in so many"; 0 is never. */
@@ -48,14 +54,19 @@ struct plan {
 	uint64_t seed;
 	enum story story;
 	uint32_t hosts, processes, operations, data_pages;
+	uint32_t scale; /* of files, and their cells; at SCALE_MAX they have up to three chunks */
 	uint32_t switch_rate, stall_rate, evict_rate, early_rate, prefetch_rate;
 	uint32_t fence_stall_rate; /* of host 1, between the flushes that a fence completes */
 	uint32_t fault_rate, faults;
 	uint32_t follower_rate; /* of transactions, before which the follower thread runs */
-	bool lingers;		/* between the store of a head and its write-back */
-	bool blinds;		/* poison keeps host 1, and no other, from one of the heads */
+	bool lingers;		/* between a store to a desk and its write-back */
+	bool blinds;		/* poison keeps host 1, and no other, from one copy of its desk */
 	bool damages;
-	bool dwells; /* on a few files, all written without locks */
+	bool freezes;
+	const struct site
+		*focus; /* a place in the library, soon after which processes meet trouble */
+	bool asks;	/* mounts do, at each open */
+	bool dwells;	/* on a few files, all written without locks */
 	/* For enumeration; 0 is never. */
 	uint64_t fault_at[2];
 	enum fault fault[2];
@@ -65,7 +76,8 @@ struct plan {
 /* What the history came to. */
 struct outcome {
 	uint64_t steps, stormy_steps, allocations;
-	bool checkpoint, reuse, crash_under_lock;
+	bool checkpoint, reuse, crash_in_turn, freeze_in_turn, adoption;
+	bool omission; /* it came by the omitted site */
 	char violation[512];
 };
 
@@ -84,6 +96,7 @@ enum line_state {
 struct host {
 	uint32_t index, identity; /* a clone has another host's identity */
 	uint64_t boot;
+	int64_t thaws_at;
 	bool is_down, being_evicted, was_evicted;
 	uint8_t state[POOL_LINES];
 	uint8_t dirty_in_page[POOL_PAGES];
@@ -106,7 +119,9 @@ struct process {
 	struct host *host; /* NULL: sees memory itself, and is never interrupted */
 	bool is_alive, has_started;
 	int64_t wakes_at;
+	bool blames_neighbour; /* for a timeout; cleaning up may replace the message */
 	uint32_t drowsiness;
+	uint32_t trouble_in; /* so many of its own steps; or 0 */
 	struct flush flushes[256];
 	uint32_t flush_count;
 	struct block *blocks;
@@ -129,6 +144,7 @@ extern bool calm;    /* no faults, stalls or evictions any more */
 
 uint64_t random_below(uint64_t limit);
 bool one_in(uint32_t rate);
+void note_blame(void);
 /* A point at which anything may happen. */
 void step(void);
 /* The next call comes from another thread, whose fences do nothing for this one's flushes. */
@@ -155,6 +171,8 @@ extern void (*on_death)(struct process *process, enum fault fault);
 /* ---- memory.c ---- */
 
 void memory_reset(void);
+/* The offset within a desk, or SLOT_SIZE if it lies in none. */
+uint64_t offset_in_desk(uint64_t offset);
 void memory_stir(void);
 void memory_crash(struct host *host);
 /* Every dirty line of every host lands. */
@@ -166,7 +184,9 @@ struct pool *anchor_keep(void);
 void anchor_release(struct pool *pool);
 const struct spans *view_spans(const void *address);
 /* Called when the end of the log in memory may have moved, and before each streaming store. */
-extern void (*on_commit)(void), (*on_stream)(uint64_t offset);
+extern void (*on_commit)(void), (*on_stream)(uint64_t offset, const void *bytes);
+/* Called before a line of a host changes memory. */
+extern void (*on_landing)(uint64_t offset, const void *bytes);
 /* Called before a host stores a word. */
 extern void (*on_word)(uint64_t offset, uint64_t value);
 
@@ -174,6 +194,7 @@ extern void (*on_word)(uint64_t offset, uint64_t value);
 
 void blocks_drop(struct process *process);
 extern const struct site *omitted_site;
+extern const struct site __start_sim_sites[], __stop_sim_sites[]; /* NOLINT */
 
 /* ---- history.c ---- */
 
@@ -193,6 +214,10 @@ void story_formatters(void);
 void story_churn(void);
 void story_dropping(void);
 void story_salvage(void);
+
+/* ---- conversion.c ---- */
+
+void story_conversion(void);
 
 /* ---- slot.c ---- */
 

@@ -1,14 +1,20 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 /*
  * Included ahead of each library source in the simulator's build. It gives every
- * write-back, invalidate and fence a name, so that one can be left out, and takes
+ * write-back, invalidate, fence and STEP() a name, so that one can be left out, and takes
  * over allocation, so that a killed process leaks nothing and any call can fail.
  */
 #ifndef SIM_SITES_H
 #define SIM_SITES_H
 
+#include <pthread.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
+
+/* The least that has a whole byte of a cached file's bitmap. */
+#define FAMFS_CHUNK_SHIFT 15
+#define CHUNK (UINT64_C(1) << FAMFS_CHUNK_SHIFT)
+#define STEP(call) (IS_KEPT("step") ? (call) : (__typeof__(call))0)
 
 #include "pool/pool.h"
 
@@ -35,6 +41,7 @@ void sim_free(void *block);
 
 #define pool_write_back(...) AT_SITE("write-back", pool_write_back(__VA_ARGS__))
 #define pool_invalidate(...) AT_SITE("invalidate", pool_invalidate(__VA_ARGS__))
+#define pool_invalidate_lines(...) AT_SITE("invalidate", pool_invalidate_lines(__VA_ARGS__))
 #define pool_fence(pool) AT_SITE("fence", pool_fence(pool))
 #define pool_persist(pool, ...) (pool_write_back(pool, __VA_ARGS__), pool_fence(pool))
 #define pool_refresh(pool, ...) (pool_invalidate(pool, __VA_ARGS__), pool_fence(pool))
@@ -51,6 +58,9 @@ void sim_free(void *block);
 #define strdup(text) sim_strndup(text, SIZE_MAX)
 #define strndup sim_strndup
 #define free(block) sim_free(block)
+
+/* Every process has one thread. */
+#define pthread_create(thread, attr, run, argument) ((void)(thread), (void)(run), EAGAIN)
 
 /* Nobody polls a watch here, and a killed process would leak its descriptor. */
 #define eventfd(...) 0

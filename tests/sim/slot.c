@@ -8,7 +8,7 @@
 static struct {
 	struct slot slot;
 	size_t seats;
-	bool is_damaged;
+	bool is_damaged, is_in_turn;
 } seen;
 
 static struct famfs *new_handle(uint32_t flags)
@@ -29,6 +29,7 @@ static void read_memory(void)
 	seen.seats = 0;
 	for (size_t i = 0; i < fs->seats.count; i++)
 		seen.seats += !fs->seats.at[i].slot;
+	seen.is_in_turn = turn_is_unfinished(&fs->hosts);
 	seen.is_damaged = hosts_slot_is_damaged(&fs->hosts, 0);
 	famfs_close(fs);
 }
@@ -58,7 +59,8 @@ static void damage_slot(void)
 {
 	const uint64_t line = random_below((SLOT_SEATS - SLOT_KEY) / LINE + 1);
 
-	memory_damage(one_in(6) ? EVICTION_AT(0) : SLOTS_START + SLOT_KEY + line * LINE);
+	memory_damage(one_in(6) ? SLOTS_START + ROW_PINS * ROW_SIZE
+				: SLOTS_START + SLOT_KEY + line * LINE);
 }
 
 static void come_and_go(void)
@@ -85,9 +87,9 @@ static void beat_and_mend(void)
 		"others don't see a heartbeat");
 	REQUIRE(!seen.is_damaged, "a live host has not mended its slot");
 	REQUIRE(!famfs_setattr(fs, FAMFS_ROOT, NULL), "committing");
+	pool_fence(fs->volume.pool);
 	as_oracle(read_memory);
-	REQUIRE(!(seen.slot.lock & LOCK_STATE_MASK),
-		"a commit has ended, and others still see its lock");
+	REQUIRE(!seen.is_in_turn, "a commit has ended, and others still see its turn");
 	famfs_close(fs);
 }
 
@@ -113,13 +115,11 @@ static void wait_until(const bool *condition)
 static void stall_before_locking(void)
 {
 	struct famfs *fs = open_pool(0);
-	struct lock_wait wait = { 0 };
 
 	is_ready = true;
 	wait_until(&is_over);
-	REQUIRE(hosts_enter(&fs->hosts, &wait) && hosts_try_lock(&fs->hosts, &wait) == -ENODEV,
-		"an evicted host got the append lock");
-	hosts_exit(&fs->hosts);
+	REQUIRE(turn_take(&fs->turn, &(struct turn_wait){ 0 }) == -ENODEV,
+		"an evicted host got a turn");
 	REQUIRE(famfs_poll(fs) == -ENODEV, "an eviction went unnoticed");
 	famfs_close(fs);
 }
@@ -130,7 +130,7 @@ static void evict_first_slot(void)
 
 	wait_until(&is_ready);
 	fs = new_handle(0);
-	REQUIRE(!hosts_evict(&fs->hosts, 0), "a still host can't be evicted");
+	REQUIRE(!hosts_evict(&fs->hosts, "#0", &(uint32_t){ 0 }), "a still host can't be evicted");
 	as_oracle(read_memory);
 	REQUIRE(seen.slot.evicted, "a host was evicted, and others don't see it");
 	is_over = true;
@@ -154,7 +154,8 @@ static void try_as_clone(void)
 
 	wait_until(&is_ready);
 	fs = new_handle(0);
-	REQUIRE(hosts_evict(&fs->hosts, 0) == -EBUSY, "a live host was evicted");
+	REQUIRE(hosts_evict(&fs->hosts, "#0", &(uint32_t){ 0 }) == -EBUSY,
+		"a live host was evicted");
 	current->host->identity = 0;
 	REQUIRE(!hosts_init(&fs->hosts, &fs->volume, NULL) && hosts_join(&fs->hosts) == -EADDRINUSE,
 		"a clone of a live host has joined");
@@ -171,7 +172,14 @@ static void boot_as_clone(void)
 	current->host->identity = 0;
 	current->host->boot++;
 	fs = new_handle(0);
-	REQUIRE(hosts_join(&fs->hosts) || !joined++, "two clones that booted together have joined");
+	if (!hosts_join(&fs->hosts)) {
+		REQUIRE(!joined++, "two clones that booted together have joined");
+		for (uint32_t i = 0; i < 4; i++, current->drowsiness = 0) {
+			hosts_beat(&fs->hosts);
+			pool_fence(fs->volume.pool);
+			sim_sleep(BEAT_WATCH / 4);
+		}
+	}
 	fs->hosts.owner = 0;
 	famfs_close(fs);
 }

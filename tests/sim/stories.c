@@ -1,51 +1,79 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 /* Short histories about one thing each, which mixed ones reach too seldom. */
-#include "admin/format_lock.h"
+#include <stdio.h>
+
 #include "model.h"
 
+#include "admin/format_lock.h"
 #include "fs/fs.h"
 
-static uint32_t slot_of[HOSTS]; /* 1 + it */
-static struct process *lock_holder;
+static uint32_t users_of[SLOTS][HOSTS]; /* processes that have a seat there */
+static uint32_t *joined_by[PROCESSES];
+static uint64_t made;
 
-static void forget_holder(struct process *process, enum fault fault)
+static void forget_seat(struct process *process, enum fault fault)
 {
 	(void)fault;
-	outcome.crash_under_lock |= lock_holder == process;
-	if (lock_holder == process)
-		lock_holder = NULL;
+	if (joined_by[process - processes])
+		--*joined_by[process - processes];
+	joined_by[process - processes] = NULL;
 }
 
-static void join_and_lock(void)
+/* Under a new name each time, if it is alone on its host, so that slots change hands. */
+static void come_and_go(void)
 {
-	struct famfs *fs = open_pool(0);
-	const uint32_t own = current->host->index;
+	struct host *host = current->host;
 
-	if (!fs)
-		return;
-	for (uint32_t i = 0; i < HOSTS; i++)
-		REQUIRE(!slot_of[i] || (slot_of[i] == fs->hosts.slot + 1) == (i == own),
-			"hosts %u and %u disagree about slot %u", own, i, fs->hosts.slot);
-	slot_of[own] = fs->hosts.slot + 1;
-	for (uint32_t round = 0; round < 3; round++) {
-		struct lock_wait wait = { 0 };
-		struct txn txn = { 0 };
-		const int err = txn_lock(fs, &txn, &wait);
+	for (uint32_t round = 0; round < 6; round++) {
+		struct famfs *fs;
+		char name[16];
+		int err;
 
-		/* With nobody dead or stalled, everybody gets a turn. */
-		REQUIRE(!err || (err == -ETIMEDOUT && (plan.faults || plan.stall_rate ||
-						       plan.fence_stall_rate || plan.fault_at[0])),
-			"locking: %s", famfs_strerror(err));
-		if (err)
-			break;
-		REQUIRE(!lock_holder, "two hold the append lock");
-		lock_holder = current;
-		for (uint32_t i = 0; i < 20; i++)
-			step();
-		lock_holder = NULL;
-		txn_end(&txn);
+		if (plan.processes == plan.hosts)
+			host->identity += HOSTS;
+		fs = open_pool(0);
+		if (!fs)
+			return;
+		for (uint32_t i = 0; i < HOSTS; i++)
+			REQUIRE(i == host->index || !users_of[fs->hosts.slot][i],
+				"hosts %u and %u both have slot %u", host->index, i,
+				fs->hosts.slot);
+		++*(joined_by[current - processes] = &users_of[fs->hosts.slot][host->index]);
+		snprintf(name, sizeof(name), "%u.%u", (uint32_t)(current - processes), round);
+		err = famfs_mkdir(fs, FAMFS_ROOT, name, NULL, NULL);
+		EXPECT(err, "making a directory");
+		made += !err;
+		forget_seat(current, NO_FAULT);
+		famfs_close(fs);
 		current->drowsiness = 0;
 	}
+}
+
+/* By a name that will not be used again, while others take its slot and evict it too. */
+static void evict_the_gone(void)
+{
+	struct famfs *fs;
+
+	if (fs_new("", &(struct famfs_options){ .flags = FAMFS_MANUAL }, &fs))
+		return;
+	for (uint32_t round = 0; round < 30; round++, current->drowsiness = 0) {
+		const struct host *host = &hosts[random_below(plan.hosts)];
+		char name[] = { 'h', (char)('0' + host->index), 'a', 0 };
+
+		sim_sleep((int64_t)random_below(300) * MICROSECOND);
+		if (host->identity < 2 * HOSTS)
+			continue;
+		name[2] = (char)('a' + host->identity / HOSTS - !host->is_down);
+		hosts_evict(&fs->hosts, name, &(uint32_t){ 0 });
+	}
+	famfs_close(fs);
+}
+
+static void count_directories(void)
+{
+	struct famfs *fs = open_pool(FAMFS_OBSERVE);
+
+	REQUIRE(fs->catalog->directories > made, "an acknowledged directory is missing");
 	famfs_close(fs);
 }
 
@@ -65,18 +93,22 @@ static void watch_names(void)
 	famfs_close(fs);
 }
 
-/* All hosts claim a slot at once, and fight for the lock. */
+/* All hosts claim a slot at once, and fight for their turns. */
 void story_joining(void)
 {
 	plan.switch_rate = min_u64(plan.switch_rate, 20);
-	memset(slot_of, 0, sizeof(slot_of));
-	lock_holder = NULL;
-	on_death = forget_holder;
+	memset(users_of, 0, sizeof(users_of));
+	memset(joined_by, 0, sizeof(joined_by));
+	made = 0;
+	on_death = forget_seat;
 	format_pool(1);
 	for (uint32_t i = 0; i < plan.processes; i++)
-		spawn(&hosts[i % plan.hosts], join_and_lock);
+		spawn(&hosts[i % plan.hosts], come_and_go);
 	spawn(&hosts[plan.hosts - 1], watch_names);
+	for (uint32_t i = 0; i < 2 && plan.processes == plan.hosts; i++)
+		spawn(&hosts[i], evict_the_gone);
 	run_all();
+	as_oracle(count_directories);
 }
 
 static bool is_reformatted;
@@ -157,7 +189,7 @@ static void lock_to_format(void)
 	for (uint32_t round = 0; round < 3; round++) {
 		struct format_lock lock;
 
-		if (format_lock(pool, false, &lock))
+		if (format_lock(pool, false, 0, &lock))
 			continue;
 		REQUIRE(!formatting++, "two hosts format at once");
 		sim_sleep(MILLISECOND);
@@ -192,6 +224,9 @@ static void make_or_look(void)
 	     round++) {
 		const uint64_t since = committed;
 
+		/* From then on, its window alone keeps what it shows. */
+		if (w != workers && !w->observes && one_in(8))
+			fs_pin_all(w->fs);
 		if (w == &workers[0])
 			files_put(w);
 		else if (!(plan.seed & 64 && round < 12 ? famfs_setattr(w->fs, FAMFS_ROOT, NULL)
@@ -318,7 +353,8 @@ static void put_some_files(void)
 {
 	struct worker *w = current->worker = &workers[0];
 
-	*w = (struct worker){ .fs = open_pool(0) };
+	*w = (struct worker){ 0 };
+	w->fs = open_pool(0);
 	for (uint64_t n = 1 + random_below(12); n--;)
 		files_put(w);
 	famfs_close(w->fs);
@@ -337,7 +373,7 @@ static void try_to_repair(void)
 static void check_salvaged(void)
 {
 	struct famfs *fs = open_pool(0);
-	uint64_t bytes[FILE_MAX / 8];
+	uint64_t bytes[FILE_ROOM / 8];
 
 	for (struct content *c = contents; c < contents + content_count; c++) {
 		struct famfs_file *file;
@@ -362,7 +398,8 @@ static void check_salvaged(void)
 /* Both copies of something are gone, and the repair may die at any point. */
 void story_salvage(void)
 {
-	uint64_t places[COPIES] = { HEAD_AT(0), HEAD_AT(1) };
+	uint64_t places[COPIES] = { SLOTS_START + ROW_DESK * ROW_SIZE,
+				    SLOTS_START + ROW_DESK_AGAIN * ROW_SIZE };
 
 	plan.fault_rate /= 2;
 	format_pool(1);
@@ -371,10 +408,11 @@ void story_salvage(void)
 	run_on(&hosts[0], put_some_files);
 	if (!one_in(4))
 		oracle_pick_lines(places);
-	may_lose_files = places[0] >= SLOTS_START;
+	may_lose_files = places[0] >= LOG_AT;
 	on_commit = NULL;
 	on_stream = NULL;
 	on_word = NULL;
+	on_landing = NULL;
 	for (uint32_t copy = 0; copy < COPIES; copy++)
 		memory_damage(places[copy]);
 	calm = false;

@@ -10,9 +10,10 @@
 
 struct known_file {
 	bool is_known, is_busy, is_named;
-	uint64_t pages[FILE_MAX / PAGE], size;
+	uint64_t pages[FILE_ROOM / PAGE], size;
 	uint32_t version;
-	uint8_t chunk;
+	uint8_t chunks[FILE_ROOM / CHUNK];
+	struct famfs_file *reader; /* the server's, while it is busy, if the mount asks */
 	struct famfs_file *keeper; /* the server's, once it is removed and busy */
 };
 
@@ -36,9 +37,7 @@ static int invalidate(void *context, __u64 offset, __u64 length)
 {
 	const struct known_file *file = context;
 
-	(void)offset;
-	(void)length;
-	for (uint64_t i = 0; i < pages_for(file->size); i++)
+	for (uint64_t i = offset / PAGE; i < pages_for(min_u64(file->size, offset + length)); i++)
 		pool_invalidate(current->pools, file->pages[i], PAGE);
 	pool_fence(current->pools);
 	return 0;
@@ -56,10 +55,10 @@ void user_read(void)
 	for (uint32_t i = 0; i < content_count; i++) {
 		struct known_file *file = &user->files[i];
 
-		if (!file->is_known || !file->size)
+		if (!file->is_known || !file->size || (plan.asks && !file->is_busy))
 			continue;
-		famfs_chunks_use(&(struct famfs_chunks){ &file->chunk, 1 }, 0, file->size, false,
-				 invalidate, file);
+		famfs_chunks_use(&(struct famfs_chunks){ file->chunks, sizeof(file->chunks) }, 0,
+				 file->size, false, invalidate, file);
 		for (uint64_t at = 0; at < file->size; at += PAGE) {
 			pool_read(current->pools, file->pages[at / PAGE], bytes, PAGE);
 			content_check(&contents[i], &user->floors[i], bytes, at,
@@ -87,9 +86,9 @@ static int take_event(void *context, const struct famfs_event *event)
 		return 0;
 	/* Like the module, it is told of the server's own writes by other means. */
 	if (!file->is_known || file->version != node->st.version || event->own)
-		famfs_chunks_expire(&(struct famfs_chunks){ &file->chunk, 1 });
+		famfs_chunks_expire(&(struct famfs_chunks){ file->chunks, sizeof(file->chunks) });
 	if (!file->is_known) {
-		file->is_busy = one_in(2);
+		file->is_busy = plan.asks ? file->reader != NULL : one_in(2);
 		user->floors[index] = (struct floors){ 0 };
 	}
 	file->is_known = true;
@@ -127,16 +126,53 @@ static void sort_out_removed(struct user *user, struct famfs *fs)
 static void release_some(struct user *user)
 {
 	for (struct known_file *file = user->files; file < user->files + content_count; file++)
-		if (file->keeper && one_in(3)) {
-			file->is_known = false;
+		if ((file->keeper || file->reader) && one_in(3)) {
+			file->is_known &= !file->keeper;
+			file->is_busy = false;
 			famfs_file_close(file->keeper);
-			file->keeper = NULL;
+			famfs_file_close(file->reader);
+			file->keeper = file->reader = NULL;
 		}
+}
+
+/* Where a mount asks, only this keeps a file's space. The kernel hears of it with the reply. */
+static void open_some(struct user *user, struct famfs *fs)
+{
+	for (uint32_t tries = 0; tries < 3 && plan.asks; tries++) {
+		const struct content *c = model.nodes[random_below(model.count)].content;
+		struct known_file *file = c ? &user->files[c - contents] : NULL;
+		int err;
+
+		if (!file || c->is_cached || !file->is_known || file->is_busy)
+			continue;
+		err = famfs_file_open(fs, c->id, 0, &file->reader);
+		if (err != -ESTALE)
+			EXPECT(err, "opening for a mount");
+	}
+}
+
+static void reply_to_opens(struct user *user)
+{
+	for (struct known_file *file = user->files; file < user->files + content_count; file++)
+		file->is_busy |= file->reader != NULL;
+}
+
+static int reopen_busy(struct user *user, struct famfs *fs)
+{
+	int err = 0;
+
+	for (uint32_t i = 0; i < content_count && plan.asks && !err; i++)
+		if (user->files[i].is_known && user->files[i].is_busy)
+			err = famfs_file_open(fs, contents[i].id, FAMFS_REMOVED,
+					      &user->files[i].reader);
+	return err;
 }
 
 static void start_serving(struct worker *w, struct user *user)
 {
-	int err = famfs_watch_open(w->fs, FAMFS_WATCH_PIN, &user->watch);
+	int err = famfs_watch_open(w->fs, plan.asks ? FAMFS_WATCH_PIN_OPEN : FAMFS_WATCH_PIN,
+				   &user->watch)
+			  ?: reopen_busy(user, w->fs);
 
 	for (uint32_t i = 0; i < FILES; i++)
 		user->files[i].is_named = false;
@@ -172,6 +208,7 @@ void user_serve(struct worker *w)
 		return;
 	for (uint32_t i = 0; i < count; i++)
 		floors[i] = contents[i].published;
+	open_some(user, w->fs);
 	err = famfs_sync(w->fs) ?: famfs_watch_drain(user->watch, take_event, user);
 	EXPECT(err, "serving");
 	if (err) {
@@ -182,6 +219,7 @@ void user_serve(struct worker *w)
 		if (user->files[i].is_named && !user->files[i].keeper &&
 		    tree_find(&model, contents[i].id))
 			user->floors[i] = floors[i];
+	reply_to_opens(user);
 	sort_out_removed(user, w->fs);
 	famfs_watch_done(user->watch);
 	release_some(user);
@@ -229,7 +267,7 @@ void user_lose_server(struct host *host, const struct worker *w)
 		return;
 	host->user->server = NULL;
 	for (uint32_t i = 0; i < FILES; i++)
-		host->user->files[i].keeper = NULL;
+		host->user->files[i].keeper = host->user->files[i].reader = NULL;
 }
 
 void user_abandon(struct host *host)

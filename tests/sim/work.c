@@ -13,7 +13,9 @@ static bool has_damaged;
 
 bool is_excusable(int err)
 {
-	return err == -ENOSPC || (!calm && (err == -ETIMEDOUT || err == -EUSERS)) ||
+	/* Guarantee 7: only a process of the same host can make a change time out. */
+	note_blame();
+	return err == -ENOSPC || (!calm && err == -ETIMEDOUT && current->blames_neighbour) ||
 	       (err == -ENOMEM && plan.failing_allocation);
 }
 
@@ -115,7 +117,9 @@ static void change_names(struct worker *w)
 static void look(struct worker *w)
 {
 	const uint64_t since = committed;
-	const int err = one_in(2) ? famfs_sync(w->fs) : famfs_poll(w->fs);
+	const int err = one_in(2) && !w->fs->may_lag ? famfs_resolve(w->fs, "/", 0, NULL)
+			: one_in(2)		     ? famfs_sync(w->fs)
+						     : famfs_poll(w->fs);
 
 	EXPECT(err, "catching up");
 	if (!err && !w->fs->broken)
@@ -157,11 +161,12 @@ static void damage(void)
 
 	has_damaged = true;
 	oracle_pick_lines(lines);
-	/* Each commit heals a head, so the same one can take damage again and again. */
+	/* Each turn heals a ballot, so the same desk can take damage again and again. */
 	if (plan.seed % 3 == 0)
-		memory_damage(HEAD_AT(plan.seed & 1));
+		memory_damage(SLOTS_START + (plan.seed & 1 ? ROW_DESK : ROW_DESK_AGAIN) * ROW_SIZE +
+			      random_below((uint64_t)plan.hosts * SLOT_SIZE / LINE) * LINE);
 	else if (one_in(2))
-		memory_damage(SLOTS_START +
+		memory_damage(SLOTS_START + (one_in(3) ? ROW_PINS * ROW_SIZE : 0) +
 			      random_below((plan.hosts + 1ULL) * SLOT_SIZE / LINE) * LINE);
 	else
 		memory_damage(one_in(6) ? SUPER_AT(copy) : lines[copy]);
@@ -228,7 +233,9 @@ static void work(void)
 			user_adopt(w);
 		} else if (!w->fs) {
 			w->observes = one_in(10);
-			w->fs = open_pool(w->observes ? FAMFS_OBSERVE : 0);
+			w->fs = open_pool(w->observes ? FAMFS_OBSERVE
+					  : one_in(8) ? FAMFS_NOCTO
+						      : 0);
 		}
 		if (w->fs)
 			operate(w);
@@ -253,8 +260,8 @@ static void worker_died(struct process *process, enum fault fault)
 {
 	struct worker *w = process->worker;
 
-	outcome.crash_under_lock |= w->fs && w->fs->appending;
-	/* The worst moment to lose the words that say whose lock and dirty lines these are. */
+	outcome.crash_in_turn |= w->fs && w->fs->appending;
+	/* The worst moment to lose the words that say whose turn and dirty lines these are. */
 	if (plan.damages && plan.seed % 3 && !has_damaged && w->fs && w->fs->appending) {
 		has_damaged = true;
 		memory_damage(slot_word(&w->fs->hosts, w->fs->hosts.slot, SLOT_BOOT));

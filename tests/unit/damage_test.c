@@ -10,6 +10,7 @@
 
 static uint8_t *memory, *original;
 static uint64_t metadata_end;
+static struct super super;
 /* What fsck must vouch for; each even entry's other copy follows it. */
 static extent_array live;
 
@@ -57,17 +58,22 @@ static void list_live(const struct famfs *fs)
 {
 	const struct generation *g = &fs->log.generation;
 	const uint64_t slot = slot_at(&fs->volume.super, 0);
+	const struct media_pair root = generation_pair(g, 0);
 
+	super = fs->volume.super;
 	live.count = 0;
 	add_live(SUPER_AT(0), SUPER_AT(1), sizeof(struct media_super));
 	add_live(SUPER_AT(1), spare_at(&fs->volume.super), sizeof(struct media_super));
-	add_live(HEAD_AT(0), HEAD_AT(1), sizeof(uint64_t));
-	add_live(ROOT_AT(0, g->number), ROOT_AT(1, g->number), 2 * LINE);
+	for (uint32_t host = 0; host < 2; host++)
+		add_live(desk_at(&super, host, 0), desk_at(&super, host, 1),
+			 TURN_WORDS * sizeof(uint64_t));
+	add_live(root.offset[0], root.offset[1], 2 * LINE);
 	add_live(slot + SLOT_KEY, slot + SLOT_KEY_AGAIN, sizeof(uint64_t));
-	add_live(slot + SLOT_LOCK, slot + SLOT_SEATS_USED, sizeof(uint64_t));
+	add_live(slot + SLOT_BOOT, slot + SLOT_SEATS_USED, sizeof(uint64_t));
+	assert_true(generation_line(g, fs->log.position) * LINE <= root.length);
 	for (uint32_t weight = 0; weight < 8; weight++)
-		add_live(g->copy[0].list.at[0].offset, g->copy[1].list.at[0].offset,
-			 (fs->log.position - g->start) * LINE);
+		add_live(root.offset[0], root.offset[1],
+			 generation_line(g, fs->log.position) * LINE);
 }
 
 /* Half of the files are in the checkpoint, and half in the log after it. */
@@ -134,12 +140,13 @@ TEST(any_one_line_costs_nothing_and_is_repaired)
 
 	populate();
 	for (uint64_t line = 0; line < metadata_end; line += LINE) {
-		const bool first_slots = line >= SLOTS_START && line < SLOTS_START + 3 * PAGE &&
-					 line % PAGE < 8 * LINE;
+		bool first_slots = false;
 		struct famfs_verdict verdict;
 
-		if (!is_live(line) && !first_slots && line != EVICTION_AT(1) &&
-		    random_below(scaled(500, 1)))
+		for (enum row row = 0; row < ROWS; row++)
+			first_slots |= line - place_at(&super, row, 0) < 3 * PAGE &&
+				       line % PAGE < 8 * LINE;
+		if (!is_live(line) && !first_slots && random_below(scaled(500, 1)))
 			continue;
 		for (uint32_t i = 0; i < LINE; i++)
 			memory[line + i] ^= (uint8_t)(1 + random_below(255));
@@ -178,7 +185,7 @@ static void damage_at_random(void)
 
 static bool all_superblocks_are_damaged(void)
 {
-	const uint64_t places[] = { SUPER_AT(0), SUPER_AT(1), SPARE_AT(SLOT_SIZE_SMALL) };
+	const uint64_t places[] = { SUPER_AT(0), SUPER_AT(1), spare_at(&super) };
 	bool all = true;
 
 	for (size_t i = 0; i < COUNT(places); i++)
@@ -240,6 +247,45 @@ TEST(heavy_damage_is_reported_and_never_read_as_data)
 	free(data);
 }
 
+/* The kernel can poison a whole huge page. */
+TEST(the_loss_of_any_one_chunk_of_metadata_costs_no_file)
+{
+	populate();
+	for (uint64_t chunk = 0; chunk < metadata_end; chunk += CHUNK) {
+		struct famfs_verdict verdict;
+
+		memset(memory + chunk, 0, CHUNK);
+		assert_true(check_pool(0).damaged);
+		verdict = check_pool(FAMFS_REPAIR);
+		assert_int_equal(verdict.damaged + verdict.lost, 0);
+		assert_int_equal(count_missing(0, false), 0);
+		memcpy(memory, original, metadata_end);
+	}
+}
+
+TEST(a_log_that_has_grown_is_found_without_its_roots)
+{
+	const uint32_t count = 7500;
+	struct media_pair roots;
+	struct famfs *fs;
+
+	new_pool(64 * MIB);
+	fs = open_host("a", 0);
+	for (uint32_t i = 0; i < count; i++)
+		OK(famfs_create(fs, FAMFS_ROOT, text("%0200u", i), NULL, NULL));
+	close_host(fs);
+	fs = open_host("a", FAMFS_OBSERVE);
+	roots = generation_pair(&fs->log.generation, 0);
+	close_host(fs);
+	for (uint32_t copy = 0; copy < COPIES; copy++)
+		assert_int_equal(pwrite(pool_fd, (uint8_t[LINE]){ 0 }, LINE, roots.offset[copy]),
+				 LINE);
+	check_pool(FAMFS_REPAIR);
+	/* One more has the space that looked free. */
+	assert_int_equal(usage_of(open_host("a", 0)).files, count + 1);
+	expect_clean();
+}
+
 static void note_finding(void *context, const struct famfs_finding *finding)
 {
 	assert_string_equal(finding->path, "/large");
@@ -271,5 +317,7 @@ TEST(scrub_names_one_flipped_bit)
 	free(extents);
 }
 
-RUN(CASE(any_one_line_costs_nothing_and_is_repaired),
-    CASE(heavy_damage_is_reported_and_never_read_as_data), CASE(scrub_names_one_flipped_bit))
+RUN(CASE(the_loss_of_any_one_chunk_of_metadata_costs_no_file),
+    CASE(any_one_line_costs_nothing_and_is_repaired),
+    CASE(heavy_damage_is_reported_and_never_read_as_data),
+    CASE(a_log_that_has_grown_is_found_without_its_roots), CASE(scrub_names_one_flipped_bit))

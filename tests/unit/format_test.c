@@ -49,7 +49,7 @@ TEST(what_is_no_pool_is_refused)
 TEST(only_incompatible_novelties_are_refused)
 {
 	FORGE(version, FORMAT_VERSION + 1);
-	FAILS(try_open(), EPROTONOSUPPORT, "format version 2");
+	FAILS(try_open(), EPROTONOSUPPORT, "format version 3");
 	FORGE(incompatible, 0x80);
 	FAILS(try_open(), EPROTONOSUPPORT, "0x80");
 	FORGE(compatible, 0x80);
@@ -195,9 +195,10 @@ TEST(heads_that_say_zero_are_damage)
 	assert_int_equal(pread(pool_fd, &media, sizeof(media), 0), sizeof(media));
 	OK(super_decode(&media, &super));
 	for (uint32_t copy = 0; copy < COPIES; copy++) {
-		const uint64_t word = word_encode(super.seed, HEAD_AT(copy), 0);
+		const uint64_t at = desk_at(&super, 0, copy) + TURN_DONE * sizeof(uint64_t);
+		const uint64_t word = word_encode(super.seed, at, 0);
 
-		assert_int_equal(pwrite(pool_fd, &word, sizeof(word), HEAD_AT(copy)), sizeof(word));
+		assert_int_equal(pwrite(pool_fd, &word, sizeof(word), (off_t)at), sizeof(word));
 	}
 	FAILS(try_open(), EUCLEAN, "fsck --repair");
 }

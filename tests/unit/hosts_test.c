@@ -3,31 +3,75 @@
 #include "fs/fs.h"
 #include "support.h"
 
-TEST(the_limit_on_hosts_is_named_and_eviction_makes_room)
+TEST(the_limit_is_on_hosts_at_once)
 {
 	struct famfs_host *hosts;
-	struct famfs *fs;
+	struct famfs *fs, *leaver = NULL;
 	size_t count;
 
 	new_pool(32 * MIB);
 	for (uint32_t i = 0; i < FAMFS_HOSTS_MAX; i++) {
 		fs = open_host(text("h%u", i), FAMFS_MANUAL);
 		put_file(fs, text("f%u", i), 100, i);
-		if (i == 7)
-			close_host(fs);
+		leaver = i == 7 ? fs : leaver;
 	}
 	FAILS(famfs_open(pool, &(struct famfs_options){ .host = "late" }, &(struct famfs *){ 0 }),
 	      EUSERS, "64 hosts");
+	close_host(leaver);
 	OK(famfs_hosts(fs, &hosts, &count));
 	assert_int_equal(count, FAMFS_HOSTS_MAX);
 	assert_int_equal(hosts[6].state, FAMFS_HOST_JOINED);
 	assert_int_equal(hosts[7].state, FAMFS_HOST_IDLE);
 	free(hosts);
-	OK(evict("late", "h7"));
 	EXPECT_FILE(open_host("late", 0), "f7", 100, 7);
+	OK(evict("late", "h8"));
+	EXPECT_FILE(open_host("later", 0), "f8", 100, 8);
 }
 
-static void stop_under_the_lock(uint64_t size)
+static int note_host(void *context, const struct famfs_record *record)
+{
+	if (record->name && record->name[0] == 'f' && record->host[0] == 'h') {
+		assert_string_equal(record->host + 1, record->name + 1);
+		++*(uint32_t *)context;
+	}
+	return 0;
+}
+
+TEST(a_thousand_hosts_come_and_go_and_the_log_names_none_wrongly)
+{
+	uint64_t position = 0;
+	uint32_t named = 0;
+	struct famfs *fs;
+
+	new_pool(32 * MIB);
+	for (uint32_t i = 0; i < 1000; i++) {
+		put_file(fs = open_host(text("h%u", i), FAMFS_MANUAL), text("f%u", i), 100, i);
+		close_host(fs);
+	}
+	assert_int_equal(usage_of(fs = open_host("a", FAMFS_OBSERVE)).files, 1000);
+	OK(famfs_read_log(fs, &position, note_host, &named));
+	assert_in_range(named, 1, FAMFS_HOSTS_MAX);
+	expect_clean();
+}
+
+TEST(slots_that_nobody_won_are_opened_again)
+{
+	struct famfs *fs;
+
+	new_pool(32 * MIB);
+	fs = open_host("a", FAMFS_MANUAL);
+	for (uint32_t i = 1; i < FAMFS_HOSTS_MAX; i++)
+		OK(word_set(&fs->volume, slot_word(&fs->hosts, i, SLOT_DOOR), DOOR_SHUT));
+	/* But not one that a stopped host may have won. */
+	for (uint32_t i = 2; i < FAMFS_HOSTS_MAX; i++)
+		OK(word_set(&fs->volume, tenant_at(&fs->volume.super, i), 12345));
+	assert_int_equal(open_host("b", 0)->hosts.slot, 1);
+	FAILS(famfs_open(pool, &(struct famfs_options){ .host = "c" }, &fs), EUSERS, "#63");
+	OK(evict("c", "#63"));
+	assert_int_equal(open_host("c", 0)->hosts.slot, 63);
+}
+
+static void stop_in_a_turn(uint64_t size)
 {
 	struct famfs *fs = open_host("victim", FAMFS_MANUAL);
 	struct famfs_file *draft;
@@ -40,14 +84,14 @@ static void stop_under_the_lock(uint64_t size)
 }
 
 /* Returns a handle of another host. */
-static struct famfs *kill_under_the_lock(void)
+static struct famfs *kill_in_a_turn(void)
 {
 	struct famfs *fs;
 	pid_t child;
 
 	new_pool(32 * MIB);
 	put_file(fs = open_host("a", FAMFS_MANUAL), "f", MIB, 1);
-	await_stop(child = start_child(stop_under_the_lock, 8 * MIB));
+	await_stop(child = start_child(stop_in_a_turn, 8 * MIB));
 	kill_child(child);
 	assert_int_equal(usage_of(fs).pinned, 8 * MIB);
 	return fs;
@@ -60,13 +104,13 @@ static void expect_all_released(struct famfs *fs)
 	expect_clean();
 }
 
-TEST(a_dead_host_stops_writers_but_no_reader_until_evicted)
+TEST(a_dead_host_stops_nobody_and_keeps_its_locks_until_evicted)
 {
-	struct famfs *fs = kill_under_the_lock();
+	struct famfs *fs = kill_in_a_turn();
 
 	EXPECT_FILE(open_host("reader", 0), "f", MIB, 1);
-	FAILS(famfs_mkdir(fs, FAMFS_ROOT, "d", NULL, NULL), ETIMEDOUT,
-	      text("famfs hosts evict %s victim", pool));
+	OK(famfs_mkdir(fs, FAMFS_ROOT, "d", NULL, NULL));
+	FAILS(famfs_lock(open_file(fs, "f", 0), FAMFS_LOCK_SHARED | FAMFS_LOCK_TRY), EAGAIN, "");
 	FAILS(evict("a", "reader"), EBUSY, "heartbeat is moving");
 	FAILS(evict("a", "a"), EBUSY, "this host");
 	OK(evict("a", "victim"));
@@ -75,11 +119,12 @@ TEST(a_dead_host_stops_writers_but_no_reader_until_evicted)
 
 TEST(a_dead_host_can_be_evicted_from_a_pool_that_does_not_open)
 {
-	struct famfs *fs = kill_under_the_lock();
+	struct famfs *fs = kill_in_a_turn();
+	const struct super super = fs->volume.super;
 
 	close_host(fs);
 	for (uint32_t copy = 0; copy < COPIES; copy++)
-		flip_bits(HEAD_AT(copy) + 7, 0x55);
+		flip_bits(desk_at(&super, 1, copy) + TURN_DONE * sizeof(uint64_t) + 7, 0x55);
 	FAILS(famfs_open(pool, &(struct famfs_options){ .host = "a" }, &fs), EUCLEAN, "heads");
 	OK(evict("a", "victim"));
 	assert_int_equal(check_pool(FAMFS_REPAIR).damaged, 0);
@@ -88,7 +133,7 @@ TEST(a_dead_host_can_be_evicted_from_a_pool_that_does_not_open)
 
 TEST(the_next_process_on_the_host_cleans_up)
 {
-	struct famfs *fs = kill_under_the_lock();
+	struct famfs *fs = kill_in_a_turn();
 
 	close_host(open_host("victim", 0));
 	expect_all_released(fs);
@@ -109,26 +154,50 @@ TEST(an_evicted_handle_fails_for_good_and_its_host_can_return)
 	FAILS(famfs_sync(stalled), ENODEV, "evicted");
 }
 
+TEST(an_evicted_handle_leaves_the_pins_of_its_successor_alone)
+{
+	struct famfs *stalled, *other;
+	struct famfs_file *file, *kept;
+
+	new_pool(32 * MIB);
+	put_file(stalled = open_host("stalled", FAMFS_MANUAL), "f", MIB, 1);
+	file = open_file(stalled, "f", 0);
+	other = open_host("a", FAMFS_MANUAL);
+	OK(evict("a", "stalled"));
+	FAILS(famfs_mkdir(stalled, FAMFS_ROOT, "d", NULL, NULL), ENODEV, "evicted");
+	/* Its locks would keep a successor in this process out of the same seat. */
+	pool_drop_anchor(stalled->volume.pool);
+	for (uint32_t i = 0; i < 2; i++)
+		pool_lock(stalled->volume.pool, POOL_PROCESS,
+			  (i ? lock_key_alive : lock_key_reach)(stalled->hosts.owner),
+			  POOL_UNLOCKED);
+	kept = open_file(open_host("stalled", FAMFS_MANUAL), "f", 0);
+	famfs_file_close(file);
+	OK(famfs_unlink(other, FAMFS_ROOT, "f"));
+	assert_int_equal(usage_of(other).pinned, MIB);
+	OK(file_holds(kept, MIB, 1));
+}
+
 TEST(a_late_eviction_of_an_earlier_boot_does_not_linger)
 {
 	struct famfs *fs;
 
 	new_pool(32 * MIB);
 	fs = open_host("a", FAMFS_MANUAL);
-	OK(word_set(&fs->volume, EVICTION_AT(0), fs->hosts.boot ^ 4));
+	OK(word_set(&fs->volume, eviction_at(&fs->volume.super, 0), fs->hosts.boot ^ 4));
 	usleep(2 * BEAT_PERIOD / MICROSECOND);
 	OK(famfs_poll(fs));
 	flip_bits(SLOTS_START + SLOT_BOOT + 7, 0x55);
 	put_file(fs, "f", PAGE, 1);
 }
 
-TEST(a_stalled_host_pins_only_what_it_has_seen)
+TEST(a_stalled_host_that_may_lag_pins_only_what_it_has_seen)
 {
 	struct famfs *fs;
 
 	new_pool(32 * MIB);
 	put_file(fs = open_host("a", 0), "old", 4 * MIB, 1);
-	open_host("stalled", FAMFS_MANUAL);
+	open_host("stalled", FAMFS_MANUAL | FAMFS_NOCTO);
 	OK(famfs_unlink(fs, FAMFS_ROOT, "old"));
 	for (uint32_t i = 0; i < 10; i++) {
 		put_file(fs, "new", 20 * MIB, i);
@@ -137,27 +206,99 @@ TEST(a_stalled_host_pins_only_what_it_has_seen)
 	assert_int_equal(usage_of(fs).pinned, 4 * MIB);
 }
 
-TEST(hosts_that_die_while_waiting_for_the_lock_delay_others_only_once)
+TEST(a_stalled_host_pins_only_what_it_has_open_or_mapped)
 {
-	struct lock_wait first = { 0 }, later = { 0 };
-	struct hosts *hosts;
+	struct famfs *fs, *stalled;
+	struct famfs_file *opened, *mapped;
+	struct famfs_pin *pins;
+	uint64_t length;
+	void *address;
+	size_t count;
+
+	new_pool(64 * MIB);
+	fs = open_host("a", 0);
+	for (uint32_t i = 0; i < 200; i++)
+		put_file(fs, text("f%u", i), 256 * KIB, i);
+	stalled = open_host("stalled", FAMFS_MANUAL);
+	for (uint32_t i = 0; i < 200; i++)
+		EXPECT_FILE(stalled, text("f%u", i), 256 * KIB, i);
+	opened = open_file(stalled, "f3", 0);
+	OK(famfs_map(mapped = open_file(stalled, "f4", 0), &address, &length));
+	OK(famfs_file_close(mapped));
+	for (uint32_t i = 0; i < 200; i++)
+		OK(famfs_unlink(fs, FAMFS_ROOT, text("f%u", i)));
+	OK(famfs_pins(fs, &pins, &count));
+	assert_int_equal(count, 2);
+	for (size_t i = 0; i < count; i++) {
+		assert_string_equal(pins[i].name, text("f%zu", 3 + i));
+		assert_int_equal(pins[i].reason, FAMFS_PIN_OPEN);
+	}
+	free(pins);
+	assert_int_equal(usage_of(fs).pinned, 512 * KIB);
+	put_file(fs, "refill", usage_of(fs).free, 1000);
+	assert_int_equal(OK(file_holds(opened, 256 * KIB, 3)), 1);
+	assert_memory_equal(address, pins = (void *)bytes_of(4, length), length);
+	free(pins);
+}
+
+TEST(hosts_that_die_while_waiting_for_a_turn_delay_others_only_once)
+{
+	struct famfs *fs;
 
 	new_pool(32 * MIB);
-	hosts = &open_host("a", FAMFS_MANUAL)->hosts;
-	for (uint64_t i = 0; i < 3; i++) {
-		const struct hosts *dead =
-			&open_host(text("h%u", (uint32_t)i), FAMFS_MANUAL)->hosts;
-
-		OK(word_set(dead->volume, slot_word(dead, dead->slot, SLOT_LOCK),
-			    i << 2 | LOCK_STARVING));
-	}
-	assert_true(hosts_enter(hosts, &first));
-	assert_int_equal(hosts_try_lock(hosts, &first), -EAGAIN);
-	OK(hosts_await_lock(hosts, &first));
+	fs = open_host("a", FAMFS_MANUAL);
+	for (uint32_t i = 0; i < 3; i++)
+		OK(desk_set(&fs->volume, open_host(text("h%u", i), FAMFS_MANUAL)->hosts.slot,
+			    DESK_TURN, TURN_BALLOT, TURN_STARVING));
+	assert_int_equal(turn_take(&fs->turn, &(struct turn_wait){ 0 }), -EAGAIN);
 	machine_sleep(10 * MILLISECOND);
-	assert_int_equal(hosts_try_lock(hosts, &later), 0);
-	hosts_unlock(hosts);
-	hosts_exit(hosts);
+	for (uint32_t round = 0; round < 2; round++) {
+		assert_int_equal(turn_take(&fs->turn, &(struct turn_wait){ 0 }), 0);
+		turn_end(&fs->turn);
+	}
+}
+
+TEST(a_feature_waits_for_every_joined_process_and_then_keeps_older_ones_out)
+{
+	struct famfs_verdict verdict;
+	struct famfs *fs, *older;
+
+	new_pool(32 * MIB);
+	older = open_host("older", FAMFS_MANUAL);
+	OK(fs_new(pool, &(struct famfs_options){ .host = "newer" }, &fs));
+	fs->hosts.features = 0x10;
+	OK(fs_join(fs, &(struct famfs_options){ 0 }));
+	FAILS(fs_enable_feature(fs, 0x10, "wings"), EBUSY, "host older");
+	close_host(older);
+	OK(fs_enable_feature(fs, 0x10, "wings"));
+	for (uint32_t round = 0; round < 2; round++) {
+		FAILS(famfs_open(pool, &(struct famfs_options){ .host = "older" }, &older),
+		      EPROTONOSUPPORT, "wings");
+		FAILS(famfs_check(pool, NULL, FAMFS_REPAIR, NULL, NULL, &verdict), EPROTONOSUPPORT,
+		      "wings");
+		for (uint64_t next = info_of(fs).generation + 1; info_of(fs).generation < next;)
+			OK(famfs_setattr(fs, FAMFS_ROOT, NULL));
+	}
+	famfs_close(fs);
+}
+
+TEST(a_record_of_a_newer_famfs_is_no_damage)
+{
+	struct media_record unknown = { RECORD_TYPES, 0, sizeof(unknown) };
+	struct famfs_verdict verdict;
+	struct txn txn = { 0 };
+	struct famfs *fs;
+
+	new_pool(32 * MIB);
+	OK(txn_begin(fs = open_host("newer", FAMFS_MANUAL), &txn));
+	OK(log_append(&fs->log, &fs->turn, &(byte_array){ (uint8_t *)&unknown, sizeof(unknown), 0 },
+		      0));
+	txn_end(&txn);
+	FAILS(famfs_open(pool, NULL, &fs), EPROTONOSUPPORT, "a newer famfs");
+	FAILS(famfs_check(pool, NULL, FAMFS_REPAIR, NULL, NULL, &verdict), EPROTONOSUPPORT,
+	      "a newer famfs");
+	FAILS(famfs_open(pool, &(struct famfs_options){ .reserved[6] = 1 }, &fs), EINVAL,
+	      "reserved");
 }
 
 static void serve_and_stop(uint64_t pipe_fd)
@@ -202,11 +343,16 @@ TEST(a_dead_server_is_adopted_through_damage_to_its_slot_but_not_through_evictio
 }
 
 RUN(CASE(a_dead_server_is_adopted_through_damage_to_its_slot_but_not_through_eviction),
-    CASE(the_limit_on_hosts_is_named_and_eviction_makes_room),
-    CASE(a_dead_host_stops_writers_but_no_reader_until_evicted),
+    CASE(the_limit_is_on_hosts_at_once),
+    CASE(a_dead_host_stops_nobody_and_keeps_its_locks_until_evicted),
     CASE(a_dead_host_can_be_evicted_from_a_pool_that_does_not_open),
-    CASE(hosts_that_die_while_waiting_for_the_lock_delay_others_only_once),
-    CASE(the_next_process_on_the_host_cleans_up),
+    CASE(hosts_that_die_while_waiting_for_a_turn_delay_others_only_once),
+    CASE(a_thousand_hosts_come_and_go_and_the_log_names_none_wrongly),
+    CASE(slots_that_nobody_won_are_opened_again),
+    CASE(a_stalled_host_pins_only_what_it_has_open_or_mapped),
+    CASE(a_feature_waits_for_every_joined_process_and_then_keeps_older_ones_out),
+    CASE(a_record_of_a_newer_famfs_is_no_damage), CASE(the_next_process_on_the_host_cleans_up),
     CASE(an_evicted_handle_fails_for_good_and_its_host_can_return),
+    CASE(an_evicted_handle_leaves_the_pins_of_its_successor_alone),
     CASE(a_late_eviction_of_an_earlier_boot_does_not_linger),
-    CASE(a_stalled_host_pins_only_what_it_has_seen))
+    CASE(a_stalled_host_that_may_lag_pins_only_what_it_has_seen))

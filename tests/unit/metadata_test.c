@@ -89,7 +89,7 @@ TEST(the_space_of_removed_names_returns_with_no_later_change)
 	assert_int_equal(
 		change_many(fs = open_host("a", FAMFS_MANUAL), FAMFS_CREATE, 100, 0, 1, count),
 		count);
-	lagging = open_host("b", FAMFS_MANUAL);
+	lagging = open_host("b", FAMFS_MANUAL | FAMFS_NOCTO);
 	assert_int_equal(change_many(fs, FAMFS_UNLINK, 100, 0, 1, count), count);
 	close_host(fs);
 	assert_true(usage_of(open_host("c", FAMFS_OBSERVE)).used > count * 4 * 100);

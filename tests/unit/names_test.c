@@ -145,7 +145,11 @@ TEST(a_transaction_may_be_larger_than_the_log)
 		changes[i].kind = FAMFS_UNLINK;
 	OK(famfs_commit(b, changes, COUNT(changes), 0));
 	close_host(a);
-	OK(famfs_setattr(b, FAMFS_ROOT, NULL));
+	/* A shrink that met the other host's is put off for a second. */
+	for (uint32_t tries = 0; tries < 300 && usage_of(b).used != empty; tries++) {
+		usleep(10000);
+		OK(famfs_setattr(b, FAMFS_ROOT, NULL));
+	}
 	assert_int_equal(usage_of(b).used, empty);
 	expect_clean();
 }
@@ -205,7 +209,7 @@ TEST(a_reader_left_behind_is_told_the_difference)
 		OK(famfs_create(a, FAMFS_ROOT, "x", NULL, NULL)
 			   ?: famfs_unlink(a, FAMFS_ROOT, "x"));
 	OK(famfs_sync(b));
-	expect_events(watch, false, "-gone ~ +new ~ ");
+	expect_events(watch, false, "-gone ~ +new ");
 }
 
 struct steps {

@@ -20,7 +20,7 @@ VM_LINKS := $(sort $(VM_TESTS) $(VM_SOAK_TESTS) $(VM_DEBUG_TESTS))
 $(VM_LINKS):
 	$(Q)mkdir -p $(@D) && ln -sf $(abspath tests/vm/boot) $@
 
-vm-programs: all $(B)/tests/mount/random_ops $(VM_PROGRAMS) $(VM_LINKS)
+vm-programs: all $(B)/tests/mount/random_ops $(B)/tests/mount/hand_over $(VM_PROGRAMS) $(VM_LINKS)
 
 test-vm:
 	@$(MAKE) -j$(JOBS) vm-programs

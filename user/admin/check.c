@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 /*
  * fsck. A survey reads both copies of everything and takes no lock, so it works on
- * a pool in use. A repair is a survey, under the append lock, that also rewrites
- * each bad copy; what a third survey no longer finds was repaired.
+ * a pool in use. A repair rewrites bad superblocks and slots, and leaves a bad log
+ * behind by a checkpoint; what a later survey no longer finds was repaired.
  */
 #include "admin/check.h"
 
@@ -20,8 +20,8 @@ struct survey {
 	struct famfs *fs;
 	bool mend;
 	ARRAY(struct flaw) flaws;
-	bool needs_salvage;
-	uint64_t generation, files, bytes;
+	bool needs_checkpoint, needs_salvage;
+	uint64_t generation, end, files, bytes;
 	uint64_t idle_bytes; /* in files, past their size, with nobody growing into it */
 	int err;
 };
@@ -87,76 +87,65 @@ static void survey_hosts(struct survey *s)
 	for (uint32_t i = 0; i < fs->volume.super.slot_count; i++) {
 		char what[sizeof(((struct flaw *)0)->what)];
 
+		if (!is_format1(&fs->volume.super) && desk_damage(&fs->volume, i))
+			note_flaw(s, desk_at(&fs->volume.super, i, 0), DESK_STAGES,
+				  "a head of the log is damaged");
 		if (!hosts_slot_is_damaged(&fs->hosts, i))
 			continue;
 		snprintf(what, sizeof(what),
 			 "slot %" PRIu32 " of the host table is damaged; if its host is dead and a "
 			 "repair leaves this, run `famfs hosts evict POOL '#%" PRIu32 "'`",
 			 i, i);
-		note_flaw(s, slot_word(&fs->hosts, i, 0), fs->volume.super.slot_size, what);
+		note_flaw(s, slot_word(&fs->hosts, i, 0), place_size(&fs->volume.super), what);
 	}
 }
 
-static void survey_roots(struct survey *s, const struct generation *g)
+static void survey_roots(struct survey *s, const struct log_end *end, const struct generation *g)
 {
-	const uint64_t length = root_length(
-		&(struct media_root){ .extent_count = { (uint32_t)g->copy[0].list.count,
-							(uint32_t)g->copy[1].list.count } });
-
 	for (uint32_t copy = 0; copy < COPIES; copy++) {
 		struct generation other;
-		const int err = log_read_root(&s->fs->volume, copy, g->number, &other);
+		const int err = log_read_root(&s->fs->volume, end->root[copy], &other);
 
 		if (!err)
 			generation_free(&other);
 		if (err == -ENOMEM)
 			s->err = err;
-		if (err == -ENOMEM || (!err && other.start == g->start && other.chain == g->chain))
+		if (err == -ENOMEM ||
+		    (!err && other.number == g->number && other.token == g->token))
 			continue;
-		note_flaw(s, ROOT_AT(copy, g->number), length,
+		note_flaw(s, end->root[copy], g->checkpoint_line * LINE,
 			  "one copy of the log's root is damaged");
-		copy_over(s, ROOT_AT(copy, g->number), ROOT_AT(!copy, g->number), length);
+		s->needs_checkpoint = true;
 	}
 }
 
 struct replay {
 	struct survey *survey;
 	struct log log, mirror;
-	struct catalog *catalog;
 };
 
 /* The log has given us a good copy of this frame; both must equal it. */
-static int survey_frame(void *context, const struct media_frame *header, const uint8_t *records,
-			size_t length)
+static int survey_frame(struct log *log, uint64_t line, const struct media_frame *header)
 {
-	struct replay *r = context;
-	const struct generation *g = &r->log.generation;
+	struct replay *r = container_of(log, struct replay, log);
 	const uint64_t lines = frame_lines(header->length);
-	const struct stamp stamp = { .position = header->position,
-				     .time = header->time,
-				     .in_checkpoint = header->flags & FRAME_CHECKPOINT };
 
-	r->mirror.generation = *g;
+	r->mirror.generation = log->generation;
 	for (uint32_t copy = 0; copy < COPIES; copy++) {
 		struct media_frame other;
-		const int err = log_read_frame(&r->mirror, copy, header->position,
-					       header->position + lines, &other);
+		const int err = log_read_frame(&r->mirror, copy, line, line + lines, &other);
 
 		if (err == -ENOMEM)
 			return err;
 		if (!err && other.sum == header->sum)
 			continue;
-		note_flaw(
-			r->survey,
-			spans_find(&g->copy[copy], (header->position - g->start) * LINE, UINT64_MAX)
-				.offset,
-			lines * LINE,
-			stamp.in_checkpoint ? "one copy of the checkpoint is damaged"
-					    : "one copy of the log is damaged");
-		if (r->survey->mend)
-			log_write(r->log.volume, g, copy, header->position, &r->log.frame);
+		note_flaw(r->survey, generation_pair(&log->generation, line).offset[copy],
+			  lines * LINE,
+			  header->flags & FRAME_CHECKPOINT ? "one copy of the checkpoint is damaged"
+							   : "one copy of the log is damaged");
+		r->survey->needs_checkpoint = true;
 	}
-	return catalog_apply_all(r->catalog, records, length, &stamp);
+	return 0;
 }
 
 /* Both copies must lie in the log's own space, and apart. */
@@ -164,10 +153,14 @@ static int check_bounds(const struct super *super, const struct catalog *catalog
 			const struct generation *g)
 {
 	const struct node *added = catalog->metadata;
+	struct famfs_extent first[FIRST_EXTENTS];
 	struct space own;
-	int err = space_init(&own, log_space_at(super), super->data_start);
+	int err = space_init(&own, 0, LINE);
 
 	own.end = super->pool_size;
+	super_first_space(super, first);
+	for (uint32_t i = 0; i < FIRST_EXTENTS && !err; i++)
+		err = first[i].length ? space_give(&own, first[i]) : 0;
 	for (uint32_t i = 0; i < added->extent_count && !err; i++)
 		err = space_give(&own, node_extents(added)[i]);
 	for (uint32_t copy = 0; copy < COPIES; copy++)
@@ -194,45 +187,45 @@ static void survey_log(struct survey *s)
 	struct famfs *fs = s->fs;
 	const struct volume *volume = &fs->volume;
 	struct replay r = { .survey = s,
-			    .log = { .volume = volume, .pulse = fs->log.pulse, .owner = fs },
-			    .mirror = { .volume = volume } };
-	bool bad_head = false;
-	uint64_t end;
-	int err = log_end(&r.log, s->mend, &end);
+			    .log = { .hosts = &fs->hosts,
+				     .pulse = fs_pulse,
+				     .inspect = survey_frame,
+				     .owner = fs },
+			    .mirror = { .hosts = &fs->hosts } };
+	struct catalog *catalog = NULL;
+	struct log_end end = { 0 };
+	int err = log_find_end(&fs->hosts, &end)
+			  ?: log_find_generation(volume, &end, &r.log.generation);
 
-	for (uint32_t copy = 0; copy < COPIES && !err; copy++)
-		if (word_get(volume, HEAD_AT(copy)) == WORD_BAD) {
-			note_flaw(s, HEAD_AT(copy), LINE, "one of the log's two heads is damaged");
-			bad_head = true;
-		}
-	err = err ?: catalog_new(&volume->super, &r.catalog);
-	err = err ?: log_load(&r.log, end, survey_frame, &r);
-	s->generation = r.log.generation.number;
-	err = err ?: catalog_check_whole(r.catalog);
-	err = err ?: check_bounds(&volume->super, r.catalog, &r.log.generation);
+	s->generation = err ? 0 : r.log.generation.number;
+	s->end = end.position;
+	if (!err)
+		survey_roots(s, &end, &r.log.generation);
+	err = err ?: catalog_new(&volume->super, &catalog);
+	err = err ?: log_load(&r.log, end.position, fs_apply_frame, catalog);
+	err = err ?: catalog_check_whole(catalog);
+	err = err ?: check_bounds(&volume->super, catalog, &r.log.generation);
 	if (err)
-		note_loss(s, err, 0);
+		note_loss(s,
+			  err == -ESTALE ? fail(EUCLEAN, "the log ends in the wrong place") : err,
+			  0);
 	else
-		count_files(s, r.catalog);
-	if (s->generation)
-		survey_roots(s, &r.log.generation);
-	if (!err && s->mend && bad_head)
-		log_set_heads(volume, end);
-	catalog_free(r.catalog);
+		count_files(s, catalog);
+	catalog_free(catalog);
 	log_free(&r.log);
 	array_free(&r.mirror.frame);
 }
 
-/* The generation that the log is in now, or 0. */
-static uint64_t present_generation(const struct famfs *fs)
+/* Once writers have begun another generation, what was surveyed may have been overwritten. */
+static bool log_has_moved(const struct survey *s)
 {
-	struct log log = { .volume = &fs->volume };
-	uint64_t end, number = 0;
+	struct generation g = { 0 };
+	struct log_end end = { 0 };
 
-	if (!log_end(&log, false, &end) && !log_find_generation(&fs->volume, end, &log.generation))
-		number = log.generation.number;
-	log_free(&log);
-	return number;
+	if (log_find_end(&s->fs->hosts, &end) || log_find_generation(&s->fs->volume, &end, &g))
+		return s->generation || end.position != s->end;
+	generation_free(&g);
+	return g.number != s->generation;
 }
 
 static int run_survey(struct famfs *fs, bool mend, struct survey *s)
@@ -243,34 +236,81 @@ static int run_survey(struct famfs *fs, bool mend, struct survey *s)
 		survey_supers(s);
 		survey_hosts(s);
 		survey_log(s);
-		/* Once writers have begun another generation, ours may have been overwritten. */
-		if (s->err || !s->flaws.count || present_generation(fs) == s->generation)
+		if (s->err || !s->flaws.count || !log_has_moved(s))
 			return s->err;
 	}
 	return fail(EAGAIN, "the pool changes faster than it can be checked");
 }
 
-static int mend_pool(struct famfs *fs, const struct famfs_options *options,
-		     const struct reporter *to)
+/* Where a desk is gone: did its host commit past what the other desks show? */
+static bool end_is_in_doubt(struct famfs *fs)
 {
-	struct lock_wait wait = { 0 };
-	struct survey s = { 0 };
+	struct log log = { .hosts = &fs->hosts };
+	struct media_frame header;
+	struct log_end end;
+	bool doubt;
+
+	if (!log_find_end(&fs->hosts, &end))
+		return false;
+	doubt = !end.position || log_find_generation(&fs->volume, &end, &log.generation);
+	for (uint32_t copy = 0; copy < COPIES && !doubt; copy++)
+		doubt = !log_read_frame(&log, copy, generation_line(&log.generation, end.position),
+					UINT64_MAX, &header) &&
+			header.position == end.position;
+	log_free(&log);
+	return doubt;
+}
+
+static void mend_desks(struct famfs *fs)
+{
+	for (uint32_t i = 0; i < fs->volume.super.slot_count; i++)
+		if (desk_damage(&fs->volume, i))
+			desk_mend(&fs->volume, i);
+}
+
+static int renew_log(struct famfs *fs, bool by_salvage, const struct reporter *to)
+{
 	struct txn txn = { 0 };
 	int err;
 
-	/* First, as a damaged slot may stand in the way of joining, or of the lock. */
-	for (uint32_t i = 0; i < fs->volume.super.slot_count; i++)
+	fs->turn.repairing = by_salvage;
+	err = txn_lock(fs, &txn);
+	if (!err) {
+		err = by_salvage ? salvage(&txn, to)
+				 : fs_follow(fs) ?: checkpoint_write(&txn, 0, 0);
+		txn_end(&txn);
+	}
+	fs->turn.repairing = false;
+	return err;
+}
+
+static int mend_pool(struct famfs *fs, const struct famfs_options *options,
+		     const struct reporter *to)
+{
+	struct survey s = { 0 };
+	int err = is_format1(&fs->volume.super) ? fs_convert(fs) : 0;
+
+	/* First, as a damaged slot may stand in the way of joining. */
+	for (uint32_t i = 0; i < fs->volume.super.slot_count && !err; i++)
 		if (hosts_slot_is_damaged(&fs->hosts, i))
-			hosts_rebuild_slot(&fs->hosts, i);
-	err = fs_join(fs, options) ?: txn_lock(fs, &txn, &wait);
+			err = hosts_rebuild_slot(&fs->hosts, i);
+	err = err ?: fs_join(fs, options);
 	if (err)
 		return err;
+	if (!end_is_in_doubt(fs))
+		mend_desks(fs);
 	err = run_survey(fs, true, &s);
-	if (!err && s.needs_salvage)
-		err = salvage(&txn, to);
+	for (uint32_t tries = 0; !err && (s.needs_salvage || s.needs_checkpoint); tries++) {
+		err = renew_log(fs, s.needs_salvage, to);
+		if (err != TURN_LOST && err != -EAGAIN)
+			break;
+		machine_sleep(MILLISECOND);
+		err = tries < SURVEY_TRIES ? run_survey(fs, true, &s)
+					   : fail(ETIMEDOUT, "other hosts keep changing the pool");
+	}
 	array_free(&s.flaws);
-	/* Its fence completes the rewriting. */
-	txn_end(&txn);
+	if (!err)
+		mend_desks(fs);
 	if (!famfs_sync(fs))
 		fs_reap(fs, true);
 	return err;
@@ -343,7 +383,10 @@ int famfs_check(const char *path, const struct famfs_options *given, uint32_t fl
 	err = run_survey(fs, false, &before);
 	if (!err && before.flaws.count && (flags & FAMFS_REPAIR)) {
 		last = &after;
-		err = repair(path, &options, &to) ?: run_survey(fs, false, &after);
+		err = repair(path, &options, &to);
+		/* It may be of another format now. */
+		fs->hosts.slots_seen = 0;
+		err = err ?: volume_init(&fs->volume, fs->volume.pool) ?: run_survey(fs, false, &after);
 		/* A live host mends its own slot with its next heartbeat. */
 		if (!err && after.flaws.count) {
 			machine_sleep(3 * BEAT_PERIOD);

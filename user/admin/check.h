@@ -20,7 +20,7 @@ static inline void report(const struct reporter *to, struct famfs_finding findin
 		to->callback(to->context, &finding);
 }
 
-/* With the append lock: starts a new generation from what can be read of the old. */
+/* In a turn: starts a new generation from what can be read of the old. */
 int salvage(struct txn *txn, const struct reporter *to);
 
 /* For a pool that failed to open with `err`, which it returns unless the spare superblock is left.

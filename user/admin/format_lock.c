@@ -1,8 +1,7 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 /*
- * The append lock again, with a cell for a slot. A contender wins a cell through
- * Lamport's splitter, raises its flag there, and has the lock if no other is raised.
- * The memory may hold anything at first, so only marked values count.
+ * A contender wins a cell through Lamport's splitter, raises its flag there, and has the lock if no
+ * other is raised. The memory may hold anything at first, so only marked values count.
  */
 #include "admin/format_lock.h"
 
@@ -43,12 +42,12 @@ static void vacate(struct pool *pool, uint64_t cell)
 	put_word(pool, cell + CELL_DOOR, 0);
 }
 
-static int try_lock(struct pool *pool, struct format_lock *lock)
+static int try_lock(struct pool *pool, uint32_t holder, struct format_lock *lock)
 {
 	const uint64_t ticket = machine_random(), cell = cell_at(machine_random() % FORMAT_CELLS);
 	int err = put_word(pool, cell + CELL_RACE, ticket);
 
-	*lock = (struct format_lock){ pool, cell, CELL_MARK << 32 | (uint32_t)ticket };
+	*lock = (struct format_lock){ pool, cell, CELL_MARK << 32 | (holder ?: (uint32_t)ticket) };
 	if (err || is_marked(get_word(pool, cell + CELL_DOOR)))
 		return err ?: -EAGAIN;
 	err = put_word(pool, cell + CELL_DOOR, lock->flag);
@@ -63,12 +62,12 @@ static int try_lock(struct pool *pool, struct format_lock *lock)
 	return err;
 }
 
-static int await_lock(struct pool *pool, struct format_lock *lock)
+static int await_lock(struct pool *pool, uint32_t holder, struct format_lock *lock)
 {
 	const int64_t end = machine_clock() + PATIENCE;
 	int err;
 
-	while ((err = try_lock(pool, lock)) == -EAGAIN && machine_clock() < end)
+	while ((err = try_lock(pool, holder, lock)) == -EAGAIN && machine_clock() < end)
 		machine_sleep((int64_t)(machine_random() % PAUSE_MAX));
 	if (err != -EAGAIN)
 		return err;
@@ -76,15 +75,19 @@ static int await_lock(struct pool *pool, struct format_lock *lock)
 			   "are sure that none is running, -f goes ahead");
 }
 
-int format_lock(struct pool *pool, bool force, struct format_lock *lock)
+int format_lock(struct pool *pool, bool force, uint32_t holder, struct format_lock *lock)
 {
-	const int err = await_lock(pool, lock);
+	int err;
 
+	for (uint64_t i = 0; holder && i < FORMAT_CELLS; i++)
+		if (get_word(pool, cell_at(i) + CELL_FLAG) == (CELL_MARK << 32 | holder))
+			vacate(pool, cell_at(i));
+	err = await_lock(pool, holder, lock);
 	if (err != -EBUSY || !force)
 		return err;
 	for (uint64_t i = 0; i < FORMAT_CELLS; i++)
 		vacate(pool, cell_at(i));
-	return await_lock(pool, lock);
+	return await_lock(pool, holder, lock);
 }
 
 bool format_unlock(const struct format_lock *lock)

@@ -24,27 +24,34 @@ static int write_first_generation(const struct volume *volume)
 				     .mtime = super->time,
 				     .ctime = super->time,
 				     .tail = "" };
-	const uint64_t quarter = round_down((super->data_start - log_space_at(super)) / 4, PAGE);
-	struct famfs_extent half = { log_space_at(super), COPIES * quarter };
-	struct log log = { .volume = volume };
-	struct checkpoint checkpoint;
-	int err = checkpoint_begin(&checkpoint, &log, &(extent_array){ &half, 1, 1 }, 0,
-				   &(struct media_frame){ .time = super->time });
+	const struct famfs fs = { .volume = *volume };
+	struct hosts hosts = { .volume = volume };
+	const struct log log = { .hosts = &hosts, .position = FIRST_POSITION };
+	struct checkpoint checkpoint = { 0 };
+	extent_array avoid = { 0 };
+	pair_array pairs = { 0 };
+	int err = layout_generation(&fs, super_first_size(super), UINT64_MAX, &avoid, &pairs);
 
-	err = checkpoint_end(&checkpoint, err ?: record_encode(&root, &checkpoint.frame));
-	log_free(&log);
+	err = err ?: checkpoint_begin(&checkpoint, &log, NULL, &pairs, 0);
+	err = err ?: checkpoint_add(&checkpoint, &root) ?: checkpoint_close(&checkpoint);
+	if (!err)
+		desks_begin(volume, &checkpoint.generation);
+	checkpoint_free(&checkpoint);
+	array_free(&avoid);
+	array_free(&pairs);
 	return err;
 }
 
 static int erase_supers(struct pool *pool)
 {
-	static const uint64_t places[] = { SPARE_AT(SLOT_SIZE_SMALL), SPARE_AT(SLOT_SIZE_LARGE),
-					   SUPER_AT(0), SUPER_AT(1) };
 	int err = 0;
 
-	for (size_t i = 0; i < sizeof(places) / sizeof(places[0]) && !err; i++)
-		if (places[i] < pool_facts(pool)->size)
-			err = pool_zero(pool, places[i], PAGE);
+	for (uint32_t i = 0; i < SPARE_PLACES + COPIES && !err; i++) {
+		const uint64_t at = i < SPARE_PLACES ? spare_places[i] : SUPER_AT(i - SPARE_PLACES);
+
+		if (at < pool_facts(pool)->size)
+			err = pool_zero(pool, at, PAGE);
+	}
 	/* A crash from here on leaves no file system, never a mix of two. */
 	pool_fence(pool);
 	return err;
@@ -58,8 +65,8 @@ int fs_write_empty(struct pool *pool, struct super *super)
 
 	super_encode(super, &media);
 	volume.super = *super;
-	/* The generation's commit fences the table too. */
-	err = err ?: hosts_format(&volume) ?: write_first_generation(&volume);
+	/* Opening the first door fences all of it. */
+	err = err ?: hosts_format(&volume) ?: desks_format(&volume) ?: write_first_generation(&volume);
 	for (uint32_t copy = 0; copy < COPIES && !err; copy++)
 		err = pool_stream(pool, SUPER_AT(copy), &media, sizeof(media));
 	err = err ?: pool_stream(pool, spare_at(super), &media, sizeof(media));
@@ -97,11 +104,12 @@ static int plan_layout(uint64_t size, const struct famfs_format_options *options
 				     PAGE),
 		.formatter = identity.key & WORD_MAX,
 		.time = machine_time(),
-		.slot_count = SLOTS_MAX,
 		.coherent = options->flags & FAMFS_FORMAT_COHERENT,
 	};
-	super->data_start =
-		round_up(log_space_at(super) + 4 * (super->log_size + FIRST_CATALOG), CHUNK);
+	super_place_rows(super);
+	super->data_start = round_up(spare_at(super) + PAGE, CHUNK);
+	while (super_first_size(super) < 4 * (super->log_size + FIRST_CATALOG))
+		super->data_start += CHUNK;
 	snprintf(super->label, sizeof(super->label), "%s", label);
 	uuid_generate_random(super->uuid);
 	return 0;
@@ -179,7 +187,7 @@ static int write_locked(struct pool *pool, uint32_t flags, bool foreign, struct 
 	const bool force = flags & FAMFS_FORMAT_FORCE;
 	struct format_lock lock;
 	bool foreign_now = false;
-	int err = format_lock(pool, force, &lock);
+	int err = format_lock(pool, force, 0, &lock);
 
 	if (err)
 		return err;
@@ -247,6 +255,8 @@ int famfs_format(const char *path, const struct famfs_format_options *options)
 	options = options ?: &defaults;
 	if (options->flags & ~(FAMFS_FORMAT_FORCE | FAMFS_FORMAT_COHERENT | FAMFS_FORMAT_ERASE))
 		return refuse(EINVAL);
+	if (check_reserved(options))
+		return -EINVAL;
 	if ((options->flags & FAMFS_FORMAT_ERASE) && !(options->flags & FAMFS_FORMAT_FORCE))
 		return fail(EINVAL, "erasing a file system needs -f");
 	err = device_check_unclaimed(path) ?: make_file(path, options, &created);

@@ -22,7 +22,7 @@ int famfs_info(struct famfs *fs, struct famfs_info *info)
 		.generation = g->number,
 		.log_size = (g->end - g->log_start) * LINE,
 		.log_used = (fs->log.position - g->log_start) * LINE,
-		.format_version = FORMAT_VERSION,
+		.format_version = super->version,
 		.kind = facts->kind,
 		.flags = (super->coherent ? FAMFS_INFO_COHERENT : 0) |
 			 (fs_has_joined(fs) ? 0 : FAMFS_INFO_OBSERVER) |
@@ -41,7 +41,7 @@ static int enter_with_seats(struct famfs *fs)
 {
 	int err = fs_enter_current(fs);
 
-	if (!err && (err = hosts_read_seats(&fs->hosts, &fs->seats)))
+	if (!err && (err = fs_read_seats(fs)))
 		fs_leave(fs);
 	return err;
 }
@@ -51,7 +51,7 @@ static uint32_t pin_reason(const struct seat *seat, const struct node *node)
 {
 	if (seat->owner != WORD_BAD ? node_claim(node, seat->owner) != 0 : node->claims != NULL)
 		return node_is_draft(node) ? FAMFS_PIN_DRAFT : FAMFS_PIN_OPEN;
-	return seat_reaches(seat, node) ? FAMFS_PIN_LAG : 0;
+	return !seat_reaches(seat, node) ? 0 : seat->filter_words ? FAMFS_PIN_OPEN : FAMFS_PIN_LAG;
 }
 
 static const struct node *next_nameless(const struct catalog *catalog, const struct node *node)
@@ -138,9 +138,10 @@ int famfs_pins(struct famfs *fs, struct famfs_pin **pins, size_t *count)
 	return err;
 }
 
-static void describe_host(const struct famfs *fs, const struct slot *slot, struct famfs_host *host)
+static void describe_host(const struct famfs *fs, const struct slot *slot,
+			  const struct desks *desks, struct famfs_host *host)
 {
-	bool damaged = slot->lock == WORD_BAD || slot->seats_used == WORD_BAD;
+	bool damaged = slot->seats_used == WORD_BAD;
 	size_t first = fs->seats.count;
 
 	for (size_t i = 0; i < fs->seats.count; i++) {
@@ -163,7 +164,9 @@ static void describe_host(const struct famfs *fs, const struct slot *slot, struc
 	memcpy(host->name, slot->name, sizeof(host->name));
 	host->heartbeat =
 		slot->beat <= INT64_MAX / MILLISECOND ? (int64_t)slot->beat * MILLISECOND : 0;
-	host->holds_lock = !slot->evicted && (slot->lock & LOCK_ACTIVE);
+	host->holds_lock = host->processes && host->slot < desks->count &&
+			   desks_highest(desks, host->slot, TURN_BALLOT) != WORD_BAD &&
+			   desks_highest(desks, host->slot, TURN_BALLOT) & TURN_BUSY;
 	host->is_self = slot->key == fs->hosts.identity.key;
 	host->state = slot->evicted	? FAMFS_HOST_EVICTED
 		      : damaged		? FAMFS_HOST_DAMAGED
@@ -171,21 +174,40 @@ static void describe_host(const struct famfs *fs, const struct slot *slot, struc
 					: FAMFS_HOST_IDLE;
 }
 
+/* A host that lost the race for its old slot has left its name there. */
+static bool has_moved_on(const struct hosts *hosts, uint32_t index, const struct slot *old)
+{
+	for (uint32_t i = 0; i < hosts->slots_seen && !slot_is_occupied(old); i++) {
+		struct slot slot;
+
+		hosts_read_slot(hosts, i, &slot);
+		if (slot.key == old->key &&
+		    (slot_is_occupied(&slot) || slot.evicted > old->evicted ||
+		     (slot.evicted == old->evicted && i < index)))
+			return true;
+	}
+	return false;
+}
+
 int famfs_hosts(struct famfs *fs, struct famfs_host **hosts, size_t *count)
 {
 	ARRAY(struct famfs_host) found = { 0 };
+	struct desks desks = { 0 };
 	int err = enter_with_seats(fs);
 
 	if (err)
 		return err;
+	if (!is_format1(&fs->volume.super))
+		desks_read(&fs->hosts, DESK_TURN, SCAN_ALL, &desks);
 	for (uint32_t i = 0, slots = hosts_slot_count(&fs->hosts); i < slots && !err; i++) {
 		struct famfs_host host = { .slot = i };
 		struct slot slot;
 
 		hosts_read_slot(&fs->hosts, i, &slot);
-		describe_host(fs, &slot, &host);
+		describe_host(fs, &slot, &desks, &host);
 		/* A burnt slot is no host. */
-		if (slot.key || host.state == FAMFS_HOST_DAMAGED)
+		if ((slot.key && !has_moved_on(&fs->hosts, i, &slot)) ||
+		    host.state == FAMFS_HOST_DAMAGED)
 			err = array_push(&found, host);
 	}
 	fs_leave(fs);

@@ -23,8 +23,19 @@ static int rewrite(const struct volume *volume)
 	    pool_is_locked(volume->pool, lock_key_reach(0), UINT64_C(1) << OWNER_SEAT_ID_BITS))
 		err = fail(EBUSY,
 			   "both superblocks are gone; unmount the pool on every host first");
+	if (!err && is_format1(&volume->super))
+		err = fail(EPROTONOSUPPORT,
+			   "both superblocks of a format 1 pool are gone; repair it "
+			   "with the first release");
 	/* The next read of a superblock fences all this. */
 	err = err ?: hosts_format(volume);
+	/* A desk counts only behind a door that has been used. */
+	for (uint32_t slot = volume->super.slot_count, used = 0; !err && slot--;) {
+		desk_damage(volume, slot);
+		used |= desk_get(volume, slot, DESK_TURN, TURN_DONE) != 0;
+		if (used)
+			hosts_open_door(&(struct hosts){ .volume = volume }, slot);
+	}
 	for (uint32_t copy = 0; copy < COPIES && !err; copy++)
 		err = pool_stream(volume->pool, SUPER_AT(copy), &media, sizeof(media));
 	return err;

@@ -8,6 +8,7 @@
 #include <stdio.h>
 
 #include "admin/check.h"
+#include "admin/remains.h"
 
 /* Further than any position that the lost records can have reached. */
 #define LEAP (UINT64_C(1) << 32)
@@ -15,93 +16,9 @@
 struct salvage {
 	struct famfs *fs;
 	struct reconciler reconciler;
-	uint64_t end;	      /* of the log; 0 if the heads are lost */
+	struct remains remains;
 	uint64_t doubt_until; /* files made before this position may have changed unseen */
 };
-
-/* A frame of either kind, from either copy. It checks out alone, without its neighbours. */
-static int read_any(struct log *log, uint64_t position, struct media_frame *header)
-{
-	struct generation *g = &log->generation;
-	const uint64_t log_start = g->log_start;
-	int err = -EUCLEAN;
-
-	for (uint32_t i = 0; i < 2 * COPIES && err == -EUCLEAN; i++) {
-		g->log_start = i < COPIES ? g->start : g->end;
-		err = log_read_frame(log, i % COPIES, position, g->end, header);
-		/* Left by a checkpoint that was never committed. */
-		if (!err && log_start &&
-		    (header->flags == FRAME_CHECKPOINT) != (position < log_start))
-			err = -EUCLEAN;
-	}
-	g->log_start = log_start;
-	return err;
-}
-
-/* While the log has only its first space, a generation is one of that space's halves. */
-static int guess_generation(const struct volume *volume, uint32_t half, struct generation *g)
-{
-	const struct super *super = &volume->super;
-	const uint64_t quarter = round_down((super->data_start - log_space_at(super)) / 4, PAGE);
-	struct log log = { .volume = volume };
-	int err = 0;
-
-	for (uint32_t copy = 0; copy < COPIES && !err; copy++)
-		err = spans_set(&log.generation.copy[copy],
-				&(struct famfs_extent){ log_space_at(super) +
-								(half * COPIES + copy) * quarter,
-							quarter },
-				1, quarter);
-	for (uint32_t copy = 0; copy < COPIES && !err; copy++) {
-		const uint64_t at = log.generation.copy[copy].list.at[0].offset;
-		struct media_frame header;
-
-		pool_refresh(volume->pool, at, LINE);
-		log.generation.number = half + 1;
-		log.generation.start =
-			pool_load(volume->pool, at + offsetof(struct media_frame, position));
-		log.generation.end = log.generation.start + quarter / LINE;
-		if (log.generation.start < FIRST_POSITION ||
-		    log.generation.start > POSITION_MAX / 2)
-			continue;
-		err = read_any(&log, log.generation.start, &header);
-		if (!err && header.flags == FRAME_CHECKPOINT) {
-			*g = log.generation;
-			array_free(&log.frame);
-			return 0;
-		}
-		err = err == -ENOMEM ? err : 0;
-	}
-	log_free(&log);
-	return err ?: refuse(EUCLEAN);
-}
-
-/* The latest generation that we can find, short of the heads. A root beats a guess. */
-static int choose_generation(struct salvage *s)
-{
-	const struct volume *volume = &s->fs->volume;
-	struct generation *best = &s->fs->log.generation;
-
-	for (uint32_t i = 0; i < 3 * COPIES; i++) {
-		struct generation g;
-		const int err = i < 2 * COPIES ? log_read_root(volume, i / 2, i, &g)
-					       : guess_generation(volume, i % 2, &g);
-
-		if (err == -ENOMEM)
-			return err;
-		if (err)
-			continue;
-		if (g.start > best->start && (!s->end || g.start < s->end)) {
-			/* The new root must not take the place of the one that we have. */
-			g.number = g.log_start || !best->number ? g.number : best->number + 1;
-			generation_free(best);
-			*best = g;
-		} else {
-			generation_free(&g);
-		}
-	}
-	return best->number ? 0 : fail(EUCLEAN, "no trace of the log is left");
-}
 
 static void report_gap(struct salvage *s, uint64_t from, uint64_t to, bool in_checkpoint)
 {
@@ -118,57 +35,80 @@ static void report_gap(struct salvage *s, uint64_t from, uint64_t to, bool in_ch
 		s->doubt_until = to;
 }
 
-static int reconcile_frame(struct salvage *s, const struct media_frame *header)
+static int reconcile_frame(void *context, const struct media_frame *header, const uint8_t *bytes,
+			   size_t length)
 {
-	const uint8_t *bytes = s->fs->log.frame.at;
+	struct salvage *s = context;
 	int err = 0;
 
 	s->reconciler.stamp = (struct stamp){ .position = header->position,
 					      .time = header->time,
 					      .in_checkpoint = header->flags & FRAME_CHECKPOINT };
-	for (size_t at = sizeof(*header); at < header->length && !err;) {
+	for (size_t at = 0; at < length && !err;) {
 		struct record record;
-		const int used = record_decode(bytes + at, header->length - at, &record);
+		const int used = record_decode(bytes + at, length - at, &record);
 
-		if (used < 0) {
-			report_gap(s, header->position,
-				   header->position + frame_lines(header->length),
+		if (used == -EUCLEAN)
+			report_gap(s, header->position, header->position + frame_lines(length),
 				   s->reconciler.stamp.in_checkpoint);
-			break;
-		}
+		if (used < 0)
+			return used == -EUCLEAN ? 0 : used;
 		err = reconcile_apply(&s->reconciler, &record);
 		at += (size_t)used;
 	}
 	return err;
 }
 
-static int replay_all(struct salvage *s)
+static int replay_checkpoint(struct salvage *s)
 {
-	struct log *log = &s->fs->log;
-	const struct generation *g = &log->generation;
-	const uint64_t limit = s->end ? min_u64(s->end, g->end) : g->end;
-	uint64_t reached = g->start;
+	const struct remains *r = &s->remains;
+	uint32_t next = 0;
+	bool has_more = true;
 	int err = 0;
 
-	for (uint64_t position = g->start; position < limit && !err;) {
+	for (size_t i = 0; i < r->checkpoint.count && !err; i++) {
 		struct media_frame header;
 
-		hosts_beat(&s->fs->hosts);
-		err = read_any(log, position, &header);
-		if (err) {
-			err = err == -EUCLEAN ? 0 : err;
-			position++;
-			continue;
-		}
-		if (position > reached)
-			report_gap(s, reached, position,
-				   header.flags == FRAME_CHECKPOINT || position == g->log_start);
-		err = reconcile_frame(s, &header);
-		reached = position += frame_lines(header.length);
+		err = remains_read(r, &r->checkpoint.at[i], &s->fs->log, &header);
+		if (err)
+			break;
+		if ((uint32_t)header.chain > next)
+			report_gap(s, 0, ((uint32_t)header.chain - next) * PAGE / LINE, true);
+		next = (uint32_t)header.chain + 1;
+		has_more = header.flags & FRAME_MORE;
+		err = reconcile_frame(s, &header, s->fs->log.frame.at + sizeof(header),
+				      header.length - sizeof(header));
 	}
-	if (reached != s->end)
-		report_gap(s, reached, s->end ?: reached, s->end && s->end == g->log_start);
-	log->position = max_u64(s->end, g->end);
+	if (!err && has_more)
+		report_gap(s, 0, PAGE / LINE, true);
+	return err;
+}
+
+static int replay_all(struct salvage *s)
+{
+	const struct remains *r = &s->remains;
+	struct log *log = &s->fs->log;
+	uint64_t reached = r->log_start;
+	int err = replay_checkpoint(s);
+
+	log->begun.length = 0;
+	for (size_t i = 0; i < r->log.count && !err; i++) {
+		struct media_frame header;
+
+		err = remains_read(r, &r->log.at[i], log, &header);
+		if (err)
+			break;
+		if (header.position > reached) {
+			report_gap(s, reached, header.position, false);
+			log->begun.length = 0;
+		}
+		reached = header.position + frame_lines(header.length);
+		if (log->begun.length || !(header.flags & FRAME_REST))
+			err = log_take_frame(log, &header, reconcile_frame, s);
+	}
+	if (reached < r->end || !r->end)
+		report_gap(s, reached, r->end ?: reached, false);
+	log->position = max_u64(r->end, reached);
 	s->reconciler.stamp = (struct stamp){ .position = log->position, .time = machine_time() };
 	return err ?: reconcile_root(&s->reconciler);
 }
@@ -213,7 +153,7 @@ static int judge_all(struct salvage *s)
 	for (struct link *at = NULL; !err && (at = table_next(nodes, at));)
 		err = array_push(&ids, container_of(at, struct node, by_id)->id);
 	for (size_t i = 0; i < ids.count && !err; i++) {
-		hosts_beat(&s->fs->hosts);
+		fs_pulse(s->fs);
 		err = judge(s, catalog_find(s->reconciler.catalog, ids.at[i]));
 	}
 	array_free(&ids);
@@ -246,13 +186,18 @@ static int keep_log_space(struct salvage *s)
 	int err = 0;
 
 	for (uint32_t copy = 0; copy < COPIES; copy++)
-		for_each_span(span, &s->fs->log.generation.copy[copy], 0, UINT64_MAX)
+		for_each_span(span, &s->fs->log.generation.copy[copy], 0, UINT64_MAX) {
+			list.count = 0;
 			err = err
-				      ?: list_free(&catalog->space, span.offset,
-						   span.offset + span.length, &list);
-	err = err
-		      ?: records_of_extents(METADATA_ID, node_length(catalog->metadata), list.at,
-					    list.count, reconcile_sink, &s->reconciler);
+				      ?: list_free(&catalog->space, round_down(span.offset, PAGE),
+						   round_up(span.offset + span.length, PAGE),
+						   &list);
+			err = err
+				      ?: records_of_extents(METADATA_ID,
+							    node_length(catalog->metadata), list.at,
+							    list.count, reconcile_sink,
+							    &s->reconciler);
+		}
 	array_free(&list);
 	return err;
 }
@@ -299,25 +244,25 @@ int salvage(struct txn *txn, const struct reporter *to)
 {
 	struct famfs *fs = txn->fs;
 	struct salvage s = { .fs = fs, .reconciler.to = to };
-	int err = log_end(&fs->log, true, &s.end);
+	int err = remains_find(fs, &s.remains);
 
-	if (err && err != -EUCLEAN)
-		return err;
 	catalog_free(fs->catalog);
 	fs->catalog = NULL;
 	fs->broken = -ENOMEM;
-	generation_free(&fs->log.generation);
-	fs->log.generation = (struct generation){ 0 };
-	err = choose_generation(&s) ?: catalog_new(&fs->volume.super, &fs->catalog);
+	err = err ?: catalog_new(&fs->volume.super, &fs->catalog);
 	s.reconciler.catalog = txn->catalog = fs->catalog;
-	s.reconciler.next_id = max_u64(s.end, fs->log.generation.end) + LEAP / 2;
-	err = err ?: replay_all(&s) ?: keep_log_space(&s) ?: judge_all(&s) ?: quarantine(&s);
+	s.reconciler.next_id = s.remains.last + LEAP / 2;
+	err = err ?: replay_all(&s);
+	/* What the new generation must leave alone. */
+	generation_free(&fs->log.generation);
+	err = err ?: remains_place(&s.remains, &fs->log.generation);
+	err = err ?: keep_log_space(&s) ?: judge_all(&s) ?: quarantine(&s);
 	err = err ?: catalog_check_whole(fs->catalog);
 	if (!err) {
-		txn->stamp.time = machine_time();
 		txn->metadata_size = metadata_size(fs);
-		err = metadata_checkpoint(txn, txn->metadata_size, LEAP);
+		err = checkpoint_write(txn, 0, LEAP);
 	}
+	remains_free(&s.remains);
 	/* The handle loads what was committed, like any other. */
 	catalog_free(fs->catalog);
 	fs->catalog = NULL;

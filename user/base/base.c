@@ -6,29 +6,28 @@
 
 #include "famfs.h"
 
-static __thread int last_code;
-static __thread char last_message[512];
+__thread struct last_error thread_error;
 
 void explain(int code, const char *format, ...)
 {
-	char message[sizeof(last_message)];
+	char message[sizeof(thread_error.why)];
 	va_list args;
 
-	last_code = format ? code : 0;
+	thread_error.err = format ? -code : 0;
 	if (!format)
 		return;
 	/* By way of a copy, as an argument may be the last message. */
 	va_start(args, format);
 	vsnprintf(message, sizeof(message), format, args);
 	va_end(args);
-	memcpy(last_message, message, sizeof(message));
+	memcpy(thread_error.why, message, sizeof(message));
 }
 
 const char *famfs_strerror(int err)
 {
 	const int code = abs(err);
 
-	return code && code == last_code ? last_message : strerror(code);
+	return code && -code == thread_error.err ? thread_error.why : strerror(code);
 }
 
 struct last_error error_save(int err)

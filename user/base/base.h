@@ -15,7 +15,12 @@
 #define MIB (KIB * KIB)
 #define LINE UINT64_C(64)
 #define PAGE (4 * KIB)
+
+/* The simulator has its own of both: small chunks, and a way to leave a step of a protocol out. */
+#ifndef CHUNK
 #define CHUNK (2 * MIB)
+#define STEP(call) (call)
+#endif
 
 #define MICROSECOND INT64_C(1000)
 #define MILLISECOND (1000 * MICROSECOND)
@@ -42,6 +47,13 @@ static inline uint64_t round_up(uint64_t value, uint64_t unit)
 	return round_down(value + unit - 1, unit);
 }
 
+static inline bool is_zero(const void *bytes, size_t length)
+{
+	const uint8_t *first = bytes;
+
+	return !length || (!*first && !memcmp(first, first + 1, length - 1));
+}
+
 /* Scrambles the bits, one to one. */
 static inline uint64_t mix64(uint64_t x)
 {
@@ -62,6 +74,12 @@ static inline int refuse(int code)
 	return -code;
 }
 
+/* For the `reserved` of a struct that a caller has passed in. */
+#define check_reserved(given)                                                                      \
+	((given) && !is_zero((given)->reserved, sizeof((given)->reserved))                         \
+		 ? fail(EINVAL, "a reserved field is not zero")                                    \
+		 : 0)
+
 /* After a failed system call: "what: why". */
 static inline int fail_system(const char *what)
 {
@@ -76,12 +94,16 @@ struct last_error {
 	char why[512];
 };
 
+extern __thread struct last_error thread_error;
+
 struct last_error error_save(int err);
 
 static inline int error_restore(const struct last_error *saved)
 {
 	return fail(-saved->err, "%s", saved->why);
 }
+
+#define container_of(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
 
 #define ARRAY(type)                                                                                \
 	struct {                                                                                   \

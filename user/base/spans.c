@@ -55,6 +55,14 @@ int spans_set(struct spans *spans, const struct famfs_extent *extents, size_t co
 	return 0;
 }
 
+int spans_add(struct spans *spans, uint64_t offset, uint64_t length)
+{
+	if (array_push(&spans->list, (struct span){ spans->length, offset, length }))
+		return -ENOMEM;
+	spans->length += length;
+	return 0;
+}
+
 void spans_free(struct spans *spans)
 {
 	array_free(&spans->list);

@@ -32,6 +32,7 @@ struct spans {
 /* Takes the first `limit` bytes of the extents. Changes nothing if it fails. */
 int spans_set(struct spans *spans, const struct famfs_extent *extents, size_t count,
 	      uint64_t limit);
+int spans_add(struct spans *spans, uint64_t offset, uint64_t length);
 void spans_free(struct spans *spans);
 /* The first span of [start, end); its length is 0 if nothing of that is in the range. */
 struct span spans_find(const struct spans *spans, uint64_t start, uint64_t end);

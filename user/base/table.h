@@ -5,8 +5,6 @@
 
 #include "base/base.h"
 
-#define container_of(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
-
 struct link {
 	struct link *next;
 };

@@ -109,12 +109,31 @@ static int sum_chunk(void *context, uint64_t chunk)
 	return err;
 }
 
+static int put_sums(const struct cache_fill *fill, uint64_t chunks, uint32_t version)
+{
+	struct open_node *n = fill->node;
+	struct txn txn = { .records = chunks * 9 + LINE };
+	struct node *node;
+	int err = txn_begin(n->fs, &txn);
+
+	if (err)
+		return err;
+	err = fs_find(n->fs, n->id, &node);
+	if (!err && node->version != version)
+		err = -EAGAIN;
+	/* The data is there, so a pool too full for its checksums is no failure. */
+	if (!err && !metadata_admit(&txn, txn.records, false))
+		err = records_of_sums(n->id, fill->sums, chunks, txn_put, &txn);
+	err = txn_commit(&txn, err);
+	txn_end(&txn);
+	return err;
+}
+
 /* From the pool, as several hosts may each have fetched a part. -EAGAIN if it was dropped. */
 static int record_sums(struct cache_fill *fill, uint32_t threads)
 {
 	struct open_node *n = fill->node;
 	const uint64_t chunks = chunks_for(LOAD(n->size));
-	struct txn txn = { .records = chunks * 9 + LINE };
 	struct node *node;
 	uint32_t version;
 	bool done;
@@ -129,16 +148,7 @@ static int record_sums(struct cache_fill *fill, uint32_t threads)
 		return 0;
 	fill->sums = calloc(chunks, sizeof(uint64_t));
 	err = fill->sums ? run_jobs(threads, chunks, sum_chunk, fill) : refuse(ENOMEM);
-	if (!err && !(err = txn_begin(n->fs, &txn))) {
-		err = fs_find(n->fs, n->id, &node);
-		if (!err && node->version != version)
-			err = -EAGAIN;
-		/* The data is there, so a pool too full for its checksums is no failure. */
-		if (!err && !metadata_admit(&txn, txn.records, false))
-			err = records_of_sums(n->id, fill->sums, chunks, txn_put, &txn);
-		err = txn_commit(&txn, err);
-		txn_end(&txn);
-	}
+	err = err ?: txn_retry(put_sums(fill, chunks, version));
 	free(fill->sums);
 	return err;
 }
@@ -148,7 +158,9 @@ int famfs_cache_fill(struct famfs_file *file, const struct famfs_fill_options *o
 	struct cache_fill fill = { .node = file->node, .options = options };
 	const uint64_t chunks = chunks_for(LOAD(fill.node->size));
 	const uint32_t threads = options && options->threads ? options->threads : FILL_THREADS;
-	int err = fill.node->cached ? fs_check_joined(fill.node->fs) : refuse_uncached();
+	int err = check_reserved(options)
+			  ?: fill.node->cached ? fs_check_joined(fill.node->fs)
+					       : refuse_uncached();
 
 	for (bool again = !err; again; again = err == -EAGAIN) {
 		/* First all that no other host is at, and then whatever they have left. */
@@ -161,7 +173,7 @@ int famfs_cache_fill(struct famfs_file *file, const struct famfs_fill_options *o
 	return err;
 }
 
-int famfs_cache_drop(struct famfs *fs, famfs_id id)
+static int drop(struct famfs *fs, famfs_id id)
 {
 	struct txn txn = { 0 };
 	struct node *node;
@@ -177,4 +189,9 @@ int famfs_cache_drop(struct famfs *fs, famfs_id id)
 	err = txn_commit(&txn, err);
 	txn_end(&txn);
 	return err;
+}
+
+int famfs_cache_drop(struct famfs *fs, famfs_id id)
+{
+	return txn_retry(drop(fs, id));
 }

@@ -194,6 +194,7 @@ static int conclude(struct open_node *n, const struct run *run, bool stored)
 		err = put_range(&txn, RECORD_FETCHING, n->id, run->offset, 0);
 	err = txn_commit(&txn,
 			 err ?: txn_put_claim(&txn, n->id, fs->hosts.owner, opened_claim(n, node)));
+	n->fillers += err == TURN_LOST;
 	opened_review(n);
 	txn_end(&txn);
 	return err;
@@ -203,7 +204,7 @@ static int fetch_run(struct fetch *f, bool heed_hints, struct run *run)
 {
 	struct famfs_origin origin;
 	uint8_t *bytes = NULL;
-	int err = announce_fetch(f, heed_hints, run, &origin);
+	int err = txn_retry(announce_fetch(f, heed_hints, run, &origin));
 
 	if (err || !run->length || run->is_taken)
 		return err;
@@ -213,12 +214,12 @@ static int fetch_run(struct fetch *f, bool heed_hints, struct run *run)
 	if (err) {
 		const struct last_error cause = error_save(err);
 
-		conclude(f->node, run, false);
+		txn_retry(conclude(f->node, run, false));
 		return error_restore(&cause);
 	}
 	f->fetched += run->length;
 	f->fetched_to = run->offset + run->length;
-	return conclude(f->node, run, true);
+	return txn_retry(conclude(f->node, run, true));
 }
 
 int fetch_range(struct fetch *f)

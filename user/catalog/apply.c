@@ -214,6 +214,20 @@ static int apply_claim(struct catalog *catalog, struct node *node, const struct 
 	return node_set_claim(catalog, node, r->owner, (uint32_t)r->bits);
 }
 
+static int apply_feature(struct catalog *catalog, const struct record *r)
+{
+	char **name = &catalog->features[__builtin_ctzll(r->bits)];
+
+	if (!(r->bits & catalog->understood))
+		return fail(EPROTONOSUPPORT, "the pool uses the feature \"%.*s\"; upgrade famfs",
+			    (int)min_u64(r->tail_length, 64), (const char *)r->tail);
+	if (*name)
+		return contradiction(r);
+	*name = strndup(r->tail, r->tail_length);
+	catalog->record_bytes += *name ? sizeof(struct media_feature) + r->tail_length : 0;
+	return *name ? 0 : refuse(ENOMEM);
+}
+
 typedef int change_fn(struct catalog *catalog, struct node *node, const struct record *record,
 		      const struct stamp *stamp);
 
@@ -236,6 +250,8 @@ int catalog_apply(struct catalog *catalog, const struct record *r, const struct 
 		return apply_node(catalog, r, stamp);
 	if (r->type == RECORD_PIECE)
 		return apply_piece(catalog, r, stamp);
+	if (r->type == RECORD_FEATURE)
+		return apply_feature(catalog, r);
 	if (r->type == RECORD_FREE)
 		return apply_free(catalog, r, stamp);
 	if (r->id == METADATA_ID && (r->type == RECORD_EXTEND || r->type == RECORD_CUT))

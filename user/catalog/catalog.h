@@ -117,6 +117,10 @@ struct catalog {
 	struct fetch_hint hints[FETCH_HINTS];
 	uint32_t hint_count;
 	uint64_t seed;
+	uint32_t understood;	      /* the features that may be turned on */
+	char *features[FEATURES_MAX]; /* the names of those that are */
+	/* Unless 0, it holds changes that were never committed, which made the ids from here on. */
+	famfs_id doubted_from;
 	/* Totals, kept by node_count(). */
 	uint64_t record_bytes; /* at least what catalog_snapshot() gives */
 	uint64_t files, directories, symlinks, file_bytes;

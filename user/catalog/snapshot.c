@@ -165,9 +165,19 @@ static int snapshot_node(const struct node *node, record_fn *sink, void *context
 int catalog_snapshot(const struct catalog *catalog, record_fn *sink, void *context)
 {
 	const struct node *metadata = catalog->metadata, *node;
-	int err = records_of_extents(METADATA_ID, 0, node_extents(metadata), metadata->extent_count,
-				     sink, context);
+	int err = 0;
 
+	/* First, so that a reader stops at a feature's name, and not at one of its records. */
+	for (uint32_t i = 0; i < FEATURES_MAX && !err; i++)
+		if (catalog->features[i])
+			err = sink(context,
+				   &(struct record){ .type = RECORD_FEATURE,
+						     .bits = UINT64_C(1) << i,
+						     .tail = catalog->features[i],
+						     .tail_length = strlen(catalog->features[i]) });
+	err = err
+		      ?: records_of_extents(METADATA_ID, 0, node_extents(metadata),
+					    metadata->extent_count, sink, context);
 	for (node = catalog->root; node && !err; node = node_walk(catalog->root, node))
 		err = snapshot_node(node, sink, context);
 	for (node = catalog->removed; node && !err; node = node->next)
@@ -192,11 +202,19 @@ static bool same_state(const struct node *a, const struct node *b)
 		       a->extent_count * sizeof(struct famfs_extent));
 }
 
-static void compare_node(struct catalog *now, const struct node *old, struct node *node)
+static const struct node *find_committed(const struct catalog *catalog, famfs_id id)
 {
+	return catalog->doubted_from && id >= catalog->doubted_from ? NULL
+								    : catalog_find(catalog, id);
+}
+
+static void compare_node(const struct catalog *before, struct catalog *now, struct node *node)
+{
+	const struct node *old = find_committed(before, node->id);
+
 	if (!old)
 		return;
-	if (old->version == node->version)
+	if (old->version == node->version && !before->doubted_from)
 		node->seen = old->seen;
 	if (!same_state(old, node))
 		announce(now, FAMFS_CHANGED, node, false);
@@ -214,16 +232,16 @@ void catalog_compare(const struct catalog *before, struct catalog *now)
 	struct node *node;
 
 	for (old = before->root; (old = node_walk(before->root, old));)
-		if (!same_place(old, catalog_find(now, old->id)))
+		if (!same_place(old, catalog_find(now, old->id)) && find_committed(before, old->id))
 			announce(now, FAMFS_UNLINKED, old, false);
 	for (node = now->root; node; node = node_walk(now->root, node)) {
-		old = catalog_find(before, node->id);
+		old = find_committed(before, node->id);
 		if (node != now->root && !same_place(old, node))
 			announce(now, FAMFS_LINKED, node, false);
-		compare_node(now, old, node);
+		compare_node(before, now, node);
 	}
 	for (node = now->removed; node; node = node->next)
-		compare_node(now, catalog_find(before, node->id), node);
+		compare_node(before, now, node);
 	for (node = now->drafts; node; node = node->next)
-		compare_node(now, catalog_find(before, node->id), node);
+		compare_node(before, now, node);
 }

@@ -373,6 +373,7 @@ int catalog_new(const struct super *super, struct catalog **result)
 	if (!catalog)
 		return refuse(ENOMEM);
 	catalog->seed = super->seed;
+	catalog->understood = FEATURES_KNOWN;
 	catalog->metadata = node_new(METADATA_ID, S_IFREG, "", 0);
 	if (!catalog->metadata || table_init(&catalog->by_id, hash_by_id) ||
 	    space_init(&catalog->space, super->data_start, super->pool_size)) {
@@ -398,6 +399,8 @@ void catalog_free(struct catalog *catalog)
 	}
 	if (catalog->metadata)
 		node_delete(catalog->metadata);
+	for (uint32_t i = 0; i < FEATURES_MAX; i++)
+		free(catalog->features[i]);
 	table_free(&catalog->by_id);
 	space_free(&catalog->space);
 	array_free(&catalog->owners);

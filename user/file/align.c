@@ -48,10 +48,31 @@ static int copy_chunk(struct open_node *n, struct open_node *to, uint64_t offset
 	return err;
 }
 
+/* Taking the turn fences this thread's copy, before the record that makes it the file's. */
+static int swap(struct open_node *n, famfs_id draft, uint64_t offset, uint32_t version)
+{
+	struct txn txn = { .patience = SECOND };
+	const struct node *node;
+	int err = txn_begin(n->fs, &txn);
+
+	if (err)
+		return err;
+	node = catalog_find(txn.catalog, n->id);
+	if (is_ours_alone(n, node) && node->version == version)
+		err = txn_put(&txn, &(struct record){ .type = RECORD_SWAP,
+						      .id = n->id,
+						      .other = draft,
+						      .offset = offset });
+	else
+		err = -EAGAIN;
+	err = txn_commit(&txn, err);
+	txn_end(&txn);
+	return err;
+}
+
 static int move_chunk(struct open_node *n, uint64_t offset)
 {
 	struct famfs *fs = n->fs;
-	struct txn txn = { .patience = SECOND };
 	struct famfs_file *draft;
 	const struct node *node;
 	uint32_t version = 0;
@@ -68,20 +89,8 @@ static int move_chunk(struct open_node *n, uint64_t offset)
 	err = err ?: famfs_draft(fs, CHUNK, NULL, &draft);
 	if (err)
 		return err;
-	/* Taking the lock fences this thread's copy, before the record that makes it the file's. */
-	err = copy_chunk(n, draft->node, offset) ?: txn_begin(fs, &txn);
-	if (!err) {
-		node = catalog_find(txn.catalog, n->id);
-		if (is_ours_alone(n, node) && node->version == version)
-			err = txn_put(&txn, &(struct record){ .type = RECORD_SWAP,
-							      .id = n->id,
-							      .other = draft->node->id,
-							      .offset = offset });
-		else
-			err = -EAGAIN;
-		err = txn_commit(&txn, err);
-		txn_end(&txn);
-	}
+	err = copy_chunk(n, draft->node, offset)
+		      ?: txn_retry(swap(n, draft->node->id, offset, version));
 	famfs_file_close(draft);
 	return err;
 }

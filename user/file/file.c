@@ -40,7 +40,8 @@ static int check_open(struct famfs *fs, const struct node *node, uint32_t flags)
 	if ((node->flags & IS_PIECE) ||
 	    (!node_is_named(node) && !(n && n->users) &&
 	     !((flags & FAMFS_REMOVED) && fs_has_joined(fs) &&
-	       (node->died >= fs->hosts.low || node_claim(node, fs->hosts.owner)))))
+	       ((fs->hosts.pins_all && node->died >= max_u64(fs->hosts.low, fs->pins_all_since)) ||
+		node_claim(node, fs->hosts.owner)))))
 		return fail(ESTALE, "the file has been removed");
 	if (S_ISLNK(node->mode))
 		return refuse(ELOOP);
@@ -61,8 +62,15 @@ int famfs_file_open(struct famfs *fs, famfs_id id, uint32_t flags, struct famfs_
 
 	if (err)
 		return err;
-	err = fs_find(fs, id, &node) ?: check_open(fs, node, flags);
+	/* Either we see its removal, or whoever would free it sees our pin (guarantees 8 and 9). */
+	STEP(pins_add(&fs->hosts, id));
+	if (!fs->may_lag && !(flags & FAMFS_REMOVED && fs->hosts.pins_all)) {
+		pool_fence(fs->volume.pool);
+		err = fs_follow(fs);
+	}
+	err = err ?: fs_find(fs, id, &node) ?: check_open(fs, node, flags);
 	err = err ?: file_new(fs, node, flags & FAMFS_WRITE, &file);
+	pins_remove(&fs->hosts, id);
 	if (!err) {
 		opened_refresh(fs);
 		opened_review(file->node);

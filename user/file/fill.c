@@ -129,7 +129,7 @@ static int check_draft(const struct famfs_file *file)
 static int fill(struct famfs_file *file, struct filler *f)
 {
 	struct open_node *n = f->node = file->node;
-	int err = fs_check(n->fs);
+	int err = check_reserved(f->options) ?: fs_check(n->fs);
 
 	if (err)
 		return err;

@@ -54,7 +54,7 @@ static bool is_taken_here(const struct open_node *n, uint32_t lock)
 	return n->exclusive_locks || (lock == FAMFS_LOCK_EXCLUSIVE && n->shared_locks);
 }
 
-/* Looks first without the append lock, which waiters would otherwise keep busy. */
+/* Looks first without a turn, which waiters would otherwise keep taking. */
 static int try_lock(struct famfs_file *file, uint32_t lock)
 {
 	struct open_node *n = file->node;
@@ -106,17 +106,17 @@ int famfs_lock(struct famfs_file *file, uint32_t operation)
 	err = file->lock ? unlock(file) : fs_check_joined(fs);
 	if (err || lock == FAMFS_UNLOCK)
 		return err;
-	err = try_lock(file, lock);
+	err = txn_retry(try_lock(file, lock));
 	/* The holder may be a process of this host that has just died. */
 	if (err == -EAGAIN) {
 		fs_reap(fs, true);
-		err = try_lock(file, lock);
+		err = txn_retry(try_lock(file, lock));
 	}
 	while (err == -EAGAIN && !(operation & FAMFS_LOCK_TRY)) {
 		machine_sleep(pause);
 		pause = (int64_t)min_u64(2 * (uint64_t)pause, LONGEST_PAUSE);
 		fs_reap(fs, false);
-		err = try_lock(file, lock);
+		err = txn_retry(try_lock(file, lock));
 	}
 	return err ?: mappings_refresh(file->node);
 }

@@ -112,7 +112,7 @@ static int extend(struct txn *txn, const struct node *node, uint64_t end, bool i
 		});
 }
 
-int grow(struct open_node *n, uint64_t end, bool append, bool in_steps)
+static int try_grow(struct open_node *n, uint64_t end, bool append, bool in_steps)
 {
 	const uint64_t goal = append ? LOAD(n->size) + end : end;
 	struct txn txn = { .records = 2 * LINE };
@@ -147,6 +147,11 @@ int grow(struct open_node *n, uint64_t end, bool append, bool in_steps)
 	n->has_grown = true;
 	set_room(n, length);
 	return 0;
+}
+
+int grow(struct open_node *n, uint64_t end, bool append, bool in_steps)
+{
+	return txn_retry(try_grow(n, end, append, in_steps));
 }
 
 int famfs_reserve(struct famfs_file *file, uint64_t size)
@@ -211,12 +216,12 @@ int famfs_truncate(struct famfs_file *file, uint64_t size)
 		return err;
 	pthread_mutex_lock(&n->change);
 	data_flush(n, false);
-	err = size <= LOAD(n->size) ? shrink(n, size) : -EAGAIN;
+	err = size <= LOAD(n->size) ? txn_retry(shrink(n, size)) : -EAGAIN;
 	if (err == -EAGAIN) {
 		err = grow(n, size, false, false);
 		/* Taking the right to grow has caught up, and may have found a larger file. */
 		if (!err && size < LOAD(n->size)) {
-			err = shrink(n, size);
+			err = txn_retry(shrink(n, size));
 		} else if (!err) {
 			err = data_zero_tail(n);
 			STORE(n->size, size);

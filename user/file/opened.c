@@ -29,6 +29,7 @@ static void delete_node(struct open_node *n)
 	if (n->is_stale)
 		*at = n->next_stale;
 	table_remove(&n->fs->opened, &n->link);
+	pins_remove(&n->fs->hosts, n->id);
 	spans_free(&n->spans);
 	array_free(&n->pieces);
 	free(n->chunks.state);
@@ -82,6 +83,7 @@ int opened_get(struct famfs *fs, const struct node *node, struct open_node **res
 			.io = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP,
 		};
 		table_insert(&fs->opened, &n->link);
+		STEP(pins_add(&fs->hosts, n->id));
 		opened_mark_stale(n);
 	}
 	n->users++;
@@ -247,7 +249,8 @@ static bool log_lags(const struct open_node *n)
 	size_t i = 0;
 	uint32_t has, wants;
 
-	if (!fs_has_joined(fs))
+	/* An id from a transaction that was lost may become another host's. */
+	if (!fs_has_joined(fs) || (fs->catalog->doubted_from && n->id >= fs->catalog->doubted_from))
 		return false;
 	if (!node)
 		return next_lagging_piece(n, &i);
@@ -365,7 +368,7 @@ int opened_commit(struct txn *txn)
 	return err;
 }
 
-int opened_publish(struct famfs *fs, struct open_node *n, int64_t patience)
+static int publish(struct famfs *fs, struct open_node *n, int64_t patience)
 {
 	struct txn txn = { .patience = patience };
 	int err = fs_enter(fs);
@@ -384,4 +387,9 @@ int opened_publish(struct famfs *fs, struct open_node *n, int64_t patience)
 		err = refuse(ENOSPC);
 	txn_end(&txn);
 	return err;
+}
+
+int opened_publish(struct famfs *fs, struct open_node *n, int64_t patience)
+{
+	return txn_retry(publish(fs, n, patience));
 }

@@ -3,26 +3,23 @@
 
 #define SUM_SIZE sizeof(uint64_t)
 
-int frame_seal(uint64_t seed, struct media_frame *header, byte_array *bytes)
+void frame_seal(uint64_t seed, struct media_frame *header, uint8_t *bytes)
 {
-	const size_t padding = round_up(bytes->count, LINE) - bytes->count;
+	const uint64_t padded = round_up(header->length, LINE);
 
-	if (array_reserve(bytes, padding))
-		return -ENOMEM;
-	header->length = (uint32_t)bytes->count;
-	memset(bytes->at + bytes->count, 0, padding);
-	bytes->count += padding;
-	memcpy(bytes->at, header, sizeof(*header));
-	header->sum = checksum(seed, bytes->at + SUM_SIZE, bytes->count - SUM_SIZE);
-	memcpy(bytes->at, header, SUM_SIZE);
-	return 0;
+	memset(bytes + header->length, 0, padded - header->length);
+	memcpy(bytes, header, sizeof(*header));
+	header->sum = checksum(seed, bytes + SUM_SIZE, padded - SUM_SIZE);
+	memcpy(bytes, header, SUM_SIZE);
 }
 
-bool frame_header_fits(const struct media_frame *header, uint64_t position, uint64_t limit)
+bool frame_header_fits(const struct media_frame *header, uint64_t lines)
 {
-	return header->position == position && header->length >= sizeof(*header) &&
-	       header->length <= FRAME_MAX && frame_lines(header->length) <= limit - position &&
-	       !(header->flags & ~FRAME_CHECKPOINT);
+	return header->length >= sizeof(*header) && header->length <= FRAME_MAX &&
+	       frame_lines(header->length) <= lines && !(header->flags & ~FRAME_FLAGS) &&
+	       header->position <= POSITION_MAX &&
+	       (!(header->flags & FRAME_SWITCH) ||
+		(header->flags == FRAME_SWITCH && header->length == LINE));
 }
 
 bool frame_is_whole(uint64_t seed, const uint8_t *bytes)
@@ -57,96 +54,98 @@ void generation_free(struct generation *generation)
 		spans_free(&generation->copy[copy]);
 }
 
-size_t root_length(const struct media_root *header)
+int generation_place(struct generation *g, const struct media_pair *pairs, size_t count)
 {
-	const uint64_t count = (uint64_t)header->extent_count[0] + header->extent_count[1];
+	g->checkpoint_line = root_size(count) / LINE;
+	for (uint32_t copy = 0; copy < COPIES; copy++)
+		for (size_t i = 0; i < count; i++)
+			if (spans_add(&g->copy[copy], pairs[i].offset[copy], pairs[i].length))
+				return -ENOMEM;
+	return 0;
+}
 
-	if (!header->extent_count[0] || !header->extent_count[1] || count > ROOT_EXTENTS_MAX)
-		return 0;
-	return round_up(sizeof(*header) + count * sizeof(struct media_extent), LINE);
+struct media_pair generation_pair(const struct generation *g, uint64_t line)
+{
+	const struct span first = spans_find(&g->copy[0], line * LINE, UINT64_MAX);
+	const struct span second = spans_find(&g->copy[1], line * LINE, UINT64_MAX);
+
+	return (struct media_pair){ { first.offset, second.offset },
+				    min_u64(first.length, second.length) };
+}
+
+int generation_copy(struct generation *to, const struct generation *from)
+{
+	*to = *from;
+	memset(to->copy, 0, sizeof(to->copy));
+	for (uint32_t copy = 0; copy < COPIES; copy++)
+		for_each_span(span, &from->copy[copy], 0, UINT64_MAX)
+			if (spans_add(&to->copy[copy], span.offset, span.length))
+				return -ENOMEM;
+	return 0;
 }
 
 int root_encode(uint64_t seed, const struct generation *g, byte_array *bytes)
 {
-	struct media_root header = {
-		.generation = g->number,
-		.start = g->start,
-		.log_start = g->log_start,
-		.chain = g->chain,
-		.previous_end = g->previous_end,
-		.previous_chain = g->previous_chain,
-		.extent_count = { (uint32_t)g->copy[0].list.count,
-				  (uint32_t)g->copy[1].list.count },
-	};
-	const size_t length = root_length(&header);
+	struct media_root header = { .generation = g->number,
+				     .log_start = g->log_start,
+				     .chain = g->chain,
+				     .log_line = g->log_line,
+				     .token = g->token,
+				     .pair_count = (uint32_t)g->copy[0].list.count,
+				     .magic = ROOT_MAGIC };
+	const size_t length = root_size(header.pair_count);
 	uint8_t *next;
 
-	if (!length)
-		return fail(ENOSPC, "the log's space is in too many extents");
 	bytes->count = 0;
 	if (array_reserve(bytes, length))
 		return -ENOMEM;
 	bytes->count = length;
 	memset(bytes->at, 0, length);
 	next = mempcpy(bytes->at, &header, sizeof(header));
-	for (uint32_t copy = 0; copy < COPIES; copy++)
-		for_each_span(span, &g->copy[copy], 0, UINT64_MAX) {
-			const struct media_extent extent =
-				extent_encode((struct famfs_extent){ span.offset, span.length });
+	for_each_span(span, &g->copy[0], 0, UINT64_MAX) {
+		const struct media_pair pair = generation_pair(g, span.start / LINE);
 
-			next = mempcpy(next, &extent, sizeof(extent));
-		}
+		next = mempcpy(next, &pair, sizeof(pair));
+	}
 	header.sum = checksum(seed, bytes->at + SUM_SIZE, length - SUM_SIZE);
 	memcpy(bytes->at, &header, SUM_SIZE);
 	return 0;
 }
 
-static int decode_copy(const struct super *super, const uint8_t *bytes, uint32_t count,
-		       struct spans *copy)
+bool pair_is_valid(const struct super *super, const struct media_pair *pair)
 {
-	extent_array list = { 0 };
-	int err = 0;
+	bool valid = pair->length && pair->length % LINE == 0 && pair->length < super->pool_size;
 
-	for (uint32_t i = 0; i < count && !err; i++) {
-		const struct famfs_extent e =
-			extent_decode(bytes + i * sizeof(struct media_extent));
-
-		if (!e.length || e.offset < log_space_at(super) ||
-		    e.offset + e.length > super->pool_size)
-			err = refuse(EUCLEAN);
-		else
-			err = array_push(&list, e);
-	}
-	err = err ?: spans_set(copy, list.at, list.count, UINT64_MAX);
-	array_free(&list);
-	return err;
+	for (uint32_t copy = 0; copy < COPIES; copy++)
+		valid = valid && pair->offset[copy] >= FORMAT1_ROOTS_AT(0) &&
+			pair->offset[copy] % LINE == 0 &&
+			pair->offset[copy] <= super->pool_size - pair->length;
+	return valid;
 }
 
 int root_decode(const struct super *super, const uint8_t *bytes, struct generation *g)
 {
-	const uint8_t *extents = bytes + sizeof(struct media_root);
 	struct media_root header;
 	int err;
 
 	memcpy(&header, bytes, sizeof(header));
-	if (header.sum != checksum(super->seed, bytes + SUM_SIZE, root_length(&header) - SUM_SIZE))
+	if (header.sum !=
+	    checksum(super->seed, bytes + SUM_SIZE, root_size(header.pair_count) - SUM_SIZE))
 		return refuse(EUCLEAN);
-	*g = (struct generation){
-		.number = header.generation,
-		.start = header.start,
-		.log_start = header.log_start,
-		.chain = header.chain,
-		.previous_end = header.previous_end,
-		.previous_chain = header.previous_chain,
-	};
-	err = decode_copy(super, extents, header.extent_count[0], &g->copy[0]);
-	extents += header.extent_count[0] * sizeof(struct media_extent);
-	err = err ?: decode_copy(super, extents, header.extent_count[1], &g->copy[1]);
-	g->end = g->start + g->copy[0].length / LINE;
+	if (header.reserved)
+		return fail(EPROTONOSUPPORT, "a newer famfs wrote this log; upgrade famfs");
+	*g = (struct generation){ .number = header.generation,
+				  .log_line = header.log_line,
+				  .log_start = header.log_start,
+				  .chain = header.chain,
+				  .token = header.token };
+	err = generation_place(g, (const struct media_pair *)(bytes + sizeof(header)),
+			       header.pair_count);
+	g->end = g->log_start + generation_lines(g) - g->log_line;
 	if (!err &&
-	    (g->copy[0].length != g->copy[1].length || g->copy[0].length > super->pool_size ||
-	     g->start < FIRST_POSITION || g->start > POSITION_MAX || g->end > POSITION_MAX ||
-	     g->log_start <= g->start || g->log_start > g->end || g->previous_end >= g->start))
+	    (!g->number || g->copy[0].length > super->pool_size ||
+	     g->log_line <= g->checkpoint_line || g->log_line >= generation_lines(g) ||
+	     g->log_start < FIRST_POSITION || g->log_start > POSITION_MAX || g->end > POSITION_MAX))
 		err = refuse(EUCLEAN);
 	if (err)
 		generation_free(g);

@@ -12,28 +12,39 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the format is little-
 #define CHECK_AT(type, field, at) _Static_assert(offsetof(struct type, field) == (at), #field)
 
 #define FORMAT_MAGIC "famfs\0\x8d\x1a"
-#define FORMAT_VERSION 1
+#define FORMAT_VERSION 2
 #define UPSTREAM_MAGIC UINT64_C(0x87b282ff)
 
 #define COMPATIBLE_COHERENT 0x1U
-#define INCOMPATIBLE_KNOWN 0x0U
+#define INCOMPATIBLE_CONVERTING 0x1U /* in format 1: keeps the first release out */
 
-/* Two sides, each with a superblock, a head and two roots. Then the host table. */
 #define COPIES 2U
 #define SIDE_SIZE (256 * KIB)
-#define ROOT_SIZE (124 * KIB)
 #define SUPER_AT(copy) ((copy)*SIDE_SIZE)
-#define HEAD_AT(copy) (SUPER_AT(copy) + PAGE)
-#define ROOT_AT(copy, generation) (SUPER_AT(copy) + 2 * PAGE + ((generation)&1) * ROOT_SIZE)
-#define SLOTS_MAX 256U
-#define EVICTION_AT(slot) (COPIES * SIDE_SIZE + (slot)*LINE)
-#define SLOTS_START EVICTION_AT(SLOTS_MAX)
+
+/* The host table has four rows, each with a place for every slot. The last two may lie apart. */
+enum row {
+	ROW_SLOT,
+	ROW_DESK,
+	ROW_PINS,
+	ROW_DESK_AGAIN,
+	ROWS
+};
+#define SLOTS_MAX 256U /* in format 1 */
+#define DESKS_MAX 64U
+#define SLOTS_START (SUPER_AT(1) + PAGE)
 #define SLOT_SIZE_SMALL (4 * KIB)
 #define SLOT_SIZE_LARGE (16 * KIB)
-#define SPARE_AT(slot_size) (SLOTS_START + SLOTS_MAX * (slot_size))
 
-/* The lock of mkfs, behind the first head. A cell has three lines; nothing else reads them. */
-#define FORMAT_CELLS_AT (HEAD_AT(0) + LINE)
+/* Of format 1, as far as the host table's code needs it. The rest is in format1/. */
+#define FORMAT1_EVICTION_AT(slot) (COPIES * SIDE_SIZE + (slot)*LINE)
+#define FORMAT1_SLOTS_START FORMAT1_EVICTION_AT(SLOTS_MAX)
+#define FORMAT1_ROOTS_AT(copy) (SUPER_AT(copy) + 2 * PAGE)
+/* In a converted pool, the start of each place is left to a late host of the first release. */
+#define CONVERTED_INSET 512U
+
+/* The lock of mkfs and of conversion. A cell has three lines; nothing else reads them. */
+#define FORMAT_CELLS_AT (PAGE + LINE)
 #define FORMAT_CELLS 20U
 #define CELL_RACE 0
 #define CELL_DOOR 64
@@ -44,7 +55,6 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the format is little-
 /* The root directory is id 1, and every other id is a position. */
 #define FIRST_POSITION 2
 #define POSITION_MAX ((UINT64_C(1) << 47) - 1)
-#define HEAD_ALONE (POSITION_MAX + 1) /* its writer could not reach the other head */
 /* Stands for the log's own space in extend and cut records. */
 #define METADATA_ID 0
 
@@ -54,7 +64,7 @@ struct media_super {
 	uint32_t version;
 	uint32_t compatible, incompatible;
 	uint16_t slot_count;
-	uint16_t reserved0;
+	uint16_t inset;
 	uint8_t uuid[16];
 	uint64_t pool_size;
 	uint64_t data_start;
@@ -62,7 +72,8 @@ struct media_super {
 	uint64_t log_size;
 	int64_t time;
 	uint64_t formatter; /* that host's key */
-	uint8_t reserved1[32];
+	uint64_t near_rows, far_rows;
+	uint8_t reserved[16];
 	char label[64];
 } MEDIA;
 CHECK_AT(media_super, version, 16);
@@ -77,9 +88,8 @@ CHECK_SIZE(media_super, 192);
 #define SLOT_KEY 128
 #define SLOT_NAME_SUM 136
 #define SLOT_NAME 192
-#define SLOT_LOCK 256
 #define SLOT_BOOT 264
-#define SLOT_KERNEL 272 /* the first release leaves it as it is */
+#define SLOT_KERNEL 272
 #define SLOT_BEAT 320
 #define SLOT_SEATS_USED 328
 #define SLOT_KEY_AGAIN 336
@@ -88,20 +98,61 @@ CHECK_SIZE(media_super, 192);
 #define SEAT_OWNER 0
 #define SEAT_LOW 8
 #define SEAT_HIGH 16
+#define SEAT_FEATURES 24
 #define SEAT_SIZE 32
 #define SEATS_MAX 4096U
 
 enum door {
-	DOOR_OPEN,
-	DOOR_SHUT
+	DOOR_UNUSED,
+	DOOR_SHUT,
+	DOOR_VACANT,
 };
-/* In a lock word's low bits; the others count attempts. */
-enum lock_state {
-	LOCK_IDLE,
-	LOCK_ACTIVE,
-	LOCK_STARVING,
-	LOCK_STATE_MASK
+
+/* In the row of pins: three words that other hosts write too, and then a filter for each seat. */
+#define PINS_EVICTION 0
+#define PINS_TENANT 64	 /* the boot that has won the slot, or may have; or 0 */
+#define PINS_ENTRANT 128 /* the last boot that tried to become the tenant */
+#define PINS_FILTERS 192
+#define WIDE_FILTERS 8U /* the first seats share half of the room */
+#define FILTER_WORDS_MAX 128U
+#define FILTER_WORD_BITS 48U
+
+/* The words of a desk's first line, and of its second. Two stages follow. */
+enum turn_word {
+	TURN_BALLOT, /* ballot << 3 | the stage of the last offer << 2 | enum turn_state */
+	TURN_PULSE,  /* a count << 2 | how much patience it asks for */
+	TURN_DONE,   /* a position, and DONE_PARITY */
+	TURN_ROOTS,  /* both copies for parity 0, then for parity 1 */
+	TURN_WORDS = TURN_ROOTS + 2 * COPIES
 };
+enum ticket_word {
+	TICKET_NUMBER, /* number << 1 | 1 while it is in use */
+	TICKET_PULSE,
+	TICKET_REACH, /* an offset in each copy */
+	TICKET_LENGTH = TICKET_REACH + COPIES,
+	TICKET_WORDS
+};
+enum turn_state {
+	TURN_IDLE,
+	TURN_BUSY,
+	TURN_STARVING,
+	TURN_OWING, /* not at work, but its offer may count */
+};
+#define DONE_PARITY (POSITION_MAX + 1)
+#define DESK_TURN 0
+#define DESK_TICKET 64
+#define DESK_STAGES 128
+
+/* A stage holds this, and then the frame. */
+struct media_offer {
+	uint64_t sum; /* of the rest of this line, seeded with the frame's sum */
+	uint64_t ballot;
+	uint64_t position;
+	uint64_t done;	       /* as TURN_DONE, after the frame; `position` if there is no frame */
+	uint64_t home[COPIES]; /* where the frame goes once it is chosen; 0 is nowhere */
+	uint64_t root[COPIES];
+} MEDIA;
+CHECK_SIZE(media_offer, LINE);
 
 struct media_extent {
 	uint64_t offset;
@@ -111,35 +162,59 @@ struct media_extent {
 } MEDIA;
 CHECK_SIZE(media_extent, 16);
 
-/* Followed by the extents of copy 0, then those of copy 1. */
-struct media_root {
-	uint64_t sum; /* of all that follows, extents included */
-	uint64_t generation;
-	uint64_t start;			       /* the position of its first line */
-	uint64_t log_start;		       /* where the checkpoint ends */
-	uint64_t chain;			       /* the sum of the checkpoint's last frame */
-	uint64_t previous_end, previous_chain; /* the state that it equals; 0 if none */
-	uint32_t extent_count[COPIES];
+/* A stretch of a generation, in both copies. */
+struct media_pair {
+	uint64_t offset[COPIES];
+	uint64_t length;
 } MEDIA;
-CHECK_AT(media_root, extent_count, 56);
+CHECK_SIZE(media_pair, 24);
+#define PAIR_MIN (4 * LINE)
+
+/* The first lines of a generation. Its pairs follow, so they say where the rest of them lies. */
+struct media_root {
+	uint64_t sum; /* of all that follows, to the end of the last line */
+	uint64_t generation;
+	uint64_t log_start; /* the position whose state the checkpoint has */
+	uint64_t chain;	    /* the sum of the frame before that position */
+	uint64_t log_line;  /* where the checkpoint ends */
+	uint32_t token;	    /* in each frame of the checkpoint */
+	uint32_t pair_count;
+	uint8_t magic[8];
+	uint64_t reserved;
+} MEDIA;
+CHECK_AT(media_root, token, 40);
 CHECK_SIZE(media_root, 64);
-#define ROOT_EXTENTS_MAX ((ROOT_SIZE - sizeof(struct media_root)) / sizeof(struct media_extent))
+#define ROOT_MAGIC "famfroot"
+#define ROOT_PAIRS_MAX (1U << 20)
 
 #define FRAME_CHECKPOINT 0x1U
+#define FRAME_MORE 0x2U	  /* the transaction or checkpoint goes on in the next frame */
+#define FRAME_REST 0x4U	  /* the transaction began in an earlier one */
+#define FRAME_SWITCH 0x8U /* holds a media_switch, and no records */
+#define FRAME_FLAGS 0xfU
 #define FRAME_MAX (16 * MIB)
 
-/* A transaction, or a part of a checkpoint. Records follow, then zeros to the end of the line. */
+/* Records follow, then zeros to the end of the line. */
 struct media_frame {
 	uint64_t sum;	/* of all that follows, to the end of the last line */
-	uint64_t chain; /* the sum of the frame before */
-	uint64_t position;
+	uint64_t chain; /* the sum of the frame before; in a checkpoint, token << 32 | its number */
+	uint64_t position; /* in a checkpoint, the one before log_start */
 	int64_t time;
 	uint32_t length; /* with this header, without the zeros */
-	uint16_t slot;
-	uint16_t flags;
+	uint8_t slot;
+	uint8_t key_low; /* two bytes of the writer's key, as a slot changes hands */
+	uint8_t flags;
+	uint8_t key_high;
 } MEDIA;
 CHECK_AT(media_frame, length, 32);
 CHECK_SIZE(media_frame, 40);
+
+/* The log goes on in the next generation. */
+struct media_switch {
+	uint64_t root[COPIES];
+	uint64_t position; /* past the next line if the checkpoint holds changes of its own */
+} MEDIA;
+CHECK_SIZE(media_switch, LINE - sizeof(struct media_frame));
 
 enum record_type {
 	RECORD_NODE = 1,
@@ -159,6 +234,7 @@ enum record_type {
 	RECORD_ORIGIN,
 	RECORD_PRESENT,
 	RECORD_FETCHING,
+	RECORD_FEATURE,
 	RECORD_TYPES,
 };
 
@@ -185,6 +261,15 @@ struct media_node {
 CHECK_AT(media_node, id, 8);
 CHECK_AT(media_node, uid, 56);
 CHECK_SIZE(media_node, 68);
+
+/* With its name, so that a program which lacks it can say what it lacks. */
+struct media_feature {
+	struct media_record head;
+	uint32_t bits; /* one */
+} MEDIA;
+CHECK_SIZE(media_feature, 8);
+#define FEATURES_MAX 32U
+#define FEATURES_KNOWN 0x0U
 
 /* Unlink; target, with the text. */
 struct media_id {

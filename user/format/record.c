@@ -62,6 +62,7 @@ static const struct layout layouts[RECORD_TYPES] = {
 				  F(range, length)),
 	[RECORD_FETCHING] = LAYOUT("fetching", range, TAIL_NONE, F(range, id), F(range, offset),
 				   F(range, length)),
+	[RECORD_FEATURE] = LAYOUT("feature", feature, TAIL_TEXT, F(feature, bits)),
 };
 /* clang-format on */
 
@@ -176,8 +177,13 @@ int record_decode(const uint8_t *bytes, size_t available, struct record *r)
 	if (available < sizeof(head))
 		return fail(EUCLEAN, "a record is cut short");
 	memcpy(&head, bytes, sizeof(head));
-	if (!head.type || head.type >= RECORD_TYPES)
-		return fail(EUCLEAN, "a record has the unknown type %u", head.type);
+	if (!head.type)
+		return fail(EUCLEAN, "a record has no type");
+	/* Its frame's checksum holds, so it is no damage. */
+	if (head.type >= RECORD_TYPES)
+		return fail(EPROTONOSUPPORT,
+			    "a newer famfs wrote this pool (a record of type %u); upgrade famfs",
+			    head.type);
 	layout = &layouts[head.type];
 	if (head.length < layout->size || head.length > available)
 		return fail(EUCLEAN, "a %s record has the wrong length", layout->kind);
@@ -189,7 +195,11 @@ int record_decode(const uint8_t *bytes, size_t available, struct record *r)
 		copy_field((uint8_t *)r + f->in_record, bytes + f->on_media, f->width);
 	if (r->id > WORD_MAX || r->other > WORD_MAX || r->owner > WORD_MAX ||
 	    r->size > FAMFS_POOL_MAX || r->offset > FAMFS_POOL_MAX || r->offset % PAGE ||
-	    r->length > FAMFS_POOL_MAX || r->length % PAGE || r->bits & ~(uint64_t)CLAIM_ALL ||
+	    r->length > FAMFS_POOL_MAX || r->length % PAGE ||
+	    (head.type == RECORD_FEATURE ? !r->bits || r->bits & (r->bits - 1)
+					 : r->bits & ~(uint64_t)CLAIM_ALL) ||
+	    (head.type == RECORD_CUT && !is_zero(bytes + offsetof(struct media_cut, reserved),
+						 LINE - offsetof(struct media_cut, reserved))) ||
 	    (layout->tail == TAIL_NODE
 		     ? !decode_node_tail(bytes, r)
 		     : r->flags || r->mode > ALLPERMS || !tail_is_valid(layout->tail, r)))

@@ -30,7 +30,7 @@ struct record {
 int record_encode(const struct record *record, byte_array *out);
 /*
  * Checks all that can be checked of one record alone, and returns its length or
- * -EUCLEAN. The tail points into `bytes`.
+ * -EUCLEAN; or -EPROTONOSUPPORT for an unknown type. The tail points into `bytes`.
  */
 int record_decode(const uint8_t *bytes, size_t available, struct record *record);
 

@@ -13,7 +13,11 @@ struct super {
 	uint64_t slot_size, log_size;
 	uint64_t formatter;
 	int64_t time;
+	uint64_t near_rows, far_rows;
+	uint32_t version;
 	uint32_t slot_count;
+	uint32_t inset; /* of each place in the host table; not 0 in a converted pool */
+	bool converting;
 	bool coherent;
 	char label[FAMFS_LABEL_MAX + 1];
 };
@@ -23,27 +27,86 @@ void super_encode(struct super *super, struct media_super *media);
 /* -EMEDIUMTYPE: not ours. -EUCLEAN: ours, damaged. -EPROTONOSUPPORT: ours, too new. */
 int super_decode(const struct media_super *media, struct super *super);
 
+/* Sets the rows of a new pool, which has its slot_size. */
+void super_place_rows(struct super *super);
+
+static inline bool is_format1(const struct super *super)
+{
+	return super->version == 1;
+}
+
+static inline uint64_t row_size(const struct super *super)
+{
+	return super->slot_count * super->slot_size;
+}
+
+static inline uint64_t place_size(const struct super *super)
+{
+	return super->slot_size - super->inset;
+}
+
+static inline uint64_t place_at(const struct super *super, enum row row, uint32_t slot)
+{
+	return (row < ROW_PINS ? super->near_rows : super->far_rows) + row % 2 * row_size(super) +
+	       slot * super->slot_size + super->inset;
+}
+
 static inline uint64_t slot_at(const struct super *super, uint32_t slot)
 {
-	return SLOTS_START + slot * super->slot_size;
+	return place_at(super, ROW_SLOT, slot);
+}
+
+/* Staggered where there is room: in one set of a processor's cache, a scan takes twice as long. */
+static inline uint64_t desk_at(const struct super *super, uint32_t slot, uint32_t copy)
+{
+	const uint64_t skew =
+		super->slot_size == SLOT_SIZE_LARGE ? (slot * COPIES + copy) * LINE % PAGE : 0;
+
+	return place_at(super, copy ? ROW_DESK_AGAIN : ROW_DESK, slot) + skew;
+}
+
+static inline uint64_t eviction_at(const struct super *super, uint32_t slot)
+{
+	return is_format1(super) ? FORMAT1_EVICTION_AT(slot)
+				 : place_at(super, ROW_PINS, slot) + PINS_EVICTION;
+}
+
+static inline uint64_t tenant_at(const struct super *super, uint32_t slot)
+{
+	return place_at(super, ROW_PINS, slot) + PINS_TENANT;
+}
+
+static inline uint64_t entrant_at(const struct super *super, uint32_t slot)
+{
+	return place_at(super, ROW_PINS, slot) + PINS_ENTRANT;
 }
 
 static inline uint32_t seat_count(const struct super *super)
 {
-	return (uint32_t)((super->slot_size - SLOT_SEATS) / SEAT_SIZE);
+	return (uint32_t)((place_size(super) - SLOT_SEATS) / SEAT_SIZE);
 }
 
-/* A third superblock, far from the others, that only fsck reads. */
+/* The longest frame that a host can offer. */
+static inline uint64_t stage_room(const struct super *super)
+{
+	return min_u64(round_down((place_size(super) - DESK_STAGES) / 2, LINE) - LINE, PAGE);
+}
+
+/* A third superblock, far from the others. */
 static inline uint64_t spare_at(const struct super *super)
 {
-	return slot_at(super, super->slot_count);
+	return is_format1(super) ? super->near_rows + row_size(super)
+				 : super->far_rows + 2 * row_size(super);
 }
 
-/* From here to data_start is the log's first space. */
-static inline uint64_t log_space_at(const struct super *super)
-{
-	return round_up(spare_at(super) + sizeof(struct media_super), PAGE);
-}
+#define SPARE_PLACES 4
+/* Where it may be. In this order, as a later place may hold file data. */
+extern const uint64_t spare_places[SPARE_PLACES];
+
+/* The log's first space is what the table leaves free below data_start. Some may be empty. */
+#define FIRST_EXTENTS 4
+void super_first_space(const struct super *super, struct famfs_extent extents[FIRST_EXTENTS]);
+uint64_t super_first_size(const struct super *super);
 
 #define WORD_MAX ((UINT64_C(1) << 48) - 1)
 #define WORD_BAD UINT64_MAX
@@ -62,6 +125,6 @@ static inline uint64_t word_decode(uint64_t seed, uint64_t offset, uint64_t word
 uint64_t checksum(uint64_t seed, const void *bytes, size_t length);
 
 /* A chunk's data checksum is chained over steps of this size, from a seed of 0. */
-#define DATA_SUM_STEP (64 * KIB)
+#define DATA_SUM_STEP min_u64(64 * KIB, CHUNK)
 
 #endif

@@ -12,7 +12,7 @@ static bool opens_file(const struct famfs_change *c)
 	return c->kind == FAMFS_DRAFT || (c->kind == FAMFS_CREATE && (c->flags & FAMFS_AND_OPEN));
 }
 
-/* Outside the lock: a draft is whole in memory before it has a name (guarantee 2). */
+/* Before the turn: a draft is whole in memory before it has a name (guarantee 2). */
 static int write_draft_back(struct famfs *fs, const struct famfs_file *file)
 {
 	struct open_node *n;
@@ -37,6 +37,8 @@ static int prepare(struct famfs *fs, struct famfs_change *c, struct txn *txn)
 		c->file = NULL;
 	if (c->flags & ~KNOWN_FLAGS)
 		return fail(EINVAL, "unknown flags in a change");
+	if (check_reserved(c) || (c->kind == FAMFS_CACHE && check_reserved(c->origin)))
+		return -EINVAL;
 	if (c->kind == FAMFS_DRAFT && c->size > capacity)
 		return fail(ENOSPC, "No space left on device (the file is larger than the pool)");
 	txn->records += change_size(c);
@@ -85,28 +87,55 @@ static int put_all(struct txn *txn, struct famfs_change *changes, size_t count, 
 	return 0;
 }
 
+/* The fields that an attempt both reads and writes. */
+struct given {
+	famfs_id id;
+	int32_t result;
+};
+
+static int attempt(struct famfs *fs, struct txn *txn, struct famfs_change *changes,
+		   const struct given *given, size_t count, bool each)
+{
+	int err = txn_begin(fs, txn);
+
+	if (err)
+		return err;
+	err = txn_commit(txn, put_all(txn, changes, count, each));
+	for (size_t i = 0; i < count; i++) {
+		if (!err && !changes[i].result) {
+			change_done(fs, &changes[i]);
+		} else if (opens_file(&changes[i]) && changes[i].file) {
+			file_delete(changes[i].file);
+			changes[i].file = NULL;
+		}
+		if (err == TURN_LOST) {
+			changes[i].id = given[i].id;
+			changes[i].result = given[i].result;
+		}
+	}
+	txn_end(txn);
+	return err;
+}
+
 int famfs_commit(struct famfs *fs, struct famfs_change *changes, size_t count, uint32_t flags)
 {
 	const bool each = flags & FAMFS_EACH;
 	struct txn txn = { .any_space_helps = each && count > 1 };
-	int err = flags & ~FAMFS_EACH ? refuse(EINVAL) : fs_check_joined(fs);
+	struct given one, *given = count > 1 ? calloc(count, sizeof(*given)) : &one;
+	int err = flags & ~FAMFS_EACH ? refuse(EINVAL)
+		  : given	      ? fs_check_joined(fs)
+				      : refuse(ENOMEM);
 
 	for (size_t i = 0; i < count; i++) {
 		changes[i].result = err ?: prepare(fs, &changes[i], &txn);
 		err = each ? err : changes[i].result;
+		if (given)
+			given[i] = (struct given){ changes[i].id, changes[i].result };
 	}
-	if (!err && count && !(err = txn_begin(fs, &txn))) {
-		err = txn_commit(&txn, put_all(&txn, changes, count, each));
-		for (size_t i = 0; i < count; i++) {
-			if (!err && !changes[i].result) {
-				change_done(fs, &changes[i]);
-			} else if (opens_file(&changes[i]) && changes[i].file) {
-				file_delete(changes[i].file);
-				changes[i].file = NULL;
-			}
-		}
-		txn_end(&txn);
-	}
+	if (!err && count)
+		err = txn_retry(attempt(fs, &txn, changes, given, count, each));
+	if (given != &one)
+		free(given);
 	for (size_t i = 0; i < count && err; i++)
 		changes[i].result = changes[i].result ?: err;
 	return err;

@@ -5,6 +5,7 @@
 #include "file/file.h"
 
 #define FIRST_MARGIN 16
+#define WRITER_MARGIN 1024
 #define RELOAD_PAUSE (500 * MILLISECOND)
 #define RELOAD_TRIES 64
 
@@ -26,6 +27,8 @@ int fs_note(struct famfs *fs, int err)
 	if (err == -ENODEV && !fs->failed) {
 		snprintf(fs->trouble, sizeof(fs->trouble), "%s", famfs_strerror(err));
 		STORE(fs->failed, err);
+		/* So that closing a file stores nothing: the filter may be another host's now. */
+		fs->hosts.pins_all = true;
 		watches_wake(fs, true);
 	}
 	return err;
@@ -59,8 +62,8 @@ void fs_observe(void *context, const struct catalog_event *event)
 		watches_add(fs, event);
 }
 
-static int apply_frame(void *context, const struct media_frame *header, const uint8_t *records,
-		       size_t length)
+int fs_apply_frame(void *context, const struct media_frame *header, const uint8_t *records,
+		   size_t length)
 {
 	const struct stamp stamp = { .position = header->position,
 				     .time = header->time,
@@ -69,28 +72,33 @@ static int apply_frame(void *context, const struct media_frame *header, const ui
 	return catalog_apply_all(context, records, length, &stamp);
 }
 
-static int reload(struct famfs *fs, uint64_t end, bool quietly)
+/* With no `end`, goes back to where the log stands, and tells nobody. */
+static int reload(struct famfs *fs, const struct log_end *end)
 {
-	struct generation g;
+	const struct generation *g = &fs->log.generation;
+	struct generation found;
 	struct catalog *fresh;
-	int err = catalog_new(&fs->volume.super, &fresh);
+	int err = end ? log_find_generation(&fs->volume, end, &found) : 0;
 
+	if (!err && end) {
+		generation_free(&fs->log.generation);
+		fs->log.generation = found;
+	}
+	err = err ?: catalog_new(&fs->volume.super, &fresh);
 	if (err)
 		return err;
+	fresh->understood = fs->hosts.features;
 	/* A node takes about two lines of a checkpoint. Growing into that would visit each again.
 	 */
-	if (!log_find_generation(&fs->volume, end, &g)) {
-		table_expect(&fresh->by_id,
-			     min_u64((g.log_start - g.start) / 2, FAMFS_FILES_MAX / 4));
-		generation_free(&g);
-	}
-	err = log_load(&fs->log, end, apply_frame, fresh) ?: catalog_check_whole(fresh);
+	table_expect(&fresh->by_id, min_u64(g->log_line / 2, FAMFS_FILES_MAX / 4));
+	err = log_load(&fs->log, end ? end->position : fs->log.position, fs_apply_frame, fresh)
+		      ?: catalog_check_whole(fresh);
 	if (err) {
 		catalog_free(fresh);
 		return err;
 	}
 	fresh->context = fs;
-	fresh->observe = quietly ? NULL : fs_observe;
+	fresh->observe = end ? fs_observe : NULL;
 	if (fs->catalog)
 		catalog_compare(fs->catalog, fresh);
 	fresh->observe = fs_observe;
@@ -101,25 +109,48 @@ static int reload(struct famfs *fs, uint64_t end, bool quietly)
 	return 0;
 }
 
-int fs_roll_back(struct famfs *fs)
+void fs_roll_back(struct famfs *fs)
 {
-	const int err = reload(fs, fs->log.position, true);
+	const uint64_t position = fs->log.position;
 
-	if (err)
-		return break_catalog(fs, err);
-	watches_undo(fs);
-	return 0;
+	if (!reload(fs, NULL)) {
+		watches_undo(fs);
+		return;
+	}
+	/* As after a long stall, that state is gone. The next call loads the present one. */
+	fs->catalog->doubted_from = position;
+	watches_disown(fs, position);
+	fs->broken = -ESTALE;
 }
 
-static int advance(struct famfs *fs, uint64_t end)
+static int advance(struct famfs *fs, const struct log_end *end)
 {
-	if (fs->catalog && !fs->broken && !log_follow(&fs->log, end, apply_frame, fs->catalog) &&
+	/*
+	 * A writer on this host may not have written it back yet, and what we see, others must.
+	 * The fence is the one that comes before the frames are read.
+	 */
+	if (!is_format1(&fs->volume.super) && !fs->appending)
+		desk_write_back(&fs->volume, end->slot, DESK_TURN);
+	if (fs->catalog && !fs->broken &&
+	    !log_follow(&fs->log, end->position, fs_apply_frame, fs->catalog) &&
 	    !catalog_check_whole(fs->catalog))
 		return 0;
 	/* Whatever the cause, a log that was left behind or a bad frame, a checkpoint may cure it.
 	 */
 	fs->broken = -EUCLEAN;
-	return reload(fs, end, false);
+	return reload(fs, end);
+}
+
+static void widen(struct famfs *fs, uint64_t high)
+{
+	hosts_set_window(&fs->hosts, fs->hosts.low, min_u64(high, WORD_MAX));
+	pool_fence(fs->volume.pool);
+}
+
+void fs_cover(struct famfs *fs, uint64_t position)
+{
+	if (position > fs->hosts.high)
+		widen(fs, position + WRITER_MARGIN);
 }
 
 /*
@@ -127,21 +158,26 @@ static int advance(struct famfs *fs, uint64_t end)
  * the window must cover a position before we go there, and the end must be read
  * again after that: any removal that it does not show will find the window.
  */
-static int find_safe_end(struct famfs *fs, uint64_t *end)
+static int find_safe_end(struct famfs *fs, bool from_turn, struct log_end *end)
 {
-	for (uint64_t margin = FIRST_MARGIN;; margin *= 2) {
-		const int err = log_end(&fs->log, fs->appending, end);
+	int err = 0;
 
-		if (err || !fs_has_joined(fs) || fs->appending || *end <= fs->hosts.high)
-			return err;
-		hosts_set_window(&fs->hosts, fs->hosts.low, min_u64(*end + margin, WORD_MAX));
-		pool_fence(fs->volume.pool);
+	if (from_turn)
+		*end = fs->turn.end;
+	else
+		err = log_find_end(&fs->hosts, end);
+	for (uint64_t margin = from_turn ? WRITER_MARGIN : FIRST_MARGIN;
+	     !err && fs_has_joined(fs) && end->position > fs->hosts.high; margin *= 2) {
+		widen(fs, end->position + margin);
+		err = log_find_end(&fs->hosts, end);
 	}
+	return err;
 }
 
 int fs_follow(struct famfs *fs)
 {
-	uint64_t end, tried = 0;
+	struct log_end end;
+	uint64_t tried = 0;
 	int err = fs_check(fs);
 
 	if (err)
@@ -151,20 +187,22 @@ int fs_follow(struct famfs *fs)
 	for (uint32_t tries = 0;; tries++) {
 		const int last = err;
 
-		err = find_safe_end(fs, &end);
+		err = find_safe_end(fs, fs->appending && fs->turn.is_ours && !tries, &end);
 		if (err)
 			break;
-		if (fs->catalog && end == fs->log.position && !fs->broken) {
+		/* It is less if the one word that showed a commit under way has been damaged. */
+		if (fs->catalog && end.position <= fs->log.position && !fs->broken) {
 			if (fs->stale)
 				opened_refresh(fs);
 			return 0;
 		}
 		/* It is damage only if no writer has moved on, and reused the space, meanwhile. */
-		if (last && (end == tried || tries >= RELOAD_TRIES)) {
+		if (last && (end.position == tried || tries >= RELOAD_TRIES)) {
 			err = last;
 			break;
 		}
-		err = advance(fs, tried = end);
+		tried = end.position;
+		err = advance(fs, &end);
 		if (err != -EUCLEAN)
 			break;
 	}
@@ -178,9 +216,9 @@ void fs_settle(struct famfs *fs)
 {
 	struct hosts *hosts = &fs->hosts;
 	const struct node *first = fs->catalog->removed;
-	uint64_t low;
+	uint64_t low, high;
 
-	fs->whole_at = fs->log.position;
+	fs->whole_at = log_settled(&fs->log);
 	opened_refresh(fs);
 	watches_wake(fs, false);
 	if (!fs_has_joined(fs))
@@ -199,8 +237,35 @@ void fs_settle(struct famfs *fs)
 				break;
 		}
 	}
-	if (low > hosts->low || hosts->high != fs->whole_at)
-		hosts_set_window(hosts, max_u64(low, hosts->low), fs->whole_at);
+	/* A writer keeps its margin, so that few commits have to widen the window. */
+	high = fs->appending ? hosts->high : min_u64(hosts->high, fs->log.position);
+	if (low > hosts->low || high != hosts->high)
+		hosts_set_window(hosts, max_u64(low, hosts->low), high);
+}
+
+void fs_pin_all(struct famfs *fs)
+{
+	if (fs->hosts.pins_all)
+		return;
+	pins_add_all(&fs->hosts);
+	pool_fence(fs->volume.pool);
+	/* What was removed before this may have been freed without a look at our window. */
+	fs->pins_all_since = fs->catalog && !fs_follow(fs) ? fs->whole_at : 0;
+}
+
+int fs_read_seats(struct famfs *fs)
+{
+	return hosts_read_seats(&fs->hosts, &fs->seats)
+		       ?: pins_read(&fs->hosts, &fs->seats, &fs->filters);
+}
+
+void fs_pulse(void *owner)
+{
+	struct famfs *fs = owner;
+
+	hosts_beat(&fs->hosts);
+	if (fs->appending)
+		turn_pulse(&fs->turn);
 }
 
 static int enter(struct famfs *fs, bool follow)
@@ -224,6 +289,11 @@ int fs_enter(struct famfs *fs)
 int fs_enter_current(struct famfs *fs)
 {
 	return enter(fs, true);
+}
+
+int fs_enter_to_open(struct famfs *fs)
+{
+	return enter(fs, !fs->may_lag);
 }
 
 void fs_leave(struct famfs *fs)

@@ -2,10 +2,11 @@
 /*
  * The inside of a handle. Locks are taken in this order:
  *
- *   open_node.change, famfs.reaping, famfs.committing, the append lock,
+ *   open_node.change, famfs.reaping, famfs.committing, the host's lock and a turn,
  *   famfs.mutex, open_node.io, open_node.use
  *
- * Nothing waits for another host with famfs.mutex held, so reading never does.
+ * famfs.checkpointing is only ever tried. With famfs.mutex held, nothing waits for another
+ * host but a duel, for some milliseconds.
  */
 #ifndef FAMFS_FS_H
 #define FAMFS_FS_H
@@ -15,7 +16,7 @@
 #include "catalog/catalog.h"
 #include "famfs.h"
 #include "hosts/hosts.h"
-#include "log/log.h"
+#include "log/checkpoint.h"
 
 /* For work that a later poll will finish if this try does not. */
 #define BRIEF (10 * MILLISECOND)
@@ -35,7 +36,10 @@ struct lagger {
 struct famfs {
 	struct volume volume;
 	struct hosts hosts;
-	pthread_mutex_t reaping, committing, mutex;
+	pthread_mutex_t reaping, committing, checkpointing, mutex;
+	struct turn turn;     /* under `committing` */
+	struct ticket ticket; /* under `checkpointing` */
+	bool may_lag;	      /* FAMFS_NOCTO */
 
 	/* Under `mutex`. */
 	struct log log;
@@ -45,7 +49,11 @@ struct famfs {
 	int64_t broken_at;
 	int failed; /* final; also read without the lock */
 	char trouble[256];
-	bool appending; /* the append lock is ours */
+	bool appending;	       /* this thread also has `committing`, and has taken a turn */
+	uint64_t log_wanted;   /* bytes, by a transaction that found no room and will come again */
+	int64_t blocked_since; /* such a transaction, by another process of this host */
+	int64_t holder_worked_at; /* when a ticket's holder was last seen at work */
+	uint64_t pins_all_since;  /* the position */
 	bool adopting;
 	struct table opened;
 	struct open_node *stale, *pending;
@@ -54,9 +62,11 @@ struct famfs {
 	struct table mappings; /* by address */
 	byte_array frame;
 	seat_array seats;
+	u64_array filters;   /* of `seats` */
 	uint64_t reclaim_at; /* this many nameless nodes are worth a look at the seats */
 	bool has_committed;
 	int64_t tidy_at, tidy_pause; /* when to try next to shrink the log's space */
+	int64_t shrink_at;	     /* not before, as the last try was in vain */
 	struct lagger lagging[SLOTS_MAX];
 
 	int64_t reaped_at; /* under `reaping` */
@@ -87,6 +97,16 @@ int fs_close_failing(struct famfs *fs, int err);
 /* `super` has its sizes, label and UUID. */
 int fs_write_empty(struct pool *pool, struct super *super);
 
+/* ---- admin/convert.c ---- */
+
+/* From format 1, for a handle that has not joined. */
+int fs_convert(struct famfs *fs);
+/* For famfs_evict(): the host that was converting, which has no slot. */
+#define CONVERTER "#converter"
+int fs_evict_converter(struct famfs *fs);
+/* Before the first commit to a converted pool. */
+void fs_finish_conversion(struct famfs *fs);
+
 /* ---- follow.c ---- */
 
 /* -ECHILD after a fork, or the error that ended the handle. Takes no lock. */
@@ -95,14 +115,24 @@ int fs_check_joined(const struct famfs *fs);
 /* Takes the mutex, with a catalog that can be used; on an error it is not held. */
 int fs_enter(struct famfs *fs);
 int fs_enter_current(struct famfs *fs);
+/* One of those two: guarantee 9, unless the handle may lag. */
+int fs_enter_to_open(struct famfs *fs);
 void fs_leave(struct famfs *fs);
 /* The rest need the mutex. Records -ENODEV as final, and returns `err`. */
 int fs_note(struct famfs *fs, int err);
 int fs_follow(struct famfs *fs);
 /* Loads the catalog again, as it is at the log's position, and tells nobody. */
-int fs_roll_back(struct famfs *fs);
+void fs_roll_back(struct famfs *fs);
+/* Widens the window, if need be, for a commit of our own that ends there. */
+void fs_cover(struct famfs *fs, uint64_t position);
+/* From now on the window pins all that it covers. Catch up before relying on that. */
+void fs_pin_all(struct famfs *fs);
+/* Sets fs->seats, with their filters. */
+int fs_read_seats(struct famfs *fs);
+void fs_pulse(void *fs);
 /* After the catalog has changed: brings open files up to date, and moves the window. */
 void fs_settle(struct famfs *fs);
+frame_fn fs_apply_frame; /* to a catalog */
 void fs_observe(void *context, const struct catalog_event *event);
 
 /* ---- txn.c ---- */
@@ -122,34 +152,68 @@ struct txn {
 	enum lazy_files lazy_files;
 	bool any_space_helps; /* some of the changes can do with less */
 	bool sweep;	      /* first drop the claims of dead owners, and free what can be */
-	int64_t patience;     /* as in struct lock_wait */
+	int64_t patience;     /* 0: as long as there is hope */
 
 	struct famfs *fs;
 	struct catalog *catalog;
 	struct stamp stamp;
-	uint64_t ids;		/* made by this frame */
+	uint64_t ids, puts;	/* made by this frame */
 	uint64_t metadata_size; /* as committed */
 	bool spared;		/* LAZY_ALL would have made more room */
+	bool has_turn;		/* and `committing` */
+	uint32_t checkpoints;	/* that txn_begin() has written */
 	sigset_t signals;
 };
 
-/* Takes the append lock and the mutex, catches up, and starts a frame. */
+/*
+ * Takes a turn and the mutex, catches up, and starts a frame. The turn can be lost at any time.
+ * txn_commit() then undoes the changes, and the caller must begin again: see txn_retry().
+ */
 int txn_begin(struct famfs *fs, struct txn *txn);
+/* Makes the call, which has a transaction from begin to end, until it keeps its turn. */
+#define txn_retry(call)                                                                            \
+	({                                                                                         \
+		int result_;                                                                       \
+		while ((result_ = (call)) == TURN_LOST)                                            \
+			;                                                                          \
+		result_;                                                                           \
+	})
 /* Adds a record to the frame, and applies it. `context` is the txn. */
 int txn_put(void *context, const struct record *record);
 int txn_put_claim(struct txn *txn, famfs_id id, uint64_t owner, uint32_t bits);
 /* Moves the node's space from `offset` on to a new piece. */
 int txn_put_cut(struct txn *txn, famfs_id id, uint64_t offset, uint64_t born);
 famfs_id txn_new_id(struct txn *txn);
-/* Starts a frame, after a checkpoint if the log lacks room for about `bytes`. */
+/* Starts a frame. TURN_LOST also if the log lacks room for about `bytes`. */
 int txn_start(struct txn *txn, uint64_t bytes);
 /* Commits the frame, or undoes it if `err`. Returns `err`, or its own error. */
 int txn_commit(struct txn *txn, int err);
 void txn_end(struct txn *txn);
-/* For a repair: the append lock alone, with no catalog. The caller gives `wait`. */
-int txn_lock(struct famfs *fs, struct txn *txn, struct lock_wait *wait);
-/* Lowers a lock word that a killed process of this host left up. */
-void fs_mend_lock(struct famfs *fs);
+/* The turn and the mutex alone, with no catalog. After an error neither is held. */
+int txn_lock(struct famfs *fs, struct txn *txn);
+/* Gives up the turn, and keeps the mutex. */
+void txn_step_out(struct txn *txn);
+/* Takes a turn again, and has the mutex even if that fails. The catalog may have changed. */
+int txn_step_in(struct txn *txn);
+/* Finishes the commit or the checkpoint that a killed process of this host has left. */
+void fs_mend_desk(struct famfs *fs);
+/* -EBUSY unless every joined process understands it. */
+int fs_enable_feature(struct famfs *fs, uint32_t bit, const char *name);
+
+/* ---- checkpoint.c: in a transaction ---- */
+
+/* Is a checkpoint needed before a frame of about `bytes`? */
+bool log_is_short(const struct famfs *fs, uint64_t bytes);
+/* -EAGAIN if the log is short, and another process is at work on that. */
+int checkpoint_if_due(struct txn *txn);
+/*
+ * The generation gets a quarter of `size` (0: all) for each copy, within the first `size` bytes if
+ * it can. See checkpoint_begin() for `skipped`; without, this steps out meanwhile, and then catches
+ * up. -EAGAIN if another process of this host is writing one.
+ */
+int checkpoint_write(struct txn *txn, uint64_t size, uint64_t skipped);
+/* A step towards metadata of that size. TURN_LOST if there is another to take. */
+int checkpoint_shrink(struct txn *txn, uint64_t size);
 
 /* ---- metadata.c: the space of checkpoints and logs ---- */
 
@@ -164,8 +228,16 @@ bool metadata_could_shrink(const struct famfs *fs);
 int metadata_fit(struct txn *txn);
 /* -ENOSPC unless the catalog may grow. What frees space, or keeps it safe, may use the reserve. */
 int metadata_admit(const struct txn *txn, uint64_t bytes, bool use_reserve);
-/* See checkpoint_begin() for `skipped`. The generation gets a quarter of the first `size` bytes. */
-int metadata_checkpoint(struct txn *txn, uint64_t size, uint64_t skipped);
+/* The least that a copy of a generation of this catalog should have. */
+uint64_t metadata_needed(const struct famfs *fs);
+
+/* ---- layout.c: where in that space the next generation goes ---- */
+
+/* Within the first `limit` bytes, and outside the present generation and `avoid`. */
+int layout_generation(const struct famfs *fs, uint64_t size, uint64_t limit, extent_array *avoid,
+		      pair_array *pairs);
+/* Does any of the present generation, or of `avoid`, lie past the first `limit` bytes? */
+int layout_reaches_past(const struct famfs *fs, uint64_t limit, extent_array *avoid, bool *does);
 
 /* ---- reclaim.c ---- */
 
@@ -201,6 +273,8 @@ void watches_add(struct famfs *fs, const struct catalog_event *event);
 /* Marks where the queues stand, and goes back there. */
 void watches_mark(struct famfs *fs);
 void watches_undo(struct famfs *fs);
+/* Where the catalog can't go back: what was queued since counts as another's doing. */
+void watches_disown(struct famfs *fs, famfs_id first_new);
 /* Wakes those with others' events queued, or with any. */
 void watches_wake(struct famfs *fs, bool for_own);
 /* The position that pinning watches keep the window's low end at or below. */

@@ -136,12 +136,13 @@ static int find_by_path(struct famfs *fs, famfs_id dir, const char *path, uint32
 static int resolve(struct famfs *fs, famfs_id dir, const char *path, uint32_t flags,
 		   struct famfs_stat *st)
 {
-	int err = fs_enter(fs);
+	int err = fs_enter_to_open(fs);
 
 	if (err)
 		return err;
+	err = find_by_path(fs, dir, path, flags, st);
 	/* A name that another host has made is never missing here. */
-	if (find_by_path(fs, dir, path, flags, st))
+	if (err && fs->may_lag)
 		err = fs_follow(fs) ?: find_by_path(fs, dir, path, flags, st);
 	fs_leave(fs);
 	return err;

@@ -8,8 +8,8 @@
 
 #define QUARTERS (2 * COPIES)
 #define GROWTH_UNIT (QUARTERS * PAGE)
-/* A root lists some of these. The rest of it is for the places where generations split one. */
-#define METADATA_EXTENTS_MAX (ROOT_EXTENTS_MAX - 1024)
+/* Each checkpoint goes through the list, and its root holds half of it. */
+#define METADATA_EXTENTS_MAX 6908U
 
 /*
  * A log in proportion to its checkpoint keeps the cost of checkpoints linear. It
@@ -18,30 +18,42 @@
 #define ROOMY 2
 #define TIGHT 16
 
-static uint64_t first_size(const struct super *super)
-{
-	return super->data_start - log_space_at(super);
-}
-
 uint64_t metadata_size(const struct famfs *fs)
 {
-	return first_size(&fs->volume.super) + node_length(fs->catalog->metadata);
+	return super_first_size(&fs->volume.super) + node_length(fs->catalog->metadata);
 }
 
 int metadata_extents(const struct famfs *fs, extent_array *list)
 {
 	const struct super *super = &fs->volume.super;
 	const struct node *added = fs->catalog ? fs->catalog->metadata : NULL;
-	const int err = extents_add(list, log_space_at(super), first_size(super));
+	struct famfs_extent first[FIRST_EXTENTS];
+	int err;
 
+	super_first_space(super, first);
+	err = extents_slice(list, first, FIRST_EXTENTS, 0, UINT64_MAX);
 	if (err || !added)
 		return err;
 	return extents_slice(list, node_extents(added), added->extent_count, 0, node_length(added));
 }
 
+/* With its root. */
+static uint64_t checkpoint_for(const struct famfs *fs, uint64_t records)
+{
+	return checkpoint_size(records) +
+	       root_size(fs->catalog->metadata->extent_count + 2 * FIRST_EXTENTS);
+}
+
+uint64_t metadata_needed(const struct famfs *fs)
+{
+	const uint64_t checkpoint = checkpoint_for(fs, fs->catalog->record_bytes);
+
+	return checkpoint + max_u64(fs->volume.super.log_size, checkpoint / TIGHT) / 2;
+}
+
 static uint64_t size_for(const struct famfs *fs, uint64_t records, uint64_t ratio)
 {
-	const uint64_t checkpoint = checkpoint_size(records);
+	const uint64_t checkpoint = checkpoint_for(fs, records);
 
 	return QUARTERS *
 	       round_up(checkpoint + max_u64(fs->volume.super.log_size, checkpoint / ratio), PAGE);
@@ -81,7 +93,9 @@ uint64_t metadata_shortfall(const struct famfs *fs, uint64_t records)
 int metadata_admit(const struct txn *txn, uint64_t bytes, bool use_reserve)
 {
 	const uint64_t records = txn->catalog->record_bytes + bytes;
-	const uint64_t least = QUARTERS * round_up(checkpoint_size(records) + 8 * LINE, PAGE);
+	/* A few frames, and what stopped hosts may keep of the space. */
+	const uint64_t slack = 8 * LINE + 2 * stage_room(&txn->fs->volume.super);
+	const uint64_t least = QUARTERS * round_up(checkpoint_for(txn->fs, records) + slack, PAGE);
 
 	if ((use_reserve ? least : size_for(txn->fs, records, TIGHT)) <= txn->metadata_size)
 		return 0;
@@ -90,101 +104,6 @@ int metadata_admit(const struct txn *txn, uint64_t bytes, bool use_reserve)
 			    "No space left on device (for names: the free space is too "
 			    "scattered for the log; remove a large file, or many small ones)");
 	return fail(ENOSPC, "No space left on device");
-}
-
-static int by_offset(const void *a, const void *b)
-{
-	const struct famfs_extent *x = a, *y = b;
-
-	return (x->offset > y->offset) - (x->offset < y->offset);
-}
-
-/* The present generation's space, in the order of the pool. */
-static int list_used(const struct generation *g, extent_array *used)
-{
-	for (uint32_t copy = 0; copy < COPIES; copy++)
-		for_each_span(span, &g->copy[copy], 0, UINT64_MAX)
-			if (array_push(used, (struct famfs_extent){ span.offset, span.length }))
-				return -ENOMEM;
-	if (used->count)
-		qsort(used->at, used->count, sizeof(*used->at), by_offset);
-	return 0;
-}
-
-/* The first stretch of [from, to) that is not in `used`. */
-static struct famfs_extent first_unused(const extent_array *used, uint64_t from, uint64_t to)
-{
-	size_t next = 0;
-
-	for (size_t end = used->count; next < end;) {
-		const size_t middle = next + (end - next) / 2;
-
-		if (used->at[middle].offset + used->at[middle].length <= from)
-			next = middle + 1;
-		else
-			end = middle;
-	}
-	for (; next < used->count && used->at[next].offset <= from && from < to; next++)
-		from = used->at[next].offset + used->at[next].length;
-	if (from >= to)
-		return (struct famfs_extent){ to, 0 };
-	if (next < used->count)
-		to = min_u64(to, used->at[next].offset);
-	return (struct famfs_extent){ from, to - from };
-}
-
-/* Up to `*bytes` of what is unused in the first `limit` bytes; `*bytes` gets what is lacking. */
-static int list_unused(const struct famfs *fs, uint64_t limit, uint64_t *bytes, extent_array *list)
-{
-	extent_array all = { 0 }, used = { 0 };
-	int err = metadata_extents(fs, &all) ?: list_used(&fs->log.generation, &used);
-
-	for (size_t i = 0; i < all.count && limit && !err; i++) {
-		const uint64_t to = all.at[i].offset + min_u64(all.at[i].length, limit);
-
-		for (uint64_t from = all.at[i].offset; from < to && *bytes && !err;) {
-			const struct famfs_extent gap = first_unused(&used, from, to);
-			const uint64_t part = min_u64(gap.length, *bytes);
-
-			err = extents_add(list, gap.offset, part);
-			*bytes -= part;
-			from = gap.offset + gap.length;
-		}
-		limit -= to - all.at[i].offset;
-	}
-	array_free(&all);
-	array_free(&used);
-	return err;
-}
-
-static int add_to_checkpoint(void *context, const struct record *record)
-{
-	struct checkpoint *checkpoint = context;
-
-	return record_encode(record, &checkpoint->frame) ?: checkpoint_step(checkpoint);
-}
-
-int metadata_checkpoint(struct txn *txn, uint64_t size, uint64_t skipped)
-{
-	struct famfs *fs = txn->fs;
-	const struct media_frame stamp = { .time = txn->stamp.time,
-					   .slot = (uint16_t)fs->hosts.slot };
-	uint64_t lacking = COPIES * round_down(size / QUARTERS, PAGE);
-	extent_array space = { 0 };
-	/* Only committed space, which is all that is cleaned up if we are killed. */
-	int err = list_unused(fs, min_u64(txn->metadata_size, metadata_size(fs)), &lacking, &space);
-
-	if (!err) {
-		struct checkpoint checkpoint;
-
-		err = checkpoint_begin(&checkpoint, &fs->log, &space, skipped, &stamp);
-		err = err ?: catalog_snapshot(fs->catalog, add_to_checkpoint, &checkpoint);
-		err = checkpoint_end(&checkpoint, err);
-	}
-	array_free(&space);
-	if (!err && !skipped)
-		fs_settle(fs);
-	return err;
 }
 
 /* In steps, which take few extents; but for room that it could do without, half of what is free. */
@@ -231,40 +150,12 @@ static int grow_metadata(struct txn *txn, uint64_t length)
 	return err;
 }
 
-static int fits_in(const struct famfs *fs, uint64_t size, bool *fits)
-{
-	const uint64_t used = COPIES * fs->log.generation.copy[0].length;
-	uint64_t lacking = size;
-	extent_array unused = { 0 };
-	const int err = list_unused(fs, size, &lacking, &unused);
-
-	*fits = lacking == used && used <= size / 2;
-	array_free(&unused);
-	return err;
-}
-
-/* A generation goes as low as it can, so the second smaller one is out of the way at the latest. */
-static int shrink_metadata(struct txn *txn, uint64_t size)
-{
-	struct famfs *fs = txn->fs;
-	int err = txn_start(txn, 0);
-
-	for (bool fits = false; !err && !(err = fits_in(fs, size, &fits)) && !fits;)
-		err = metadata_checkpoint(txn, size, 0);
-	if (err)
-		return err;
-	/* Not txn_start(), whose checkpoint would spread over all the space again. */
-	txn->stamp.position = fs->log.position;
-	return txn_commit(
-		txn, txn_put_cut(txn, METADATA_ID, size - first_size(&fs->volume.super), NEVER));
-}
-
 /* The size that suits a catalog of that many bytes, if it is worth shrinking to; or else 0. */
 static uint64_t smaller_size(const struct famfs *fs, uint64_t records)
 {
 	const struct super *super = &fs->volume.super;
 	const uint64_t wanted = size_for(fs, records, ROOMY), size = metadata_size(fs);
-	const uint64_t first = first_size(super);
+	const uint64_t first = super_first_size(super);
 
 	if (size == first)
 		return 0;
@@ -303,5 +194,5 @@ int metadata_fit(struct txn *txn)
 		return grow_metadata(txn, more);
 	if (!size || (is_irreplaceable(fs) && txn->space <= fs->catalog->space.free))
 		return 0;
-	return shrink_metadata(txn, size);
+	return checkpoint_shrink(txn, size);
 }

@@ -8,15 +8,10 @@
 #define ANCHOR_WAIT (500 * MILLISECOND)
 #define TIDY_PAUSE_MAX (10 * SECOND)
 
-static void pulse(void *owner)
-{
-	struct famfs *fs = owner;
-
-	hosts_beat(&fs->hosts);
-}
-
 static void delete_handle(struct famfs *fs)
 {
+	/* The seat is not ours any more, or stays as it is for what has the anchor. */
+	fs->hosts.owner = 0;
 	if (fs->opened.buckets)
 		opened_free(fs);
 	table_free(&fs->mappings);
@@ -24,6 +19,8 @@ static void delete_handle(struct famfs *fs)
 	log_free(&fs->log);
 	array_free(&fs->frame);
 	array_free(&fs->seats);
+	array_free(&fs->filters);
+	free(fs->hosts.pin_counts);
 	pool_close(fs->volume.pool);
 	free(fs);
 }
@@ -32,7 +29,9 @@ int fs_new(const char *path, const struct famfs_options *options, struct famfs *
 {
 	struct famfs *fs;
 	struct pool *pool;
-	int err = options->flags & ~(FAMFS_OBSERVE | FAMFS_MANUAL) ? refuse(EINVAL) : 0;
+	int err = options->flags & ~(FAMFS_OBSERVE | FAMFS_MANUAL | FAMFS_NOCTO | FAMFS_KEEP_FORMAT)
+			  ? refuse(EINVAL)
+			  : check_reserved(options);
 
 	err = err
 		      ?: pool_open(path,
@@ -47,10 +46,13 @@ int fs_new(const char *path, const struct famfs_options *options, struct famfs *
 		return refuse(ENOMEM);
 	}
 	fs->volume.pool = pool;
-	fs->reaping = fs->committing = fs->mutex = fs->follower_mutex =
+	fs->reaping = fs->committing = fs->checkpointing = fs->mutex = fs->follower_mutex =
 		(pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
 	fs->follower_wake = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
-	fs->log = (struct log){ .volume = &fs->volume, .pulse = pulse, .owner = fs };
+	fs->log = (struct log){ .hosts = &fs->hosts, .pulse = fs_pulse, .owner = fs };
+	fs->turn.hosts = fs->ticket.hosts = &fs->hosts;
+	fs->turn.pulses = fs->ticket.pulses = machine_random();
+	fs->may_lag = options->flags & FAMFS_NOCTO;
 	fs->reclaim_at = RECLAIM_BATCH;
 	err = volume_init(&fs->volume, pool) ?: opened_init(fs) ?: mappings_init(fs);
 	if (!err) {
@@ -67,9 +69,19 @@ int fs_new(const char *path, const struct famfs_options *options, struct famfs *
 
 int fs_join(struct famfs *fs, const struct famfs_options *options)
 {
+	int err = is_format1(&fs->volume.super) ? fs_convert(fs) : 0;
+
 	fs->adopting = options->adopt;
-	return (fs->adopting ? hosts_adopt(&fs->hosts, options->adopt) : hosts_join(&fs->hosts))
-		       ?: hosts_beat(&fs->hosts);
+	err = err
+		      ?: fs->adopting ? hosts_adopt(&fs->hosts, options->adopt)
+				      : hosts_join(&fs->hosts);
+	err = err ?: hosts_beat(&fs->hosts);
+	if (!err && fs->volume.super.inset)
+		fs_finish_conversion(fs);
+	/* The window is still empty, and widening it fences. */
+	if (!err && fs->may_lag)
+		pins_add_all(&fs->hosts);
+	return err;
 }
 
 /* What an earlier boot of this host held, or a process that a neighbour reaped. */
@@ -124,14 +136,16 @@ static int poll_once(struct famfs *fs, bool *watched)
 	if (err == -ECHILD)
 		return err;
 	if (!err && fs_has_joined(fs))
-		fs_mend_lock(fs);
+		fs_mend_desk(fs);
 	pthread_mutex_lock(&fs->mutex);
 	err = fs_note(fs, err) ?: fs_follow(fs);
 	if (!err)
 		fs_settle(fs);
 	/* Writing the window again mends it, if it was damaged. */
-	if (!fs->failed && fs_has_joined(fs) && beat != (uint64_t)LOAD(fs->hosts.last_beat))
+	if (!fs->failed && fs_has_joined(fs) && beat != (uint64_t)LOAD(fs->hosts.last_beat)) {
 		hosts_set_window(&fs->hosts, fs->hosts.low, fs->hosts.high);
+		pins_write(&fs->hosts);
+	}
 	watches_wake(fs, true);
 	pending = fs->pending;
 	tidy = !err && is_time_to_tidy(fs);
@@ -202,13 +216,14 @@ int famfs_open(const char *path, const struct famfs_options *options, struct fam
 	err = fs_new(path, options, &fs);
 	if (err)
 		return err;
-	if (pool_facts(fs->volume.pool)->writable)
+	if (pool_facts(fs->volume.pool)->writable &&
+	    !(options->flags & FAMFS_KEEP_FORMAT && is_format1(&fs->volume.super)))
 		err = fs_join(fs, options);
 	else if (options->adopt)
 		err = fs_check_joined(fs);
 	err = err ?: famfs_sync(fs);
 	/* Or the predecessor's last claims could turn up after we have gone through them. */
-	if (!err && fs->adopting && log_is_in_commit(&fs->log))
+	if (!err && fs->adopting && turn_is_unfinished(&fs->hosts))
 		err = sweep(fs, 0);
 	if (!err && fs->adopting)
 		err = fs_write_back_for(fs, OWNER_SEAT_ID(fs->hosts.owner));
@@ -243,6 +258,9 @@ void famfs_close(struct famfs *fs)
 		pthread_mutex_unlock(&fs->follower_mutex);
 		pthread_join(fs->follower, NULL);
 	}
+	/* Whatever has the anchor may still use the files that are about to be closed. */
+	if (fs->anchor_lent && fs_has_joined(fs) && !fs->failed && !hosts_beat(&fs->hosts))
+		pins_add_all(&fs->hosts);
 	mappings_end(fs);
 	while (fs->files)
 		famfs_file_close(fs->files);
@@ -274,9 +292,15 @@ int famfs_evict(const char *path, const struct famfs_options *given, const char 
 	/* With no seat and no catalog, as a full table or a damaged log may be why it is needed. */
 	if (!pool_facts(fs->volume.pool)->writable)
 		err = fail(EACCES, "evicting needs write access to the pool");
-	err = err ?: hosts_find(&fs->hosts, host, &index) ?: hosts_evict(&fs->hosts, index);
-	/* Another dead host may hold the lock; whoever needs the space will sweep then. */
-	if (!err && !hosts_is_own(&fs->hosts, index) && !fs_join(fs, &options))
+	if (!err && !strcmp(host, CONVERTER))
+		return fs_close_failing(fs, fs_evict_converter(fs));
+	err = err ?: hosts_evict(&fs->hosts, host, &index);
+	/* A slot that was evicted before can have been won since, by a host that then died. */
+	if (!err && host[0] == '#' && !is_format1(&fs->volume.super))
+		hosts_open_door(&fs->hosts, index);
+	/* If this fails, whoever needs the space will sweep. */
+	if (!err && !is_format1(&fs->volume.super) && !hosts_is_own(&fs->hosts, index) &&
+	    !fs_join(fs, &options))
 		sweep(fs, SECOND);
 	return fs_close_failing(fs, err);
 }

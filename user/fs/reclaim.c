@@ -11,7 +11,8 @@ bool seat_reaches(const struct seat *seat, const struct node *node)
 {
 	const uint64_t born = node->flags & IS_PIECE ? node->born : node->id;
 
-	return !node_is_draft(node) && born < seat->high && node->died >= seat->low;
+	return !node_is_draft(node) && born < seat->high && node->died >= seat->low &&
+	       pins_include(seat, node->flags & IS_PIECE ? node->extra->cut_from : node->id);
 }
 
 static bool is_reached(const seat_array *seats, const struct node *node)
@@ -67,11 +68,16 @@ static int drop_dead_owners(struct txn *txn)
 	return txn_commit(txn, err);
 }
 
-static int list_unreached(const struct famfs *fs, const struct node *first, u64_array *ids)
+static int list_unreached(struct famfs *fs, const struct node *first, u64_array *ids)
 {
-	for (const struct node *node = first; node; node = node->next)
+	uint64_t count = 0;
+
+	for (const struct node *node = first; node; node = node->next) {
+		if (++count % 256 == 0)
+			turn_pulse(&fs->turn);
 		if (!node->claims && !is_reached(&fs->seats, node) && array_push(ids, node->id))
 			return -ENOMEM;
+	}
 	return 0;
 }
 
@@ -98,8 +104,8 @@ static int free_unreached(struct txn *txn)
 }
 
 /*
- * A host commits its holds before it moves its window, and we are caught up under
- * the append lock: whatever the seats have let go of, the catalog has the claims.
+ * A host commits its holds before it moves its window, and our commit follows
+ * straight on what we know: whatever the seats have let go of, the catalog has the claims.
  */
 int reclaim(struct txn *txn)
 {
@@ -107,7 +113,7 @@ int reclaim(struct txn *txn)
 	int err;
 
 	fs_settle(fs);
-	err = hosts_read_seats(&fs->hosts, &fs->seats) ?: drop_dead_owners(txn);
+	err = fs_read_seats(fs) ?: drop_dead_owners(txn);
 	err = err ?: free_unreached(txn);
 	fs->reclaim_at = max_u64(RECLAIM_BATCH, 2 * fs->catalog->nameless);
 	return err;
@@ -255,6 +261,7 @@ int fs_write_back_for(void *context, uint64_t seat_id)
 
 	if (err)
 		return err;
+	desk_clean_up(&fs->volume, fs->hosts.slot);
 	for (const struct claim *claim = fs->catalog->claims; claim && !err; claim = claim->older)
 		if (OWNER_SEAT_ID(claim->owner) == seat_id && wrote(claim->node, seat_id))
 			err = add_extents(&dirty, claim->node);

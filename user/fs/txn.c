@@ -5,7 +5,8 @@
  */
 #include "file/file.h"
 
-#define USUAL_FRAME (8 * LINE)
+/* For another process of this host, which the others can't go round. */
+#define GIVE_UP_AFTER (15 * SECOND)
 
 famfs_id txn_new_id(struct txn *txn)
 {
@@ -19,6 +20,8 @@ int txn_put(void *context, const struct record *record)
 	byte_array *frame = &txn->fs->frame;
 	const size_t start = frame->count;
 
+	if (++txn->puts % 16 == 0)
+		turn_pulse(&txn->fs->turn);
 	/* By way of the bytes, so that nothing is committed that a reader would refuse. */
 	return record_encode(record, frame)
 		       ?: catalog_apply_all(txn->catalog, frame->at + start, frame->count - start,
@@ -43,40 +46,69 @@ int txn_put_cut(struct txn *txn, famfs_id id, uint64_t offset, uint64_t born)
 int txn_start(struct txn *txn, uint64_t bytes)
 {
 	struct famfs *fs = txn->fs;
-	const struct generation *g = &fs->log.generation;
-	int err = fs->broken;
+	const int err = fs->broken || fs->turn.end.position > fs->log.position
+				? TURN_LOST
+				: turn_check(&fs->turn);
 
 	txn->catalog = fs->catalog;
 	txn->metadata_size = metadata_size(fs);
-	txn->stamp = (struct stamp){ .time = machine_time(), .own = true };
-	if (!err &&
-	    log_room(&fs->log) < min_u64(bytes + USUAL_FRAME, (g->end - g->log_start) * LINE / 2))
-		err = metadata_checkpoint(txn, txn->metadata_size, 0);
-	txn->stamp.position = fs->log.position;
-	txn->ids = 0;
+	txn->stamp =
+		(struct stamp){ .position = fs->log.position, .time = machine_time(), .own = true };
+	txn->ids = txn->puts = fs->frame.count = 0;
 	watches_mark(fs);
-	fs->frame.count = 0;
-	return err ?: log_start_frame(&fs->frame);
+	if (err)
+		return err;
+	if (fs->turn.end.position < fs->log.position)
+		return turn_check_now(&fs->turn)
+			       ?: fail(EUCLEAN,
+				       "the log has lost a commit; run `famfs fsck --repair`");
+	if (!log_is_short(fs, bytes))
+		return 0;
+	fs->log_wanted = bytes;
+	return TURN_LOST;
+}
+
+static int check_patience(const struct txn *txn, int64_t began, int64_t stuck_since)
+{
+	if (txn->patience && began && machine_clock() - began > txn->patience)
+		return fail(ETIMEDOUT, "other processes are committing");
+	if (stuck_since && machine_clock() - stuck_since > GIVE_UP_AFTER)
+		return fail(ETIMEDOUT, "another process on this host is in the middle of a commit, "
+				       "and does not go on; is it stopped?");
+	return 0;
 }
 
 static int write_frame(struct txn *txn)
 {
 	struct famfs *fs = txn->fs;
 	const uint64_t lines = frame_lines(fs->frame.count);
+	int err;
 
-	if (lines * LINE <= min_u64(log_room(&fs->log), FRAME_MAX))
-		return log_append(&fs->log, &fs->frame, txn->stamp.time, fs->hosts.slot);
+	/* At worst each line has a header. */
+	fs_cover(fs, fs->log.position + 3 * lines + 1);
+	if (fs->frame.count <= FRAME_MAX && log_has_room_for(&fs->log, fs->frame.count)) {
+		fs->blocked_since = 0;
+		return log_append(&fs->log, &fs->turn, &fs->frame, txn->stamp.time);
+	}
 	/* Too large for the log: a checkpoint, which holds it already, commits it. */
-	return metadata_checkpoint(txn, min_u64(txn->metadata_size, metadata_size(fs)), lines);
+	err = checkpoint_write(txn, min_u64(txn->metadata_size, metadata_size(fs)), lines);
+	fs->blocked_since = err == -EAGAIN ? fs->blocked_since ?: machine_clock() : 0;
+	if (err != -EAGAIN)
+		return err;
+	fs->log_wanted = fs->frame.count;
+	machine_sleep(MILLISECOND);
+	err = check_patience(txn, fs->blocked_since, fs->blocked_since);
+	fs->blocked_since = err ? 0 : fs->blocked_since;
+	return err ?: TURN_LOST;
 }
 
 int txn_commit(struct txn *txn, int err)
 {
 	struct famfs *fs = txn->fs;
 
-	if (fs->frame.count <= sizeof(struct media_frame))
+	if (!fs->frame.count)
 		return err;
-	err = err ?: catalog_check_whole(txn->catalog) ?: write_frame(txn);
+	err = fs_note(fs, err ?: catalog_check_whole(txn->catalog) ?: write_frame(txn));
 	fs->frame.count = 0;
 	if (err) {
 		const struct last_error saved = error_save(err);
@@ -91,82 +123,51 @@ int txn_commit(struct txn *txn, int err)
 	return err;
 }
 
-/* The dead process may have left lines of a frame or checkpoint dirty, to land on a later one. */
-static int clean_up_log(struct famfs *fs)
-{
-	struct pool *pool = fs->volume.pool;
-	extent_array space = { 0 };
-	int err;
-
-	pthread_mutex_lock(&fs->mutex);
-	err = fs_follow(fs);
-	/* On a damaged log, the lock must still come free for the repair. */
-	if (!err || err == -EUCLEAN)
-		err = metadata_extents(fs, &space);
-	fs_leave(fs);
-	for (size_t i = 0; i < space.count; i++)
-		pool_write_back(pool, space.at[i].offset, space.at[i].length);
-	pool_persist(pool, 0, COPIES * SIDE_SIZE);
-	array_free(&space);
-	return err;
-}
-
-static int enter_host(struct famfs *fs, struct txn *txn, struct lock_wait *wait)
-{
-	int err;
-
-	machine_block_signals(&txn->signals);
-	if (!hosts_enter(&fs->hosts, wait)) {
-		machine_restore_signals(&txn->signals);
-		return -EAGAIN;
-	}
-	err = hosts_lock_was_abandoned(&fs->hosts) ? clean_up_log(fs) : 0;
-	if (err) {
-		hosts_exit(&fs->hosts);
-		machine_restore_signals(&txn->signals);
-	}
-	return err;
-}
-
 static void exit_host(struct famfs *fs, const struct txn *txn)
 {
-	hosts_exit(&fs->hosts);
+	pool_lock(fs->volume.pool, POOL_PROCESS, lock_key_commit(fs->hosts.slot), POOL_UNLOCKED);
 	machine_restore_signals(&txn->signals);
 }
 
-void fs_mend_lock(struct famfs *fs)
+/* -EBUSY if another process of this host is committing. */
+static int try_turn(struct famfs *fs, struct txn *txn, const struct turn_wait *wait)
 {
-	struct lock_wait wait = { 0 };
-	struct txn txn;
+	int err = -EBUSY;
 
-	if (!hosts_lock_was_abandoned(&fs->hosts) || pthread_mutex_trylock(&fs->committing))
-		return;
-	if (!enter_host(fs, &txn, &wait)) {
-		if (hosts_lock_was_abandoned(&fs->hosts))
-			hosts_unlock(&fs->hosts);
-		exit_host(fs, &txn);
-	}
-	pthread_mutex_unlock(&fs->committing);
+	machine_block_signals(&txn->signals);
+	if (pool_lock(fs->volume.pool, POOL_PROCESS, lock_key_commit(fs->hosts.slot),
+		      POOL_EXCLUSIVE))
+		err = turn_take(&fs->turn, wait);
+	if (err)
+		exit_host(fs, txn);
+	return err;
 }
 
-/* Nothing is held between tries, so every waiter on a dead host gives up in the same time. */
-int txn_lock(struct famfs *fs, struct txn *txn, struct lock_wait *wait)
+int txn_lock(struct famfs *fs, struct txn *txn)
 {
+	struct turn_wait wait = { 0 };
+	struct mark neighbour = { 0 };
 	int err = fs_check_joined(fs) ?: hosts_beat(&fs->hosts);
 
 	txn->fs = fs;
-	while (!err) {
+	for (bool is_due = true; !err;) {
 		pthread_mutex_lock(&fs->committing);
-		err = enter_host(fs, txn, wait);
-		if (!err) {
-			err = hosts_try_lock(&fs->hosts, wait);
-			if (!err)
-				break;
-			exit_host(fs, txn);
-		}
+		err = !is_due && turn_is_taken(&fs->turn, &wait) ? -EAGAIN
+								 : try_turn(fs, txn, &wait);
+		if (!err)
+			break;
 		pthread_mutex_unlock(&fs->committing);
-		if (err == -EAGAIN)
-			err = hosts_await_lock(&fs->hosts, wait);
+		if (err != -EAGAIN && err != -EBUSY)
+			break;
+		mark_age(&neighbour, 0,
+			 desk_get(&fs->volume, fs->hosts.slot, DESK_TURN, TURN_BALLOT),
+			 machine_clock());
+		neighbour.since = err == -EBUSY ? neighbour.since : 0;
+		is_due = turn_pause(&wait);
+		/* What is read while another host works need not be read in our own turn. */
+		if (wait.rounds > 4 && !fs->turn.repairing)
+			famfs_sync(fs);
+		err = hosts_beat(&fs->hosts) ?: check_patience(txn, wait.began, neighbour.since);
 	}
 	if (err == -ECHILD)
 		return err;
@@ -174,22 +175,85 @@ int txn_lock(struct famfs *fs, struct txn *txn, struct lock_wait *wait)
 	if (fs_note(fs, err))
 		fs_leave(fs);
 	else
-		fs->appending = true;
+		txn->has_turn = fs->appending = true;
 	return err;
+}
+
+static void end_turn(struct txn *txn)
+{
+	struct famfs *fs = txn->fs;
+
+	fs->appending = false;
+	if (!fs->failed)
+		turn_end(&fs->turn);
 }
 
 void txn_end(struct txn *txn)
 {
 	struct famfs *fs = txn->fs;
+	const bool had_turn = txn->has_turn;
 
-	/* Our window covers all that we have seen before the next holder can look at it. */
-	pool_fence(fs->volume.pool);
-	fs->appending = false;
-	if (!fs->failed)
-		hosts_unlock(&fs->hosts);
+	txn->has_turn = false;
+	if (had_turn)
+		end_turn(txn);
 	fs_leave(fs);
-	exit_host(fs, txn);
+	if (had_turn) {
+		exit_host(fs, txn);
+		pthread_mutex_unlock(&fs->committing);
+	}
+}
+
+/* Signals stay blocked, as this host's other processes can't go round a checkpoint either. */
+void txn_step_out(struct txn *txn)
+{
+	struct famfs *fs = txn->fs;
+
+	end_turn(txn);
+	pool_lock(fs->volume.pool, POOL_PROCESS, lock_key_commit(fs->hosts.slot), POOL_UNLOCKED);
+}
+
+int txn_step_in(struct txn *txn)
+{
+	struct famfs *fs = txn->fs;
+	const int64_t patience = txn->patience;
+	const sigset_t signals = txn->signals;
+	int err;
+
+	txn->has_turn = false;
+	fs_leave(fs);
 	pthread_mutex_unlock(&fs->committing);
+	/* Too much work has been done to give up for that. */
+	txn->patience = 0;
+	err = txn_lock(fs, txn);
+	txn->patience = patience;
+	txn->signals = signals;
+	if (err) {
+		machine_restore_signals(&signals);
+		pthread_mutex_lock(&fs->mutex);
+	}
+	return err;
+}
+
+void fs_mend_desk(struct famfs *fs)
+{
+	struct pool *pool = fs->volume.pool;
+	const uint64_t key = lock_key_checkpoint(fs->hosts.slot);
+	struct txn txn;
+
+	if (turn_is_unfinished(&fs->hosts) && !pthread_mutex_trylock(&fs->committing)) {
+		if (!try_turn(fs, &txn, &(struct turn_wait){ 0 })) {
+			turn_end(&fs->turn);
+			exit_host(fs, &txn);
+		}
+		pthread_mutex_unlock(&fs->committing);
+	}
+	if (ticket_is_unfinished(&fs->hosts) && !pthread_mutex_trylock(&fs->checkpointing)) {
+		if (pool_lock(pool, POOL_PROCESS, key, POOL_EXCLUSIVE)) {
+			ticket_clean_up(&fs->ticket);
+			pool_lock(pool, POOL_PROCESS, key, POOL_UNLOCKED);
+		}
+		pthread_mutex_unlock(&fs->checkpointing);
+	}
 }
 
 /* Returns -EAGAIN if the space that the caller wants is worth waiting for. */
@@ -230,13 +294,12 @@ static int make_room(struct txn *txn, int64_t waited)
 
 int txn_begin(struct famfs *fs, struct txn *txn)
 {
-	for (int64_t began = 0;;) {
-		struct lock_wait wait = { .patience = txn->patience };
-		int err = txn_lock(fs, txn, &wait);
+	for (int64_t began = 0, log_began = 0;;) {
+		int err = txn_lock(fs, txn), log_err;
 
 		if (err)
 			return err;
-		err = fs_follow(fs);
+		err = log_err = fs_follow(fs) ?: checkpoint_if_due(txn);
 		err = err ?: opened_commit(txn);
 		if (!err && txn->reckon)
 			txn->reckon(txn);
@@ -246,10 +309,55 @@ int txn_begin(struct famfs *fs, struct txn *txn)
 			return 0;
 		watches_wake(fs, true);
 		txn_end(txn);
+		if (log_err == -EAGAIN) {
+			const int64_t worked_at = LOAD(fs->holder_worked_at);
+
+			log_began = log_began ?: machine_clock();
+			machine_sleep(100 * MICROSECOND);
+			err = check_patience(txn, log_began,
+					     worked_at > log_began ? worked_at : log_began)
+				      ?: TURN_LOST;
+		}
+		if (err == TURN_LOST)
+			continue;
 		if (err != -EAGAIN)
 			return err;
 		fs_reap(fs, !began);
 		began = began ?: machine_clock();
 		machine_sleep(MILLISECOND);
 	}
+}
+
+static int enable_feature(struct famfs *fs, uint32_t bit, const char *name)
+{
+	struct txn txn = { .records = 2 * LINE };
+	int err = txn_begin(fs, &txn);
+
+	if (err)
+		return err;
+	/* A process that joins after this look finds the record, and is refused by its name. */
+	err = hosts_read_seats(&fs->hosts, &fs->seats);
+	for (size_t i = 0; i < fs->seats.count && !err; i++) {
+		const struct seat *seat = &fs->seats.at[i];
+		struct slot slot;
+
+		if (seat->features != WORD_BAD && seat->features & bit)
+			continue;
+		hosts_read_slot(&fs->hosts, seat->slot, &slot);
+		err = fail(EBUSY, "host %s runs a famfs that lacks the feature \"%s\"; upgrade it",
+			   slot.name, name);
+	}
+	if (!err && !txn.catalog->features[__builtin_ctz(bit)])
+		err = txn_put(&txn, &(struct record){ .type = RECORD_FEATURE,
+						      .bits = bit,
+						      .tail = name,
+						      .tail_length = strlen(name) });
+	err = txn_commit(&txn, err);
+	txn_end(&txn);
+	return err;
+}
+
+int fs_enable_feature(struct famfs *fs, uint32_t bit, const char *name)
+{
+	return txn_retry(enable_feature(fs, bit, name));
 }

@@ -23,7 +23,7 @@ struct famfs_watch {
 	extent_array extents;
 	uint64_t queued_since, drained_since; /* positions that the user may still be at */
 	int fd;
-	bool pins, has_foreign, signalled, overflowed;
+	bool pins, directories_only, has_foreign, signalled, overflowed;
 };
 
 static int enqueue(struct famfs_watch *watch, const struct catalog_event *event)
@@ -50,6 +50,8 @@ static int enqueue(struct famfs_watch *watch, const struct catalog_event *event)
 void watches_add(struct famfs *fs, const struct catalog_event *event)
 {
 	for (struct famfs_watch *watch = fs->watches; watch; watch = watch->next) {
+		if (watch->directories_only && !S_ISDIR(event->node->mode))
+			continue;
 		watch->queued_since = min_u64(watch->queued_since, fs->whole_at);
 		watch->has_foreign |= !event->own;
 		watch->overflowed |= enqueue(watch, event) != 0;
@@ -66,6 +68,21 @@ void watches_undo(struct famfs *fs)
 {
 	for (struct famfs_watch *watch = fs->watches; watch; watch = watch->next)
 		watch->events.count = watch->marked;
+}
+
+void watches_disown(struct famfs *fs, famfs_id first_new)
+{
+	for (struct famfs_watch *watch = fs->watches; watch; watch = watch->next) {
+		size_t kept = watch->marked;
+
+		for (size_t i = kept; i < watch->events.count; i++) {
+			watch->events.at[i].own = false;
+			if (watch->events.at[i].id < first_new)
+				watch->events.at[kept++] = watch->events.at[i];
+		}
+		watch->has_foreign |= kept > watch->marked;
+		watch->events.count = kept;
+	}
 }
 
 void watches_wake(struct famfs *fs, bool for_own)
@@ -92,19 +109,28 @@ uint64_t watches_gate(const struct famfs *fs)
 int famfs_watch_open(struct famfs *fs, uint32_t flags, struct famfs_watch **result)
 {
 	struct famfs_watch *watch;
-	int err = flags & ~FAMFS_WATCH_PIN ? refuse(EINVAL) : flags ? fs_check_joined(fs) : 0;
+	const bool pins = flags & (FAMFS_WATCH_PIN | FAMFS_WATCH_PIN_OPEN);
+	int err = pins ? fs_check_joined(fs) : 0;
 
+	if (flags & ~(pins ? FAMFS_WATCH_PIN | FAMFS_WATCH_PIN_OPEN : FAMFS_WATCH_DIRECTORIES))
+		return refuse(EINVAL);
+	if (!err && flags & FAMFS_WATCH_PIN && !(err = fs_enter(fs))) {
+		fs_pin_all(fs);
+		fs_leave(fs);
+	}
 	err = err ?: fs_enter_current(fs);
 	if (err)
 		return err;
 	watch = malloc(sizeof(*watch));
 	if (watch)
-		*watch = (struct famfs_watch){ .fs = fs,
-					       .next = fs->watches,
-					       .queued_since = NO_GATE,
-					       .drained_since = NO_GATE,
-					       .fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
-					       .pins = flags };
+		*watch =
+			(struct famfs_watch){ .fs = fs,
+					      .next = fs->watches,
+					      .queued_since = NO_GATE,
+					      .drained_since = NO_GATE,
+					      .fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
+					      .pins = pins,
+					      .directories_only = flags & FAMFS_WATCH_DIRECTORIES };
 	if (watch && watch->fd >= 0) {
 		*result = fs->watches = watch;
 	} else {
@@ -224,7 +250,8 @@ int famfs_watch_all(struct famfs_watch *watch, famfs_event_fn *callback, void *c
 					     .dir = node->parent ? node->parent->id : 0,
 					     .name = node->parent ? node_name(node) : NULL };
 
-		err = deliver(watch, &event, node, callback, context);
+		if (!watch->directories_only || S_ISDIR(node->mode))
+			err = deliver(watch, &event, node, callback, context);
 	}
 	if (!err)
 		empty(watch);

@@ -24,15 +24,14 @@ struct hosts {
 	uint64_t owner;
 	uint32_t slot, seat;
 	uint64_t low, high; /* the window, as published */
+	uint32_t features;  /* that this program understands */
+	/* pins.c. For each bit of our filter, how many open files need it. */
+	uint32_t *pin_counts;
+	uint64_t filter[FILTER_WORDS_MAX];
+	bool pins_all; /* our filter is full, so the window alone says what we reach */
 	/* Shared between threads, by atomics. */
 	uint32_t slots_seen;
 	int64_t last_beat;
-	uint64_t attempts;
-	/* Each host's last starving lock word, and when we first made way for it. */
-	struct mark {
-		uint64_t word;
-		int64_t seen_at;
-	} marks[SLOTS_MAX];
 };
 
 #define OWNER_SEAT_BITS 12
@@ -65,16 +64,22 @@ static inline uint64_t seat_word(const struct hosts *hosts, uint64_t seat_id, ui
 
 /* ---- table.c: reading other hosts' slots ---- */
 
-/* The process may reach what was born before `high` and had not died before `low`. */
+/*
+ * The process may reach what was born before `high`, had not died before `low`,
+ * and is in its filter.
+ */
 struct seat {
 	uint64_t owner; /* WORD_BAD if damaged */
 	uint64_t low, high;
 	uint32_t slot, index;
+	uint64_t features;
+	uint32_t filter_words; /* 0 if it is full, or was not read */
+	const uint64_t *filter;
 };
 
 struct slot {
 	uint64_t key; /* 0 if nobody won the slot; WORD_BAD if both copies are damaged */
-	uint64_t lock, boot, kernel, beat, seats_used; /* each may be WORD_BAD */
+	uint64_t boot, kernel, beat, seats_used; /* each may be WORD_BAD */
 	bool evicted;
 	bool name_is_whole;
 	char name[FAMFS_HOST_NAME_MAX + 1]; /* or "#" and the number */
@@ -84,7 +89,7 @@ typedef ARRAY(struct seat) seat_array;
 
 /* Writes an empty table, and leaves the fence to the caller. */
 int hosts_format(const struct volume *volume);
-/* Slots are claimed in order, so this many are in use. */
+/* Unused slots are claimed in order, so this many have been used. */
 uint32_t hosts_slot_count(struct hosts *hosts);
 void hosts_read_slot(const struct hosts *hosts, uint32_t index, struct slot *slot);
 /* The seats that are taken on hosts that are not evicted. A damaged one reaches everything. */
@@ -92,18 +97,43 @@ int hosts_read_seats(struct hosts *hosts, seat_array *seats);
 bool seats_include(const seat_array *seats, uint64_t owner);
 /* Waits up to BEAT_WATCH for the heartbeat to move. */
 bool hosts_is_beating(const struct hosts *hosts, uint32_t index);
-int hosts_find(struct hosts *hosts, const char *name, uint32_t *index);
 bool hosts_is_own(const struct hosts *hosts, uint32_t index);
-int hosts_evict(struct hosts *hosts, uint32_t index);
+/* `name` may be "#" and a slot. Sets `index` to the slot. */
+int hosts_evict(struct hosts *hosts, const char *name, uint32_t *index);
 
 static inline bool is_evicted(uint64_t eviction, uint64_t boot)
 {
 	return eviction && eviction != WORD_BAD && (boot == eviction || !boot || boot == WORD_BAD);
 }
 
-/* ---- join.c: getting a slot and a seat ---- */
+static inline bool slot_is_occupied(const struct slot *slot)
+{
+	return slot->seats_used && !slot->evicted;
+}
+
+/* ---- door.c: who gets which slot ---- */
+
+/* With the host's join lock. Sets hosts->slot to one that has our seats, or that we have won. */
+int hosts_find_slot(struct hosts *hosts, struct slot *slot);
+/* Once the slot that it won has our boot, and no eviction: makes us its tenant by that name. */
+void hosts_settle_in(const struct hosts *hosts);
+/* With the join lock. Wins that one slot, if nobody has it, for hosts_give_up_slot() to follow. */
+bool hosts_borrow_slot(const struct hosts *hosts, uint32_t slot);
+/* That boot's seats and tenancy no longer count. */
+int hosts_oust(const struct hosts *hosts, uint32_t slot, uint64_t boot);
+/* Lets others have a slot that counts no seats. */
+void hosts_open_door(const struct hosts *hosts, uint32_t slot);
+/* The same for one that this host has written. */
+void hosts_give_up_slot(const struct hosts *hosts, uint32_t slot);
+
+/* ---- join.c: getting a seat ---- */
 
 int hosts_init(struct hosts *hosts, const struct volume *volume, const char *name);
+/* Sets `boot` and `kernel`, as joining does. */
+int hosts_find_boot(struct hosts *hosts);
+/* Keeps this host's other processes from coming and going. */
+int hosts_lock_joining(const struct hosts *hosts);
+void hosts_unlock_joining(const struct hosts *hosts);
 int hosts_join(struct hosts *hosts);
 int hosts_adopt(struct hosts *hosts, uint64_t owner);
 void hosts_write_name(const struct hosts *hosts, uint32_t slot, const char *name);
@@ -128,29 +158,20 @@ void hosts_leave(struct hosts *hosts, int64_t patience);
 
 bool hosts_slot_is_damaged(const struct hosts *hosts, uint32_t index);
 /* Rewrites what can be without the host's help. */
-void hosts_rebuild_slot(struct hosts *hosts, uint32_t index);
+int hosts_rebuild_slot(struct hosts *hosts, uint32_t index);
 
-/* ---- lock.c: the append lock ---- */
+/* ---- pins.c: the filter of open files. The caller keeps other threads out ---- */
 
-/* One wait for the lock. Zero it, but for `patience`. */
-struct lock_wait {
-	int64_t patience; /* 0: as long as there is hope */
-	int64_t began, stuck_since, beat_seen_at;
-	uint64_t blocker_word, blocker_beat;
-	uint32_t blocker; /* 1 + its slot */
-	uint32_t rounds;
-	bool starving;
-};
-
-/* Takes the host's own lock; then no other process here writes the lock word. */
-bool hosts_enter(struct hosts *hosts, struct lock_wait *wait);
-void hosts_exit(struct hosts *hosts);
-/* After entering: did the last process here die with the lock word up? */
-bool hosts_lock_was_abandoned(const struct hosts *hosts);
-/* After entering: 0, or -EAGAIN with the lock word down again, or -ENODEV. */
-int hosts_try_lock(struct hosts *hosts, struct lock_wait *wait);
-void hosts_unlock(struct hosts *hosts);
-/* Outside: sleeps until another try is worthwhile, or gives -ETIMEDOUT and says who blocks. */
-int hosts_await_lock(struct hosts *hosts, struct lock_wait *wait);
+int pins_init(struct hosts *hosts);
+/* Stores the words that differ from what they should be. The caller fences. */
+void pins_write(const struct hosts *hosts);
+/* It counts only after a fence. */
+void pins_add(struct hosts *hosts, famfs_id id);
+void pins_remove(struct hosts *hosts, famfs_id id);
+/* For good. It counts only after a fence. */
+void pins_add_all(struct hosts *hosts);
+/* Gives the seats their filters, which lie in `words`. */
+int pins_read(const struct hosts *hosts, seat_array *seats, u64_array *words);
+bool pins_include(const struct seat *seat, famfs_id id);
 
 #endif

@@ -1,29 +1,29 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
-/* Finding or claiming this host's slot, and taking a seat in it. */
+/* Making a slot this host's, and taking a seat in it. */
 #include "hosts/hosts.h"
 
 #define JOIN_PATIENCE (8 * SECOND)
-/* Long enough for a clone that took the slot at the same moment to have said so. */
-#define CLONE_PAUSE (20 * MILLISECOND)
 
 int hosts_init(struct hosts *hosts, const struct volume *volume, const char *name)
 {
 	int err;
 
-	*hosts = (struct hosts){ .volume = volume, .attempts = machine_random() };
+	*hosts = (struct hosts){ .volume = volume, .features = FEATURES_KNOWN };
 	err = machine_identity(name, &hosts->identity);
 	hosts->identity.key &= WORD_MAX;
 	return err;
 }
 
 /* Processes that don't see each other's locks must not pass for one host. */
-static int find_boot(struct hosts *hosts)
+int hosts_find_boot(struct hosts *hosts)
 {
 	const struct pool *pool = hosts->volume->pool;
 	uint64_t boot_id = 0;
 	const int err = machine_boot_id(&boot_id);
 
-	hosts->boot = (mix64(boot_id ^ pool_facts(pool)->node) & WORD_MAX) | 2;
+	hosts->boot =
+		(mix64(mix64(boot_id ^ pool_facts(pool)->node) ^ hosts->identity.key) & WORD_MAX) |
+		4;
 	hosts->kernel = mix64(boot_id ^ machine_device_id(pool_path(pool))) & WORD_MAX;
 	return err;
 }
@@ -39,75 +39,32 @@ void hosts_write_name(const struct hosts *hosts, uint32_t slot, const char *name
 		   checksum(volume->super.seed, line, LINE));
 }
 
-/* Lamport's splitter: at most one caller wins. If none does, the slot is burnt. */
-static bool win_slot(const struct hosts *hosts, uint32_t slot)
+static void set_key(const struct hosts *hosts, uint64_t key)
 {
-	const struct volume *volume = hosts->volume;
-	const uint64_t race = slot_word(hosts, slot, SLOT_RACE);
-	const uint64_t door = slot_word(hosts, slot, SLOT_DOOR);
-	const uint64_t ticket = machine_random() & WORD_MAX;
-
-	/* Each store must be in memory before the load after it is made. */
-	word_set(volume, race, ticket);
-	pool_persist(volume->pool, race, LINE);
-	pool_refresh(volume->pool, door, LINE);
-	if (word_get(volume, door) != DOOR_OPEN)
-		return false;
-	word_set(volume, door, DOOR_SHUT);
-	pool_persist(volume->pool, door, LINE);
-	pool_refresh(volume->pool, race, LINE);
-	return word_get(volume, race) == ticket;
+	word_set(hosts->volume, slot_word(hosts, hosts->slot, SLOT_KEY), key);
+	word_set(hosts->volume, slot_word(hosts, hosts->slot, SLOT_KEY_AGAIN), key);
 }
 
-static int find_slot(struct hosts *hosts, struct slot *slot)
-{
-	const uint32_t limit = hosts->volume->super.slot_count;
-
-	for (;;) {
-		const uint32_t count = hosts_slot_count(hosts);
-		uint32_t members = 0, own = count;
-
-		for (uint32_t i = 0; i < count; i++) {
-			hosts_read_slot(hosts, i, slot);
-			members += slot->key && !slot->evicted;
-			if (slot->key != hosts->identity.key || own < count)
-				continue;
-			own = hosts->slot = i;
-			if (!slot->evicted)
-				return 0;
-		}
-		if (members >= FAMFS_HOSTS_MAX)
-			return fail(EUSERS,
-				    "the pool has its limit of %d hosts; `famfs hosts evict` one "
-				    "that no longer uses it",
-				    FAMFS_HOSTS_MAX);
-		if (own == limit)
-			return fail(EUSERS,
-				    "all %" PRIu32 " slots of the host table have been used; take "
-				    "an earlier host's name with FAMFS_HOST",
-				    limit);
-		if (own < count || win_slot(hosts, own)) {
-			hosts->slot = own;
-			hosts_read_slot(hosts, own, slot);
-			return 0;
-		}
-		/* Hosts that boot together would otherwise burn slot after slot in step. */
-		machine_sleep((int64_t)(machine_random() % (uint64_t)(2 * MILLISECOND)));
-	}
-}
-
-/* Whatever held the slot before can't reach the pool any more: a dead boot, or an evicted one. */
-static void start_afresh(const struct hosts *hosts)
+/* In a slot that we have won. Its last host has left, or is evicted. */
+static void start_afresh(const struct hosts *hosts, const struct slot *slot)
 {
 	const struct volume *volume = hosts->volume;
 	const uint64_t at = slot_word(hosts, hosts->slot, 0);
 
-	/* In any order: until all have landed, the old seats and lock only hold more than they
-	 * need. */
+	/* First, or the last host's seats would count again, and its name stand for our boot. */
 	word_set(volume, at + SLOT_SEATS_USED, 0);
-	word_set(volume, at + SLOT_LOCK, LOCK_IDLE);
+	if (slot->key != hosts->identity.key)
+		set_key(hosts, 0);
+	pool_persist(volume->pool, at + SLOT_KEY, SLOT_SEATS - SLOT_KEY);
+	/*
+	 * A store to a line that is cached from before would bring the rest of it back. The lines
+	 * stored to here have just been read, and the next fence is in time for the others.
+	 */
+	for (enum row row = 0; row < ROWS; row++)
+		pool_invalidate(volume->pool, place_at(&volume->super, row, hosts->slot),
+				place_size(&volume->super));
 	word_set(volume, at + SLOT_BOOT, hosts->boot);
-	word_set(volume, EVICTION_AT(hosts->slot), 0);
+	word_set(volume, eviction_at(&volume->super, hosts->slot), 0);
 }
 
 static int refuse_clone(const struct hosts *hosts)
@@ -132,36 +89,42 @@ static bool boot_is_unknown(const struct slot *slot)
 	return !slot->boot || slot->boot == WORD_BAD;
 }
 
+/* -EAGAIN if the slot has changed hands, or is to be won anew. */
 static int take_slot(struct hosts *hosts, struct slot *slot)
 {
 	struct pool *pool = hosts->volume->pool;
 	const bool in_use_here =
 		pool_is_locked(pool, lock_key_reach(seat_id_of(hosts->slot, 0)), SEATS_MAX);
-	const bool was_another = slot->boot && slot->boot != hosts->boot;
+	const uint64_t boot = slot->boot;
 
-	if (!slot->evicted && (slot->boot == hosts->boot || (boot_is_unknown(slot) && in_use_here)))
+	if (!slot_is_occupied(slot)) {
+		start_afresh(hosts, slot);
+	} else if (boot == hosts->boot || (boot_is_unknown(slot) && in_use_here)) {
 		return 0;
-	if (!slot->evicted && slot->seats_used && hosts_is_beating(hosts, hosts->slot))
+	} else if (hosts_is_beating(hosts, hosts->slot)) {
 		return refuse_clone(hosts);
-	/* No reboot has ended those processes, and we can't see their locks. They may be stopped.
-	 */
-	if (!slot->evicted && slot->seats_used && !boot_is_unknown(slot) &&
-	    slot->kernel == hosts->kernel)
-		return refuse_neighbour(hosts);
-	/* The seats may be this boot's, with dirty lines: they are reaped like any dead one's. */
-	if (!slot->evicted && slot->seats_used && boot_is_unknown(slot))
-		word_set(hosts->volume, slot_word(hosts, hosts->slot, SLOT_BOOT), hosts->boot);
-	else
-		start_afresh(hosts);
-	if (was_another) {
-		/* Of two clones that do this at once, the later store then stands for both to see.
+	} else {
+		/* It may have been evicted meanwhile, and be another host's by now. */
+		hosts_read_slot(hosts, hosts->slot, slot);
+		if (!slot_is_occupied(slot) || slot->key != hosts->identity.key ||
+		    slot->boot != boot)
+			return -EAGAIN;
+		/* With the same kernel, no reboot has ended those processes. They may be stopped.
 		 */
-		pool_persist(pool, slot_word(hosts, hosts->slot, SLOT_BOOT), sizeof(uint64_t));
-		machine_sleep(CLONE_PAUSE);
+		if (!boot_is_unknown(slot))
+			return slot->kernel == hosts->kernel
+				       ? refuse_neighbour(hosts)
+				       : hosts_oust(hosts, hosts->slot, boot) ?: -EAGAIN;
+		/* The seats may be this boot's, with dirty lines: they are reaped like any dead
+		 * one's. */
+		word_set(hosts->volume, slot_word(hosts, hosts->slot, SLOT_BOOT), hosts->boot);
 	}
 	/* Its invalidation also writes back what we have stored. */
 	hosts_read_slot(hosts, hosts->slot, slot);
-	return slot->boot == hosts->boot || boot_is_unknown(slot) ? 0 : refuse_clone(hosts);
+	if (slot->boot != hosts->boot && !boot_is_unknown(slot))
+		return refuse_clone(hosts);
+	hosts_settle_in(hosts);
+	return 0;
 }
 
 static bool lock_seat(struct hosts *hosts, uint32_t seat)
@@ -216,7 +179,9 @@ static int take_seat(struct hosts *hosts, uint64_t used)
 	at = seat_word(hosts, hosts->owner, 0);
 	word_set(volume, at + SEAT_LOW, 0);
 	word_set(volume, at + SEAT_HIGH, 0);
+	word_set(volume, at + SEAT_FEATURES, hosts->features);
 	word_set(volume, at + SEAT_OWNER, hosts->owner);
+	pins_write(hosts);
 	/* A seat that was counted before it was written would read as damaged. */
 	pool_persist(volume->pool, slot_word(hosts, hosts->slot, SLOT_SEATS),
 		     (hosts->seat + 1ULL) * SEAT_SIZE);
@@ -224,63 +189,103 @@ static int take_seat(struct hosts *hosts, uint64_t used)
 			max_u64(used, hosts->seat + 1));
 }
 
-static int join_alone(struct hosts *hosts)
+/* Of two clones that took a slot each at the same moment, at least one sees the other. */
+static bool has_clone(struct hosts *hosts)
+{
+	for (uint32_t i = 0, count = hosts_slot_count(hosts); i < count; i++) {
+		struct slot slot;
+
+		hosts_read_slot(hosts, i, &slot);
+		if (i != hosts->slot && slot.key == hosts->identity.key && slot_is_occupied(&slot))
+			return true;
+	}
+	return false;
+}
+
+/* -EAGAIN if the slot changed hands. `is_first`: no other process of this boot is there. */
+static int join_alone(struct hosts *hosts, bool *is_first)
 {
 	const struct volume *volume = hosts->volume;
 	struct slot slot;
-	int err = find_slot(hosts, &slot);
+	int err = hosts_find_slot(hosts, &slot);
 
 	if (err)
 		return err;
-	/* Taking a new slot reads it back, so the name is in memory before the key can be. */
-	if (!slot.name_is_whole || strcmp(slot.name, hosts->identity.name) != 0)
-		hosts_write_name(hosts, hosts->slot, hosts->identity.name);
+	*is_first = !slot_is_occupied(&slot);
 	err = take_slot(hosts, &slot);
 	if (err)
 		return err;
-	word_set(volume, slot_word(hosts, hosts->slot, SLOT_KEY), hosts->identity.key);
-	word_set(volume, slot_word(hosts, hosts->slot, SLOT_KEY_AGAIN), hosts->identity.key);
+	/* The name is in memory before the key can be. */
+	if (!slot.name_is_whole || strcmp(slot.name, hosts->identity.name) != 0) {
+		hosts_write_name(hosts, hosts->slot, hosts->identity.name);
+		pool_persist(volume->pool, slot_word(hosts, hosts->slot, SLOT_KEY), 2 * LINE);
+	}
+	/* Its second copy shares a line with the count of seats, and so lands no later. */
+	set_key(hosts, hosts->identity.key);
 	word_set(volume, slot_word(hosts, hosts->slot, SLOT_KERNEL), hosts->kernel);
 	err = take_seat(hosts, slot.seats_used);
 	/* The seat must count before its window does; see fs_follow(). */
-	pool_persist(volume->pool, slot_word(hosts, hosts->slot, SLOT_KEY), SLOT_SEATS - SLOT_KEY);
+	pool_persist(volume->pool, slot_word(hosts, hosts->slot, SLOT_SEATS_USED), LINE);
 	return err;
 }
 
-int hosts_join(struct hosts *hosts)
+int hosts_lock_joining(const struct hosts *hosts)
 {
-	struct pool *pool = hosts->volume->pool;
 	const uint64_t key = lock_key_join(hosts->identity.key);
 	const int64_t end = machine_clock() + JOIN_PATIENCE;
-	int err = find_boot(hosts);
 
-	if (err)
-		return err;
-	while (!pool_lock(pool, POOL_PROCESS, key, POOL_EXCLUSIVE)) {
+	while (!pool_lock(hosts->volume->pool, POOL_PROCESS, key, POOL_EXCLUSIVE)) {
 		if (machine_clock() > end)
 			return fail(ETIMEDOUT, "another process on this host has stalled while "
 					       "joining the pool, or locks its file");
 		machine_sleep(200 * MICROSECOND);
 	}
-	err = join_alone(hosts);
-	pool_lock(pool, POOL_PROCESS, key, POOL_UNLOCKED);
-	return err;
+	return 0;
+}
+
+void hosts_unlock_joining(const struct hosts *hosts)
+{
+	pool_lock(hosts->volume->pool, POOL_PROCESS, lock_key_join(hosts->identity.key),
+		  POOL_UNLOCKED);
+}
+
+int hosts_join(struct hosts *hosts)
+{
+	bool is_first = false;
+	int err = hosts_find_boot(hosts) ?: pins_init(hosts) ?: hosts_lock_joining(hosts);
+
+	if (err)
+		return err;
+	do
+		err = join_alone(hosts, &is_first);
+	while (err == -EAGAIN);
+	hosts_unlock_joining(hosts);
+	if (err || !is_first || !has_clone(hosts))
+		return err;
+	hosts_leave(hosts, 0);
+	hosts->owner = 0;
+	return refuse_clone(hosts);
 }
 
 int hosts_adopt(struct hosts *hosts, uint64_t owner)
 {
 	const struct volume *volume = hosts->volume;
 	struct slot slot;
-	int err = find_boot(hosts);
+	int err;
 
-	if (err)
-		return err;
 	if (owner_slot(owner) >= volume->super.slot_count ||
 	    owner_seat(owner) >= seat_count(&volume->super))
 		return fail(ENODEV, "the pool was reformatted while in use; unmount it");
 	if (!pool_lock(volume->pool, POOL_PROCESS, lock_key_alive(owner), POOL_EXCLUSIVE))
 		return fail(EBUSY, "the process whose seat this would take is alive");
 	hosts_read_slot(hosts, owner_slot(owner), &slot);
+	if (slot.key != hosts->identity.key && slot.key != WORD_BAD) {
+		hosts->identity.key = slot.key;
+		memcpy(hosts->identity.name, slot.name, sizeof(slot.name));
+	}
+	err = hosts_find_boot(hosts) ?: pins_init(hosts);
+	if (err)
+		return err;
 	hosts->owner = owner;
 	hosts->slot = owner_slot(owner);
 	hosts->seat = owner_seat(owner);
@@ -290,10 +295,9 @@ int hosts_adopt(struct hosts *hosts, uint64_t owner)
 		hosts->owner = 0;
 		return fail(ENODEV, "this host was evicted, or the pool reformatted; unmount it");
 	}
-	if (slot.key != hosts->identity.key && slot.key != WORD_BAD) {
-		hosts->identity.key = slot.key;
-		memcpy(hosts->identity.name, slot.name, sizeof(slot.name));
-	}
+	/* Which files the predecessor had open is not known. */
+	pins_add_all(hosts);
+	word_set(volume, seat_word(hosts, owner, SEAT_FEATURES), hosts->features);
 	hosts->low = word_get(volume, seat_word(hosts, owner, SEAT_LOW));
 	if (hosts->low == WORD_BAD)
 		hosts->low = 0;

@@ -12,8 +12,10 @@ static void refresh_slot(const struct hosts *hosts, uint32_t index, struct slot 
 	const struct volume *volume = hosts->volume;
 
 	hosts_read_slot(hosts, index, slot);
+	if (!is_format1(&volume->super))
+		pool_invalidate(volume->pool, tenant_at(&volume->super, index), LINE);
 	pool_refresh(volume->pool, slot_word(hosts, index, 0),
-		     slot->seats_used ? volume->super.slot_size : SLOT_KEY);
+		     slot->seats_used ? place_size(&volume->super) : SLOT_KEY);
 }
 
 bool hosts_slot_is_damaged(const struct hosts *hosts, uint32_t index)
@@ -26,11 +28,13 @@ bool hosts_slot_is_damaged(const struct hosts *hosts, uint32_t index)
 	/* Nothing in an evicted host's slot counts, and it rewrites what it needs if it returns. */
 	if (slot.evicted)
 		return false;
-	bad = is_bad(hosts, EVICTION_AT(index)) || is_bad(hosts, at + SLOT_RACE) ||
-	      is_bad(hosts, at + SLOT_DOOR) || is_bad(hosts, at + SLOT_KEY) ||
-	      is_bad(hosts, at + SLOT_KEY_AGAIN) || slot.lock == WORD_BAD ||
+	bad = is_bad(hosts, eviction_at(&hosts->volume->super, index)) ||
+	      is_bad(hosts, at + SLOT_RACE) || is_bad(hosts, at + SLOT_DOOR) ||
+	      is_bad(hosts, at + SLOT_KEY) || is_bad(hosts, at + SLOT_KEY_AGAIN) ||
 	      slot.boot == WORD_BAD || slot.beat == WORD_BAD || slot.seats_used == WORD_BAD ||
 	      (slot.key && !slot.name_is_whole);
+	if (!is_format1(&hosts->volume->super))
+		bad |= is_bad(hosts, tenant_at(&hosts->volume->super, index));
 	for (uint32_t i = 0; !bad && i < slot.seats_used; i++) {
 		const uint64_t seat = seat_word(hosts, seat_id_of(index, i), 0);
 
@@ -59,44 +63,64 @@ static bool has_no_seat(const struct hosts *hosts, uint32_t index, const struct 
 	return true;
 }
 
+/* The next look at the slot writes it back, or giving the slot up. */
 static void rebuild(const struct hosts *hosts, uint64_t offset, uint64_t value)
 {
-	if (!is_bad(hosts, offset))
-		return;
-	word_set(hosts->volume, offset, value);
-	pool_persist(hosts->volume->pool, offset, sizeof(value));
+	if (is_bad(hosts, offset))
+		word_set(hosts->volume, offset, value);
 }
 
-/*
- * A host that joins meanwhile may lose a word to us. It then loses the race for
- * the slot, finds its lock word gone, or takes itself for evicted; never worse.
- */
-void hosts_rebuild_slot(struct hosts *hosts, uint32_t index)
+static void rebuild_name(const struct hosts *hosts, uint32_t index, const struct slot *slot)
+{
+	if (!slot->key || slot->key == WORD_BAD)
+		return;
+	if (!slot->name_is_whole)
+		hosts_write_name(hosts, index, "");
+	rebuild(hosts, slot_word(hosts, index, SLOT_KEY), slot->key);
+}
+
+static bool has_seats(const struct hosts *hosts, uint32_t index, struct slot *slot)
+{
+	refresh_slot(hosts, index, slot);
+	return slot->seats_used == WORD_BAD ? !has_no_seat(hosts, index, slot) : slot->seats_used;
+}
+
+/* As its tenant, or a repair that stalls would write over the slot's next host. */
+static void rebuild_idle(const struct hosts *hosts, uint32_t index)
 {
 	const uint64_t at = slot_word(hosts, index, 0);
 	struct slot slot;
-	uint64_t key;
 
-	hosts_slot_count(hosts);
-	refresh_slot(hosts, index, &slot);
-	rebuild(hosts, EVICTION_AT(index), 0);
-	rebuild(hosts, at + SLOT_RACE, 0);
-	/* Someone may have passed it. At worst this burns the slot. */
-	rebuild(hosts, at + SLOT_DOOR, DOOR_SHUT);
-	key = slot.key == WORD_BAD ? 0 : slot.key;
-	if (key && !slot.name_is_whole) {
-		hosts_write_name(hosts, index, "");
-		pool_persist(hosts->volume->pool, at + SLOT_KEY, 2 * LINE);
-	}
-	if (key)
-		rebuild(hosts, at + SLOT_KEY, key);
-	/* The rest is the host's own while it may have a process in the pool. */
-	if (slot.seats_used == WORD_BAD ? !has_no_seat(hosts, index, &slot) : slot.seats_used != 0)
+	if (has_seats(hosts, index, &slot) || !hosts_borrow_slot(hosts, index) ||
+	    has_seats(hosts, index, &slot))
 		return;
-	rebuild(hosts, at + SLOT_KEY, key);
+	rebuild_name(hosts, index, &slot);
+	rebuild(hosts, at + SLOT_KEY, 0);
+	rebuild(hosts, at + SLOT_KEY_AGAIN, slot.key == WORD_BAD ? 0 : slot.key);
 	rebuild(hosts, at + SLOT_BEAT, 0);
-	rebuild(hosts, at + SLOT_KEY_AGAIN, key);
 	rebuild(hosts, at + SLOT_SEATS_USED, 0);
 	rebuild(hosts, at + SLOT_BOOT, 0);
-	rebuild(hosts, at + SLOT_LOCK, LOCK_IDLE);
+	hosts_give_up_slot(hosts, index);
+}
+
+int hosts_rebuild_slot(struct hosts *hosts, uint32_t index)
+{
+	struct slot slot;
+	const int err = hosts_find_boot(hosts) ?: hosts_lock_joining(hosts);
+
+	if (err)
+		return err;
+	hosts_slot_count(hosts);
+	/* The rest is the host's own while it may have a process in the pool. */
+	if (has_seats(hosts, index, &slot)) {
+		rebuild(hosts, tenant_at(&hosts->volume->super, index), slot.boot & WORD_MAX);
+		rebuild_name(hosts, index, &slot);
+	}
+	rebuild(hosts, eviction_at(&hosts->volume->super, index), 0);
+	rebuild(hosts, slot_word(hosts, index, SLOT_RACE), 0);
+	/* Someone may have passed it. If not, it is opened when slots run short. */
+	rebuild(hosts, slot_word(hosts, index, SLOT_DOOR), DOOR_SHUT);
+	rebuild_idle(hosts, index);
+	hosts_unlock_joining(hosts);
+	return 0;
 }

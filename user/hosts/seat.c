@@ -22,10 +22,10 @@ int hosts_check_standing(const struct hosts *hosts)
 	const uint64_t owner = word_get(volume, seat_word(hosts, hosts->owner, SEAT_OWNER));
 
 	if (boot && boot != WORD_BAD && boot != hosts->boot)
-		return fail(ENODEV, "another machine with this host's identity has taken its "
-				    "place in the pool; unmount it");
-	if (is_evicted(word_get(volume, EVICTION_AT(hosts->slot)), boot) || used <= hosts->seat ||
-	    (owner != hosts->owner && owner != WORD_BAD))
+		return fail(ENODEV, "this host was evicted, or another machine with its identity "
+				    "has taken its place in the pool; unmount it");
+	if (is_evicted(word_get(volume, eviction_at(&volume->super, hosts->slot)), boot) ||
+	    used <= hosts->seat || (owner != hosts->owner && owner != WORD_BAD))
 		return fail(ENODEV, "this host was evicted from the pool; unmount it, and mount "
 				    "it again");
 	return 0;
@@ -39,7 +39,7 @@ static void mend(const struct hosts *hosts, uint64_t offset, uint64_t value)
 	pool_write_back(hosts->volume->pool, offset, sizeof(value));
 }
 
-/* The lock word is mended by the next taker, and the window by the next hosts_set_window(). */
+/* The desk is mended by the next turn, and the window by the next hosts_set_window(). */
 static void mend_own_words(const struct hosts *hosts, const struct slot *slot)
 {
 	const struct volume *volume = hosts->volume;
@@ -50,11 +50,12 @@ static void mend_own_words(const struct hosts *hosts, const struct slot *slot)
 	mend(hosts, at + SLOT_BOOT, hosts->boot);
 	mend(hosts, at + SLOT_KERNEL, hosts->kernel);
 	mend(hosts, seat_word(hosts, hosts->owner, SEAT_OWNER), hosts->owner);
+	mend(hosts, seat_word(hosts, hosts->owner, SEAT_FEATURES), hosts->features);
 	/* Reaping brings the count down again. */
 	if (slot->seats_used == WORD_BAD)
 		mend(hosts, at + SLOT_SEATS_USED, seat_count(&volume->super));
 	/* One that names an earlier boot would count against us if our boot word were lost. */
-	mend(hosts, EVICTION_AT(hosts->slot), 0);
+	mend(hosts, eviction_at(&volume->super, hosts->slot), 0);
 	if (!slot->name_is_whole) {
 		hosts_write_name(hosts, hosts->slot, hosts->identity.name);
 		pool_write_back(volume->pool, at + SLOT_KEY, 2 * LINE);
@@ -111,19 +112,29 @@ static void uncount_free_seats(const struct hosts *hosts)
 	const struct volume *volume = hosts->volume;
 	const uint64_t key = lock_key_join(hosts->identity.key);
 	const uint64_t at = slot_word(hosts, hosts->slot, SLOT_SEATS_USED);
+	const int64_t end = machine_clock() + BEAT_PERIOD;
+	uint64_t used;
 
-	if (pool_lock(volume->pool, POOL_PROCESS, key, POOL_EXCLUSIVE)) {
-		uint64_t used = word_get(volume, at);
-
-		if (used <= seat_count(&volume->super)) {
-			while (used && seat_is_free(hosts, (uint32_t)used - 1))
-				used--;
-			word_set(volume, at, used);
-			pool_write_back(volume->pool, at, sizeof(used));
-		}
-		pool_lock(volume->pool, POOL_PROCESS, key, POOL_UNLOCKED);
+	/* The holder may be leaving too, and have looked before our seat was free. */
+	while (!pool_lock(volume->pool, POOL_PROCESS, key, POOL_EXCLUSIVE)) {
+		pool_fence(volume->pool);
+		if (machine_clock() > end)
+			return;
+		machine_sleep(50 * MICROSECOND);
 	}
-	pool_fence(volume->pool);
+	hosts_read_slot(hosts, hosts->slot, &(struct slot){ 0 });
+	used = word_get(volume, at);
+	/* It may have seen our seat free, and opened the door. */
+	if (used && used <= seat_count(&volume->super) &&
+	    word_get(volume, slot_word(hosts, hosts->slot, SLOT_BOOT)) == hosts->boot) {
+		while (used && seat_is_free(hosts, (uint32_t)used - 1))
+			used--;
+		/* A count that is too high does no harm until the next heartbeat writes it back. */
+		word_set(volume, at, used);
+		if (!used)
+			hosts_give_up_slot(hosts, hosts->slot);
+	}
+	pool_lock(volume->pool, POOL_PROCESS, key, POOL_UNLOCKED);
 }
 
 int hosts_reap(struct hosts *hosts, int (*clean)(void *context, uint64_t seat_id), void *context)

@@ -4,24 +4,33 @@
 
 #include "hosts/hosts.h"
 
+/* The first `length` bytes of a place: zeros, with valid words where `words` says. */
+static int format_place(const struct volume *volume, uint64_t at, uint64_t length, uint64_t words)
+{
+	uint64_t bytes[SLOT_SEATS / 8] = { 0 };
+
+	_Static_assert(PINS_FILTERS <= SLOT_SEATS, "both places fit");
+	for (uint64_t i = 0; i < length / 8; i++)
+		if (words >> i & 1)
+			bytes[i] = word_encode(volume->super.seed, at + 8 * i, 0);
+	return pool_stream(volume->pool, at, bytes, length);
+}
+
+#define WORD_AT(offset) (UINT64_C(1) << (offset) / 8)
+
 int hosts_format(const struct volume *volume)
 {
-	static const uint16_t words[] = { SLOT_RACE, SLOT_DOOR, SLOT_KEY,	 SLOT_LOCK,
-					  SLOT_BOOT, SLOT_BEAT, SLOT_SEATS_USED, SLOT_KEY_AGAIN };
 	const struct super *super = &volume->super;
 	int err = 0;
 
 	for (uint32_t slot = 0; slot < super->slot_count && !err; slot++) {
-		uint64_t header[SLOT_SEATS / 8] = { 0 }, eviction[LINE / 8] = { 0 };
-		const uint64_t at = slot_at(super, slot);
-
-		for (size_t i = 0; i < sizeof(words) / sizeof(words[0]); i++)
-			header[words[i] / 8] = word_encode(super->seed, at + words[i], 0);
-		eviction[0] = word_encode(super->seed, EVICTION_AT(slot), 0);
-		err = pool_stream(volume->pool, at, header, sizeof(header));
+		err = format_place(volume, slot_at(super, slot), SLOT_SEATS,
+				   WORD_AT(SLOT_RACE) | WORD_AT(SLOT_DOOR) | WORD_AT(SLOT_KEY) |
+					   WORD_AT(SLOT_BOOT) | WORD_AT(SLOT_BEAT) |
+					   WORD_AT(SLOT_SEATS_USED) | WORD_AT(SLOT_KEY_AGAIN));
 		err = err
-			      ?: pool_stream(volume->pool, EVICTION_AT(slot), eviction,
-					     sizeof(eviction));
+			      ?: format_place(volume, place_at(super, ROW_PINS, slot), PINS_FILTERS,
+					      WORD_AT(PINS_EVICTION) | WORD_AT(PINS_TENANT));
 	}
 	return err;
 }
@@ -31,15 +40,17 @@ uint32_t hosts_slot_count(struct hosts *hosts)
 	const struct volume *volume = hosts->volume;
 	uint32_t count = __atomic_load_n(&hosts->slots_seen, __ATOMIC_RELAXED);
 
-	/* A door never opens again, and a damaged one counts as shut. */
+	/* A door is never unused again, and a damaged one counts as used. */
 	for (; count < volume->super.slot_count; count++) {
 		pool_refresh(volume->pool, slot_word(hosts, count, SLOT_DOOR), LINE);
-		if (word_get(volume, slot_word(hosts, count, SLOT_DOOR)) == DOOR_OPEN)
+		if (word_get(volume, slot_word(hosts, count, SLOT_DOOR)) == DOOR_UNUSED)
 			break;
 	}
 	__atomic_store_n(&hosts->slots_seen, count, __ATOMIC_RELAXED);
 	return count;
 }
+
+#define NAME_LOOKS 4
 
 static void read_name(const struct hosts *hosts, uint32_t index, struct slot *slot)
 {
@@ -54,32 +65,42 @@ static void read_name(const struct hosts *hosts, uint32_t index, struct slot *sl
 		snprintf(slot->name, sizeof(slot->name), "#%" PRIu32, index);
 }
 
+/* A name is in memory before its key, but may have been prefetched before either, or be the next.
+ */
+static void read_key_and_name(const struct hosts *hosts, uint32_t index, struct slot *slot)
+{
+	const struct volume *volume = hosts->volume;
+	const uint64_t at = slot_word(hosts, index, 0);
+
+	for (uint32_t looks = 1;; looks++) {
+		const uint64_t again = word_get(volume, at + SLOT_KEY_AGAIN);
+
+		slot->key = word_get(volume, at + SLOT_KEY);
+		if (again != WORD_BAD && (!slot->key || slot->key == WORD_BAD))
+			slot->key = again;
+		read_name(hosts, index, slot);
+		if (!slot->key || slot->name_is_whole || looks == NAME_LOOKS)
+			return;
+		pool_refresh(volume->pool, at + SLOT_KEY, SLOT_SEATS - SLOT_KEY);
+	}
+}
+
 void hosts_read_slot(const struct hosts *hosts, uint32_t index, struct slot *slot)
 {
 	const struct volume *volume = hosts->volume;
 	const uint64_t at = slot_word(hosts, index, 0);
-	uint64_t again;
 
-	pool_invalidate(volume->pool, EVICTION_AT(index), LINE);
+	pool_invalidate(volume->pool, eviction_at(&volume->super, index), LINE);
 	pool_refresh(volume->pool, at + SLOT_KEY, SLOT_SEATS - SLOT_KEY);
-	slot->key = word_get(volume, at + SLOT_KEY);
-	again = word_get(volume, at + SLOT_KEY_AGAIN);
-	if (again != WORD_BAD && (!slot->key || slot->key == WORD_BAD))
-		slot->key = again;
-	slot->lock = word_get(volume, at + SLOT_LOCK);
+	read_key_and_name(hosts, index, slot);
 	slot->boot = word_get(volume, at + SLOT_BOOT);
 	slot->kernel = word_get(volume, at + SLOT_KERNEL);
 	slot->beat = word_get(volume, at + SLOT_BEAT);
 	slot->seats_used = word_get(volume, at + SLOT_SEATS_USED);
 	if (slot->seats_used > seat_count(&volume->super))
 		slot->seats_used = WORD_BAD;
-	slot->evicted = is_evicted(word_get(volume, EVICTION_AT(index)), slot->boot);
-	read_name(hosts, index, slot);
-	/* A name is in memory before its key, but may have been prefetched before either. */
-	if (slot->key && !slot->name_is_whole) {
-		pool_refresh(volume->pool, at + SLOT_KEY, 2 * LINE);
-		read_name(hosts, index, slot);
-	}
+	slot->evicted =
+		is_evicted(word_get(volume, eviction_at(&volume->super, index)), slot->boot);
 }
 
 static int read_seats_of(struct hosts *hosts, uint32_t index, uint64_t used, seat_array *seats)
@@ -94,7 +115,8 @@ static int read_seats_of(struct hosts *hosts, uint32_t index, uint64_t used, sea
 				     .low = word_get(volume, at + SEAT_LOW),
 				     .high = word_get(volume, at + SEAT_HIGH),
 				     .slot = index,
-				     .index = i };
+				     .index = i,
+				     .features = word_get(volume, at + SEAT_FEATURES) };
 
 		if (seat.owner == WORD_BAD || seat.low == WORD_BAD || seat.high == WORD_BAD) {
 			seat.low = 0;
@@ -119,8 +141,10 @@ int hosts_read_seats(struct hosts *hosts, seat_array *seats)
 		if (slot.evicted || !slot.seats_used)
 			continue;
 		if (slot.seats_used == WORD_BAD)
-			err = array_push(seats,
-					 (struct seat){ WORD_BAD, 0, WORD_BAD, i, SEATS_MAX });
+			err = array_push(seats, (struct seat){ .owner = WORD_BAD,
+							       .high = WORD_BAD,
+							       .slot = i,
+							       .index = SEATS_MAX });
 		else
 			err = read_seats_of(hosts, i, slot.seats_used, seats);
 	}
@@ -156,10 +180,11 @@ bool hosts_is_beating(const struct hosts *hosts, uint32_t index)
 	return moved;
 }
 
-int hosts_find(struct hosts *hosts, const char *name, uint32_t *index)
+static int find_host(struct hosts *hosts, const char *name, uint32_t *index)
 {
 	const uint32_t count = hosts_slot_count(hosts);
 	uint32_t matches = 0;
+	uint64_t key = 0;
 
 	for (uint32_t i = 0; i < count; i++) {
 		char number[16];
@@ -167,10 +192,13 @@ int hosts_find(struct hosts *hosts, const char *name, uint32_t *index)
 
 		snprintf(number, sizeof(number), "#%" PRIu32, i);
 		hosts_read_slot(hosts, i, &slot);
-		if (!strcmp(name, number) || (slot.key && !strcmp(name, slot.name))) {
+		if (strcmp(name, number) != 0 && !(slot.key && !strcmp(name, slot.name)))
+			continue;
+		/* A host may have left its name in a slot that it had before. */
+		matches += !matches || slot.key != key;
+		if (slot.key != key || !key || (slot.seats_used && !slot.evicted))
 			*index = i;
-			matches++;
-		}
+		key = slot.key;
 	}
 	if (matches > 1)
 		return fail(EINVAL, "several hosts have that name; give \"#\" and its slot");
@@ -186,25 +214,25 @@ bool hosts_is_own(const struct hosts *hosts, uint32_t index)
 }
 
 /*
- * The victim's slot is left alone. Its eviction word names the boot that no longer
- * counts, so an evictor that stalls can't harm the host after it has come back.
+ * The victim's slot is left alone. Its eviction word names the boot that no longer counts, so an
+ * evictor that stalls can harm neither the host after it has come back, nor the slot's next one.
  */
-int hosts_evict(struct hosts *hosts, uint32_t index)
+int hosts_evict(struct hosts *hosts, const char *name, uint32_t *index)
 {
-	const struct volume *volume = hosts->volume;
 	struct slot slot;
-	int err;
+	uint32_t still;
+	int err = find_host(hosts, name, index);
 
-	if (hosts_is_own(hosts, index) &&
-	    pool_is_locked(volume->pool, lock_key_reach(seat_id_of(index, 0)), SEATS_MAX))
+	if (err)
+		return err;
+	if (hosts_is_own(hosts, *index) &&
+	    pool_is_locked(hosts->volume->pool, lock_key_reach(seat_id_of(*index, 0)), SEATS_MAX))
 		return fail(EBUSY, "that is this host, which is alive and uses the pool");
-	hosts_read_slot(hosts, index, &slot);
-	if (slot.evicted)
+	hosts_read_slot(hosts, *index, &slot);
+	/* The next host takes the key away before it writes its boot. */
+	if (slot.evicted || find_host(hosts, name, &still) || still != *index)
 		return 0;
-	if (slot.seats_used && hosts_is_beating(hosts, index))
+	if (slot.seats_used && hosts_is_beating(hosts, *index))
 		return fail(EBUSY, "its heartbeat is moving, so the host is alive");
-	err = word_set(volume, EVICTION_AT(index),
-		       slot.boot && slot.boot != WORD_BAD ? slot.boot : 1);
-	pool_persist(volume->pool, EVICTION_AT(index), LINE);
-	return err;
+	return hosts_oust(hosts, *index, slot.boot);
 }

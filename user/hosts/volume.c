@@ -24,11 +24,10 @@ static int read_either(struct pool *pool, struct super *super)
 	return second == -EMEDIUMTYPE ? volume_read_super(pool, SUPER_AT(0), super) : second;
 }
 
-/* The small one first, as in a pool with small slots the other place holds file data. */
 static bool read_spare(struct pool *pool, struct super *super)
 {
-	for (uint32_t large = 0; large < 2; large++) {
-		const uint64_t at = SPARE_AT(large ? SLOT_SIZE_LARGE : SLOT_SIZE_SMALL);
+	for (uint32_t i = 0; i < SPARE_PLACES; i++) {
+		const uint64_t at = spare_places[i];
 
 		if (!volume_read_super(pool, at, super) && spare_at(super) == at)
 			return super->pool_size <= pool_facts(pool)->size;
@@ -75,5 +74,15 @@ int volume_verify(const struct volume *volume)
 
 	if (read_either(volume->pool, &now) || now.seed != volume->super.seed)
 		return fail(ENODEV, "the pool was reformatted or erased while in use; unmount it");
+	if (now.version != volume->super.version)
+		return fail(ENODEV, "the pool was converted to a new format; open it again");
 	return 0;
+}
+
+int volume_write_super(struct pool *pool, struct super *super, uint64_t offset)
+{
+	struct media_super media;
+
+	super_encode(super, &media);
+	return pool_stream(pool, offset, &media, sizeof(media));
 }

@@ -20,6 +20,9 @@ bool volume_init_spare(struct volume *volume, struct pool *pool);
 /* -ENODEV unless a good superblock still says that this is the same file system. */
 int volume_verify(const struct volume *volume);
 
+/* Leaves the fence to the caller. */
+int volume_write_super(struct pool *pool, struct super *super, uint64_t offset);
+
 /* From this host's cache, if it is there. WORD_BAD if it fails its check. */
 static inline uint64_t word_get(const struct volume *volume, uint64_t offset)
 {

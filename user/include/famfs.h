@@ -10,10 +10,12 @@
  * - Hosts' CPU caches need not be coherent. What you write reaches other hosts at
  *   famfs_fsync(), famfs_file_close() or an unlock. Two hosts must not write one
  *   64-byte line without such a step between them.
- * - A handle sees other handles' changes a few milliseconds late. A lookup that
- *   misses catches up first; famfs_sync() and famfs_lock() always do.
- * - Reading never waits for another host. A change waits for the append lock, and
- *   fails with -ETIMEDOUT within 10 s if a dead host holds it.
+ * - A lookup, an open, a listing or a change sees all that any host committed before
+ *   it began. famfs_stat() and reads of an open file may be 10 ms behind;
+ *   famfs_sync() and famfs_lock() catch up.
+ * - Neither reading nor a change waits for a host that has stopped, but for a lock or
+ *   a file's size that it holds. A process that is stopped inside a commit holds up
+ *   those of its own host, which fail with -ETIMEDOUT after 15 s.
  * - Every call is thread-safe, except that nothing may run beside the close of
  *   the object that it uses. Callbacks must not call the library, unless stated.
  * - After fork() the child must open the pool again: calls on inherited handles
@@ -27,7 +29,8 @@
  * - The first open installs a SIGBUS handler, which turns poisoned or lost memory
  *   under the library's own accesses into -EIO and passes every other signal on.
  *   A handler that you install later should pass on what is not its own.
- * - Zero every struct that you pass in: `reserved` fields are for later releases.
+ * - Zero every struct that you pass in: `reserved` fields are for later releases,
+ *   and give -EINVAL unless they are zero.
  */
 #ifndef FAMFS_H
 #define FAMFS_H
@@ -45,7 +48,7 @@ extern "C" {
 #define FAMFS_TARGET_MAX 4095 /* of a symlink, or a cached file's origin */
 #define FAMFS_LABEL_MAX 63
 #define FAMFS_HOST_NAME_MAX 63
-#define FAMFS_HOSTS_MAX 64
+#define FAMFS_HOSTS_MAX 64 /* at once */
 #define FAMFS_FILES_MAX 50000000
 #define FAMFS_CACHED_MAX 64 /* times the pool's size, for a cached file that is read in part */
 #define FAMFS_POOL_MIN (UINT64_C(32) << 20)
@@ -95,6 +98,13 @@ int famfs_format(const char *pool, const struct famfs_format_options *options);
  * up after this host's killed processes. You must call famfs_poll() instead.
  */
 #define FAMFS_MANUAL 0x2U
+/*
+ * For data that never changes: an open, or a lookup that hits, does not catch up
+ * first. If the process is stopped, it then pins every file that it knew of.
+ */
+#define FAMFS_NOCTO 0x4U
+/* For a caller that only reads: a pool of an earlier format is observed, and not converted. */
+#define FAMFS_KEEP_FORMAT 0x8U
 
 struct famfs_options {
 	const char *host; /* NULL: $FAMFS_HOST, or else the machine id */
@@ -103,7 +113,10 @@ struct famfs_options {
 	uint32_t reserved[7];
 };
 
-/* Joins the pool as this host, and reads its catalog. `options` may be NULL. */
+/*
+ * Joins the pool as this host, and reads its catalog. `options` may be NULL. Joining
+ * converts a pool of format 1, or gives -EBUSY if a host of that release is in it.
+ */
 int famfs_open(const char *pool, const struct famfs_options *options, struct famfs **fs);
 /* Also closes the files, mappings and watches that remain. */
 void famfs_close(struct famfs *fs);
@@ -473,7 +486,10 @@ struct famfs_event {
 /* A callback's result other than 0 ends the call, and is returned. */
 typedef int famfs_event_fn(void *context, const struct famfs_event *event);
 
-#define FAMFS_WATCH_PIN 0x1U /* see "For mount servers" */
+#define FAMFS_WATCH_PIN 0x1U	  /* see "For mount servers" */
+#define FAMFS_WATCH_PIN_OPEN 0x2U /* the same, but only for files that the handle has open */
+/* Only events whose `id` is a directory. Not with either of those two. */
+#define FAMFS_WATCH_DIRECTORIES 0x4U
 
 /* Queues every change from now on, until you drain it. */
 int famfs_watch_open(struct famfs *fs, uint32_t flags, struct famfs_watch **watch);
@@ -502,7 +518,7 @@ struct famfs_host {
 	uint32_t slot;
 	uint32_t state; /* enum famfs_host_state */
 	uint32_t processes;
-	uint32_t holds_lock; /* 1 if it holds or is taking the append lock */
+	uint32_t holds_lock; /* 1 if it is in a commit, which holds up no other host */
 	uint32_t is_self;
 	uint32_t reserved[5];
 };
@@ -529,7 +545,7 @@ struct famfs_pin {
 int famfs_pins(struct famfs *fs, struct famfs_pin **pins, size_t *count);
 
 /*
- * Asserts that a host can no longer reach the memory, and frees its lock and
+ * Asserts that a host can no longer reach the memory, and frees its locks and
  * all that it holds. If it can after all, it may damage the pool. Watches its
  * heartbeat for a second and gives -EBUSY if that moves, but a still heartbeat
  * is no proof of death. `host` is a name, or "#" and a slot's number. It works on

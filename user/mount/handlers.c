@@ -69,8 +69,8 @@ static int new_attr(struct server *server, const struct new_node *node, struct f
 	struct famfs_stat dir;
 	const int err = famfs_stat(server->fs, node->dir, &dir);
 
-	if (err)
-		return err == -ESTALE ? -ENOENT : err;
+	if (err || dir.flags & FAMFS_STAT_REMOVED)
+		return !err || err == -ESTALE ? -ENOENT : err;
 	*attr = (struct famfs_attr){
 		.set = FAMFS_SET_MODE | FAMFS_SET_UID,
 		.mode = node->mode & 07777,
@@ -79,6 +79,22 @@ static int new_attr(struct server *server, const struct new_node *node, struct f
 	};
 	attr_inherit(&dir, S_ISDIR(node->mode), attr);
 	attr->set |= FAMFS_SET_GID;
+	return 0;
+}
+
+/* Another host may have removed it already. On ESTALE, the kernel would make it a second time. */
+static int stat_new(struct server *server, const struct new_node *node,
+		    const struct famfs_change *change, struct famfs_stat *st)
+{
+	const int err = famfs_stat(server->fs, change->id, st);
+
+	if (err != -ESTALE)
+		return err;
+	*st = (struct famfs_stat){ .id = change->id,
+				   .mode = (node->mode & S_IFMT) | change->attr.mode,
+				   .uid = change->attr.uid,
+				   .gid = change->attr.gid,
+				   .flags = FAMFS_STAT_REMOVED };
 	return 0;
 }
 
@@ -110,7 +126,7 @@ int handle_make(struct server *server, const struct new_node *node, struct famfs
 	else
 		err = commit(server, &change);
 	if (!err)
-		err = famfs_stat(server->fs, change.id, st);
+		err = stat_new(server, node, &change, st);
 	if (err && change.file)
 		handle_close(server, change.file);
 	else if (file)
@@ -172,7 +188,7 @@ int handle_setattr(struct server *server, famfs_id id, const struct famfs_attr *
 int handle_open(struct server *server, famfs_id id, bool write, struct famfs_file **file)
 {
 	/* Writes to a file that another host has just removed would be lost without a word. */
-	const int err = write ? famfs_sync(server->fs) : 0;
+	const int err = write && server->options.nocto ? famfs_sync(server->fs) : 0;
 
 	return noted(server, err ?: famfs_file_open(server->fs, id, write ? FAMFS_WRITE : 0, file));
 }

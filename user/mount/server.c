@@ -126,6 +126,10 @@ static int open_pool(struct server *server)
 	const struct famfs_options open = {
 		.host = options->host[0] ? options->host : NULL,
 		.adopt = server->adopt,
+		.flags = (options->nocto ? FAMFS_NOCTO : 0) |
+			 (options->access == MOUNT_RO && server->frontend == &fuse_frontend
+				  ? FAMFS_KEEP_FORMAT
+				  : 0),
 	};
 	struct famfs *fs;
 	int err;

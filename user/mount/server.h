@@ -29,9 +29,11 @@ struct mount_options {
 	enum mount_access access;
 	unsigned long flags; /* MS_NOSUID, MS_NODEV, MS_NOEXEC and so on, but not MS_RDONLY */
 	bool debug;	     /* log to stderr too, and log more */
+	bool nocto;	     /* opens and lookups that hit don't catch up first */
 	/* FUSE only */
-	double timeout;	     /* of the kernel's cache of names and attributes, in seconds */
-	bool owner_only;     /* keep other users out */
+	double timeout;	 /* of the kernel's cache of attributes, and with nocto of names; in seconds
+			  */
+	bool owner_only; /* keep other users out */
 	bool allow_other;    /* let them in, though the mount is not root's */
 	bool no_permissions; /* have the kernel check no modes */
 };

@@ -17,10 +17,16 @@ static inline uint64_t lock_key_join(uint64_t identity)
 	return LOCK_KEYS + (uint32_t)identity;
 }
 
-/* Held by the one process of the host that may write its lock word. */
+/* Held by the one process of the host that may write its ballot and its stages. */
 static inline uint64_t lock_key_commit(uint32_t slot)
 {
 	return LOCK_KEYS + (UINT64_C(1) << 32) + slot;
+}
+
+/* The same for its ticket. */
+static inline uint64_t lock_key_checkpoint(uint32_t slot)
+{
+	return LOCK_KEYS + (UINT64_C(5) << 32) + slot;
 }
 
 /* An owner, as famfs_owner() gives it, has its slot and seat in the low bits. */
@@ -42,7 +48,7 @@ static inline uint64_t lock_key_reach(uint64_t owner)
 	return LOCK_KEYS + (UINT64_C(3) << 32) + OWNER_SEAT_ID(owner);
 }
 
-/* Held by mkfs, from its first look at the pool to its last store. */
+/* Held by mkfs or a conversion, from its first look at the pool to its last store. */
 #define LOCK_KEY_FORMAT (LOCK_KEYS + (UINT64_C(4) << 32))
 
 /* The first of 2^20 keys that the seat's mount server gives out; see mount/fuse/lease.h. */

@@ -24,7 +24,7 @@ int64_t machine_time(void);  /* ns since 1970 */
 void machine_sleep(int64_t ns);
 uint64_t machine_random(void);
 
-/* Puts off every signal that can wait, so that ^C never leaves the append lock held. */
+/* Puts off every signal that can wait, so that ^C never leaves a commit for others to finish. */
 void machine_block_signals(sigset_t *saved);
 void machine_restore_signals(const sigset_t *saved);
 

@@ -54,7 +54,9 @@ enum access {
 	STREAM,
 	ZERO,
 	WRITE_BACK,
-	INVALIDATE
+	INVALIDATE,
+	INVALIDATE_LINES, /* `from` has the offsets, and `length` counts them */
+	LOAD_LINES
 };
 
 struct request {
@@ -68,6 +70,7 @@ __attribute__((noinline)) static void perform(const struct pool *pool, const str
 {
 	const unsigned int streaming = PMEM_F_MEM_NONTEMPORAL | PMEM_F_MEM_NODRAIN;
 	uint8_t *memory = pool->memory + r->offset;
+	const uint64_t *offsets = r->from;
 
 	switch (r->access) {
 	case READ:
@@ -94,6 +97,17 @@ __attribute__((noinline)) static void perform(const struct pool *pool, const str
 		return;
 	case INVALIDATE:
 		cpu_invalidate(memory, r->length);
+		return;
+	case INVALIDATE_LINES:
+		for (size_t i = 0; i < r->length; i++)
+			cpu_invalidate(memory + offsets[i], LINE);
+		return;
+	case LOAD_LINES:
+		for (size_t i = 0; i < r->length; i++)
+			__builtin_prefetch(memory + offsets[i]);
+		for (size_t i = 0; i < r->length * LINE / 8; i++)
+			((uint64_t *)r->to)[i] = __atomic_load_n(
+				(uint64_t *)(memory + offsets[i / 8]) + i % 8, __ATOMIC_ACQUIRE);
 		return;
 	}
 	if (pool->flush_streams && !pool->coherent)
@@ -188,6 +202,25 @@ void pool_write_back(struct pool *pool, uint64_t offset, uint64_t length)
 void pool_invalidate(struct pool *pool, uint64_t offset, uint64_t length)
 {
 	maintain(pool, INVALIDATE, offset, length);
+}
+
+void pool_invalidate_lines(struct pool *pool, const uint64_t *offsets, size_t count)
+{
+	if (pool->coherent ||
+	    !touch(pool, &(struct request){ INVALIDATE_LINES, 0, count, .from = offsets }))
+		return;
+	for (size_t i = 0; i < count; i++)
+		pool_invalidate(pool, offsets[i], LINE);
+}
+
+void pool_load_lines(struct pool *pool, const uint64_t *offsets, size_t count,
+		     uint64_t (*lines)[LINE / 8])
+{
+	if (!touch(pool, &(struct request){ LOAD_LINES, 0, count, lines, offsets }))
+		return;
+	for (size_t i = 0; i < count; i++)
+		if (touch(pool, &(struct request){ LOAD_LINES, 0, 1, lines[i], offsets + i }))
+			memset(lines[i], 0, LINE);
 }
 
 void pool_fence(struct pool *pool)

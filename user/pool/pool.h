@@ -54,6 +54,10 @@ int pool_guard(int (*run)(void *context), void *context);
 void pool_write_back(struct pool *pool, uint64_t offset, uint64_t length);
 /* Writes dirty lines back before it drops them. */
 void pool_invalidate(struct pool *pool, uint64_t offset, uint64_t length);
+/* The same as a call for each line, but they overlap. A line's words are loaded in order. */
+void pool_invalidate_lines(struct pool *pool, const uint64_t *offsets, size_t count);
+void pool_load_lines(struct pool *pool, const uint64_t *offsets, size_t count,
+		     uint64_t (*lines)[LINE / 8]);
 /* Completes this thread's write-backs and invalidations, before any later load or store. */
 void pool_fence(struct pool *pool);
 

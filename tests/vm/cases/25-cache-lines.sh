@@ -7,18 +7,35 @@
 trace=/sys/kernel/tracing
 mountpoint -q $trace || mount -t tracefs tracefs $trace 2>/dev/null || skip 'this kernel has no tracing'
 
-# Usage: flushed WANTED. What was flushed since the last look, as "invalidate:MIB write-back:MIB".
-flushed() {
+flushes() {
 	local line bytes=(0 0)
 	while read -r line; do
 		[[ $line =~ length=([0-9]+)\ invalidate=([01]) ]] || continue
 		((bytes[BASH_REMATCH[2]] += BASH_REMATCH[1]))
 	done <$trace/trace
+	echo "invalidate:$((bytes[1] / MIB)) write-back:$((bytes[0] / MIB))"
+}
+
+has_flushed() {
+	[[ $(flushes) == "$1" ]]
+}
+
+# Usage: flushed WANTED. What was flushed since the last time.
+flushed() {
+	same "$(flushes)" "$1"
 	: >$trace/trace
-	same "invalidate:$((bytes[1] / MIB)) write-back:$((bytes[0] / MIB))" "$1"
+}
+
+# QEMU can go on running an instruction that another CPU has patched, which panics the guest.
+other_cpus() {
+	local cpu
+	for cpu in /sys/devices/system/cpu/cpu[1-9]*/online; do
+		[[ ! -e $cpu ]] || echo "$1" >"$cpu"
+	done
 }
 
 fresh_pool
+other_cpus 0
 # shellcheck disable=SC2016 # the kernel's notation
 echo 'p:famfs/flush famfs:famfs_flush length=$arg3:u64 invalidate=$arg4:u8' >$trace/kprobe_events
 echo 1 >$trace/events/famfs/enable
@@ -43,16 +60,16 @@ if turn 1; then
 	flushed 'invalidate:2 write-back:0'
 	let_go
 fi
-# A store through a pin can come after the last close, and must not outlast the file's space.
+# A store through a pin can come after the last close, and must land before the file is let go.
 if turn 0 && offers_pins; then
 	hold hold-rw /mnt/file
 	same "$(ask pin) $(ask unmap) $(ask close) $(ask unpin)" 'ok ok ok ok'
 	let_go
-	flushed 'invalidate:6 write-back:8'
+	eventually has_flushed 'invalidate:6 write-back:16'
 	rm /mnt/file
 	eventually nothing_pinned
-	flushed 'invalidate:0 write-back:8'
 fi
 echo 0 >$trace/events/famfs/enable
 : >$trace/kprobe_events
+other_cpus 1
 leave_pool

@@ -17,7 +17,9 @@ if turn 1; then
 	echo -n before >&"$growing"
 	kill_server
 
-	same "$(cat /mnt/stored)" stored
+	# Nothing would keep a file's space, unless it is open already.
+	refused 'not connected' cat /mnt/stored
+	same "$(head -c 1 /mnt/mapped | wc -c)" 1
 	same "$(ask store 0 9) $(ask write 1 8) $(ask load 1)" 'ok ok 8'
 	sum=$(ask sum)
 	echo -n ,during >&"$growing"
@@ -47,5 +49,13 @@ if turn 1; then
 	exec {removed}<&-
 	let_go
 fi
-if turn 0; then eventually nothing_pinned; fi
+if turn 0; then
+	eventually nothing_pinned
+	# With nocto, opens need no server.
+	famfs umount /mnt
+	mount_pool -o nocto
+	kill_server
+	same "$(cat /mnt/moved)" stored
+	famfs logplay /mnt >/dev/null
+fi
 leave_pool

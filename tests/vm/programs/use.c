@@ -197,6 +197,20 @@ static void hold(const struct target *target)
 		answer(target, bytes, line);
 }
 
+/* In a directory: renames 0 to 1, 1 to 2 and so on, until there is a "stop". Prints the last. */
+static void move_on(const struct target *target)
+{
+	char from[24], to[24] = "0";
+
+	for (uint64_t n = 1; n % 64 || faccessat(target->file, "stop", F_OK, 0); n++) {
+		memcpy(from, to, sizeof(from));
+		snprintf(to, sizeof(to), "%ju", (uintmax_t)n);
+		if (renameat2(target->file, from, target->file, to, RENAME_NOREPLACE))
+			err(1, "renaming %s", from);
+	}
+	puts(to);
+}
+
 static const struct {
 	const char *name;
 	void (*run)(const struct target *target);
@@ -206,6 +220,7 @@ static const struct {
 	{ "fill", fill, O_RDWR, 1 },	       { "faults", faults, O_RDONLY, 0 },
 	{ "count", count, O_RDWR, 1 },	       { "hold", hold, O_RDONLY, 0 },
 	{ "hold-rw", hold, O_RDWR, 0 },	       { "churn", churn, O_RDONLY, 0 },
+	{ "move-on", move_on, O_RDONLY, 0 },
 };
 
 int main(int argc, char **argv)
@@ -223,6 +238,6 @@ int main(int argc, char **argv)
 		verbs[i].run(&target);
 		return 0;
 	}
-	errx(2, "usage: use sum|faults|churn|hold|hold-rw|overwrite FILE, "
+	errx(2, "usage: use sum|faults|churn|hold|hold-rw|overwrite|move-on FILE, "
 		"use fill|count FILE NUMBER");
 }

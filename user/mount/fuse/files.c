@@ -36,8 +36,22 @@ static bool must_pass_pages_by(struct fuse_mount *mount, int flags)
 		has_company(mount->server->fs));
 }
 
-/* Takes `file`, even if it fails. */
-static int opened_add(struct fuse_mount *mount, struct famfs_file *file,
+/* The open has caught up, but others here may have pages, or a size, from before (guarantee 9). */
+static void show_version(struct fuse_mount *mount, const struct opened *opened)
+{
+	struct fuse_file *record = opened->record;
+	struct famfs_stat st;
+
+	if (famfs_stat(mount->server->fs, record->served.id, &st) ||
+	    st.version == record->shown_version)
+		return;
+	if ((opened->is_shared || pages_exist(record)))
+		mount->server->frontend->show(mount->server);
+	record->shown_version = st.version;
+}
+
+/* Takes `file`, even if it fails. A create holds its directory's lock, which a notice needs. */
+static int opened_add(struct fuse_mount *mount, struct famfs_file *file, bool is_create,
 		      struct fuse_file_info *info)
 {
 	struct opened *opened = calloc(1, sizeof(*opened));
@@ -69,6 +83,8 @@ static int opened_add(struct fuse_mount *mount, struct famfs_file *file,
 	opened->is_shared = opened->next;
 	record->opened = opened;
 	pthread_mutex_unlock(&record->served.lock);
+	if (!is_create)
+		show_version(mount, opened);
 	info->keep_cache = pages_stay(mount, opened);
 	return 0;
 }
@@ -99,12 +115,52 @@ static void do_open(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *info)
 	struct fuse_mount *mount = mount_of(req);
 	struct famfs_file *file;
 	const int err = handle_open(mount->server, id, (info->flags & O_ACCMODE) != O_RDONLY, &file)
-				?: opened_add(mount, file, info);
+				?: opened_add(mount, file, false, info);
 
+	if (!err)
+		walkers_arrived(&mount->walkers, fuse_req_ctx(req)->pid);
 	if (err)
-		fuse_reply_err(req, -err);
+		reply_error(req, err, -ENOENT);
 	else if (fuse_reply_open(req, info))
 		opened_close(mount, opened_of(info));
+}
+
+/*
+ * Another host has made the name since the kernel looked. The kernel will take the file for
+ * a new one, so it neither checks permissions nor truncates.
+ */
+static int open_instead(fuse_req_t req, const struct new_node *node, int flags,
+			struct famfs_stat *st, struct famfs_file **file)
+{
+	struct fuse_mount *mount = mount_of(req);
+	struct fuse_file *record;
+	int err = handle_lookup(mount->server, node->dir, node->name, st);
+
+	if (err)
+		return err == -ENOENT ? -ESTALE : err;
+	if (!S_ISREG(st->mode))
+		return S_ISDIR(st->mode) ? -EISDIR : -EEXIST;
+	err = check_access(req, st, flags)
+		      ?: handle_open(mount->server, st->id, (flags & O_ACCMODE) != O_RDONLY, file);
+	if (err || !(flags & O_TRUNC))
+		return err;
+	record = served_get(mount->server, st->id);
+	err = record ? set_size(mount, record, NULL, 0) : -ENOMEM;
+	served_put(mount->server, record);
+	err = err ?: famfs_stat(mount->server->fs, st->id, st);
+	if (err)
+		handle_close(mount->server, *file);
+	return err;
+}
+
+/* While it is open, it can be opened again, whatever other hosts have done to its name. */
+static int reopen_to_read(struct server *server, struct famfs_file **file)
+{
+	struct famfs_file *writer = *file;
+	const int err = handle_open(server, famfs_file_id(writer), false, file);
+
+	handle_close(server, writer);
+	return err;
 }
 
 static void do_create(fuse_req_t req, fuse_ino_t dir, const char *name, mode_t mode,
@@ -117,18 +173,23 @@ static void do_create(fuse_req_t req, fuse_ino_t dir, const char *name, mode_t m
 	const bool writes = (info->flags & O_ACCMODE) != O_RDONLY || is_draft_name(name);
 	struct famfs_file *file;
 	struct famfs_stat st;
-	int err = handle_make(mount->server, &node, &st, writes ? &file : NULL);
+	int err;
 
-	if (!err && !writes)
-		err = handle_open(mount->server, st.id, false, &file);
-	err = err ?: opened_add(mount, file, info);
-	/* Another host was quicker. ESTALE has the kernel look again, and check permissions. */
-	if (err == -EEXIST && !(info->flags & O_EXCL))
-		err = -ESTALE;
+	do {
+		err = handle_make(mount->server, &node, &st, &file);
+		if (!err && !writes)
+			err = reopen_to_read(mount->server, &file);
+		else if (err == -EEXIST && !(info->flags & O_EXCL))
+			err = open_instead(req, &node, info->flags, &st, &file);
+	} while (err == -ESTALE);
+	err = err ?: opened_add(mount, file, true, info);
 	if (err) {
-		fuse_reply_err(req, -err);
+		/* A symlink is for the kernel to follow. */
+		reply_error(req, err == -EEXIST && !(info->flags & O_EXCL) ? -ESTALE : err,
+			    -EEXIST);
 		return;
 	}
+	walkers_arrived(&mount->walkers, fuse_req_ctx(req)->pid);
 	entry = entry_of(mount, &st);
 	if (fuse_reply_create(req, &entry, info))
 		opened_close(mount, opened_of(info));

@@ -7,7 +7,8 @@
 #include <fuse_lowlevel.h>
 
 #include "mount/fuse/direct.h"
-#include "mount/fuse/notifier.h"
+#include "mount/fuse/moves.h"
+#include "mount/fuse/walkers.h"
 #include "mount/handlers.h"
 
 /* Each request that waits for a lock takes a thread. Half are kept for other requests. */
@@ -34,6 +35,7 @@ struct fuse_file {
 	/* The kernel's pages are right up to this size, and no older than this version. */
 	uint64_t safe_size;
 	_Atomic uint32_t safe_version;
+	_Atomic uint32_t shown_version; /* that the kernel and direct users have been told of */
 
 	/* Requests that put pages in the kernel's cache, and how many of them it has dropped. */
 	_Atomic uint64_t fills, dropped;
@@ -53,6 +55,8 @@ struct fuse_mount {
 	dev_t device;	    /* of the mount */
 	struct notifier notifier;
 	struct direct direct;
+	struct walkers walkers;
+	struct moves moves;
 	struct famfs_watch *watch;
 	pthread_mutex_t showing; /* from draining the watch until the kernel has heard */
 	_Atomic uint32_t lock_waiters;
@@ -86,6 +90,12 @@ void fuse_file_operations(struct fuse_lowlevel_ops *ops);
 struct fuse_entry_param entry_of(struct fuse_mount *mount, const struct famfs_stat *st);
 /* For a write that the kernel has not checked: takes setuid and setgid away, as it would. */
 int drop_set_ids(fuse_req_t req, famfs_id id);
+/* As the kernel would judge an open with these flags. */
+int check_access(fuse_req_t req, const struct famfs_stat *st, int flags);
+/* Replies with the error; but see walkers_stale() for ESTALE, which may become `instead`. */
+void reply_error(fuse_req_t req, int err, int instead);
+int set_size(struct fuse_mount *mount, struct fuse_file *record, const struct opened *opened,
+	     uint64_t size);
 void opened_close(struct fuse_mount *mount, struct opened *opened);
 
 /* ---- pages.c: the kernel's cached pages of a file ---- */

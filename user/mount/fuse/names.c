@@ -23,7 +23,7 @@ static bool adjust(struct fuse_mount *mount, struct famfs_stat *st)
 	const bool held_back = record && pages_hold_size_back(mount, record, st);
 
 	served_put(mount->server, record);
-	return !written && !held_back;
+	return !written && !held_back && !(S_ISDIR(st->mode) && moves_exist(&mount->moves));
 }
 
 struct fuse_entry_param entry_of(struct fuse_mount *mount, const struct famfs_stat *found)
@@ -49,15 +49,25 @@ struct fuse_entry_param entry_of(struct fuse_mount *mount, const struct famfs_st
 			.st_ctim = to_timespec(st->ctime),
 		},
 		.attr_timeout = lasts ? timeout : 0,
-		/* A draft's name goes at its close, without the kernel's knowing. */
-		.entry_timeout = st->flags & FAMFS_STAT_REMOVED ? 0 : timeout,
+		/*
+		 * Each name in a path is asked for, as only we can catch up (guarantee 9).
+		 * And a draft's name goes at its close, without the kernel's knowing.
+		 */
+		.entry_timeout = mount->server->options.nocto && !(st->flags & FAMFS_STAT_REMOVED) ? timeout : 0,
 	};
+}
+
+void reply_error(fuse_req_t req, int err, int instead)
+{
+	if (err == -ESTALE && !walkers_stale(&mount_of(req)->walkers, fuse_req_ctx(req)->pid))
+		err = instead;
+	fuse_reply_err(req, -err);
 }
 
 static void reply_entry(fuse_req_t req, int err, const struct famfs_stat *st)
 {
 	if (err) {
-		fuse_reply_err(req, -err);
+		reply_error(req, err, -ENOENT);
 	} else {
 		const struct fuse_entry_param entry = entry_of(mount_of(req), st);
 
@@ -67,9 +77,17 @@ static void reply_entry(fuse_req_t req, int err, const struct famfs_stat *st)
 
 static void do_lookup(fuse_req_t req, fuse_ino_t dir, const char *name)
 {
+	struct fuse_mount *mount = mount_of(req);
+	const pid_t thread = fuse_req_ctx(req)->pid;
 	struct famfs_stat st;
-	const int err = handle_lookup(mount_of(req)->server, dir, name, &st);
+	const int err = walkers_look_up(&mount->walkers, thread, dir, name, &st);
 
+	if (!err && S_ISDIR(st.mode) && !notifier_has_thread(&mount->notifier, thread)) {
+		moves_pass(&mount->moves, &mount->notifier, thread, st.id);
+		/* So that a walk which begins at the parent asks about it too. */
+		if (moves_meet(&mount->moves, &mount->notifier, thread, &st))
+			fuse_lowlevel_notify_inval_inode(mount->session, dir, -1, 0);
+	}
 	reply_entry(req, err, &st);
 }
 
@@ -78,19 +96,21 @@ static void do_getattr(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *inf
 	struct fuse_mount *mount = mount_of(req);
 	struct fuse_entry_param entry;
 	struct famfs_stat st;
-	const int err = famfs_stat(mount->server->fs, id, &st);
+	int err;
 
 	(void)info;
+	moves_pass(&mount->moves, &mount->notifier, fuse_req_ctx(req)->pid, id);
+	err = famfs_stat(mount->server->fs, id, &st);
 	if (err) {
-		fuse_reply_err(req, -err);
+		reply_error(req, err, -ENOENT);
 		return;
 	}
 	entry = entry_of(mount, &st);
 	fuse_reply_attr(req, &entry.attr, entry.attr_timeout);
 }
 
-static int set_size(struct fuse_mount *mount, struct fuse_file *record, const struct opened *opened,
-		    uint64_t size)
+int set_size(struct fuse_mount *mount, struct fuse_file *record, const struct opened *opened,
+	     uint64_t size)
 {
 	struct famfs_file *file = opened && opened->writable ? opened->file : NULL;
 	const bool borrowed = file;
@@ -119,7 +139,7 @@ static bool is_in_group(fuse_req_t req, gid_t group)
 	return found;
 }
 
-static bool may_keep_set_ids(fuse_req_t req)
+static bool is_capable(fuse_req_t req, int capability)
 {
 	struct __user_cap_header_struct who = { _LINUX_CAPABILITY_VERSION_3,
 						fuse_req_ctx(req)->pid };
@@ -128,7 +148,21 @@ static bool may_keep_set_ids(fuse_req_t req)
 	/* The pid is 0 if the caller is out of the server's sight. */
 	if (!who.pid || syscall(SYS_capget, &who, has))
 		return !fuse_req_ctx(req)->uid;
-	return has[CAP_TO_INDEX(CAP_FSETID)].effective & CAP_TO_MASK(CAP_FSETID);
+	return has[CAP_TO_INDEX(capability)].effective & CAP_TO_MASK(capability);
+}
+
+int check_access(fuse_req_t req, const struct famfs_stat *st, int flags)
+{
+	const uint32_t wanted = ((flags & O_ACCMODE) != O_WRONLY ? S_IROTH : 0) |
+				((flags & O_ACCMODE) != O_RDONLY || flags & O_TRUNC ? S_IWOTH : 0);
+	const uint32_t granted = fuse_req_ctx(req)->uid == st->uid ? st->mode >> 6
+				 : is_in_group(req, st->gid)	   ? st->mode >> 3
+								   : st->mode;
+
+	return !(wanted & ~granted) || mount_of(req)->server->options.no_permissions ||
+			       is_capable(req, CAP_DAC_OVERRIDE)
+		       ? 0
+		       : -EACCES;
 }
 
 /*
@@ -142,7 +176,7 @@ static void drop_setgid(fuse_req_t req, famfs_id id, int which, struct famfs_att
 
 	if ((which && !(which & causes)) || which & FUSE_SET_ATTR_MODE ||
 	    famfs_stat(mount_of(req)->server->fs, id, &st) || !S_ISREG(st.mode) ||
-	    !(st.mode & S_ISGID) || is_in_group(req, st.gid) || may_keep_set_ids(req))
+	    !(st.mode & S_ISGID) || is_in_group(req, st.gid) || is_capable(req, CAP_FSETID))
 		return;
 	attr->set |= FAMFS_SET_MODE;
 	attr->mode = st.mode & 07777 & ~S_ISGID;
@@ -155,7 +189,7 @@ int drop_set_ids(fuse_req_t req, famfs_id id)
 	struct famfs_stat st;
 	const int err = famfs_stat(mount->server->fs, id, &st);
 
-	if (err || !(st.mode & (S_ISUID | S_ISGID)) || may_keep_set_ids(req))
+	if (err || !(st.mode & (S_ISUID | S_ISGID)) || is_capable(req, CAP_FSETID))
 		return err;
 	attr.mode = st.mode & 07777 & ~S_ISUID;
 	if (st.mode & S_IXGRP || !is_in_group(req, st.gid))
@@ -198,7 +232,7 @@ static void do_setattr(fuse_req_t req, fuse_ino_t id, struct stat *to, int which
 	}
 	served_put(mount->server, record);
 	if (err)
-		fuse_reply_err(req, -err);
+		reply_error(req, err, -ENOENT);
 	else
 		do_getattr(req, id, NULL);
 }
@@ -209,7 +243,7 @@ static void do_readlink(fuse_req_t req, fuse_ino_t id)
 	const int length = famfs_readlink(mount_of(req)->server->fs, id, target);
 
 	if (length < 0)
-		fuse_reply_err(req, -length);
+		reply_error(req, length, -ENOENT);
 	else
 		fuse_reply_readlink(req, target);
 }
@@ -254,24 +288,35 @@ static void do_unlink(fuse_req_t req, fuse_ino_t dir, const char *name)
 	fuse_reply_err(req, -handle_remove(mount_of(req)->server, &node, false));
 }
 
+/* The kernel takes the directory that it looked up for dead, whichever we remove. */
+static famfs_id directory_seen(fuse_req_t req, fuse_ino_t dir, const char *name)
+{
+	return walkers_directory(&mount_of(req)->walkers, fuse_req_ctx(req)->pid, dir, name)
+		       ?: ANY_NODE;
+}
+
 static void do_rmdir(fuse_req_t req, fuse_ino_t dir, const char *name)
 {
-	const struct named_node node = { dir, name, ANY_NODE };
+	const struct named_node node = { dir, name, directory_seen(req, dir, name) };
 
-	fuse_reply_err(req, -handle_remove(mount_of(req)->server, &node, true));
+	reply_error(req, handle_remove(mount_of(req)->server, &node, true), -ENOENT);
 }
 
 static void do_rename(fuse_req_t req, fuse_ino_t dir, const char *name, fuse_ino_t to_dir,
 		      const char *to_name, unsigned int flags)
 {
-	const struct named_node from = { dir, name, ANY_NODE }, to = { to_dir, to_name, ANY_NODE };
+	const struct named_node to = { to_dir, to_name, directory_seen(req, to_dir, to_name) };
+	/* Only a directory replaces one. */
+	const struct named_node from = { dir, name,
+					 to.id == ANY_NODE ? ANY_NODE
+							   : directory_seen(req, dir, name) };
 	struct fuse_mount *mount = mount_of(req);
 	const famfs_id draft = drafts_find(&mount->server->drafts, dir, name);
 	struct fuse_file *record = draft ? served_find(mount->server, draft) : NULL;
 	const int err = record ? direct_publish(&mount->direct, record) : 0;
 
 	served_put(mount->server, record);
-	fuse_reply_err(req, -(err ?: handle_rename(mount->server, &from, &to, flags)));
+	reply_error(req, err ?: handle_rename(mount->server, &from, &to, flags), -EBUSY);
 }
 
 struct listing {

@@ -2,20 +2,43 @@
 #include "mount/fuse/notifier.h"
 
 #include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
 #include <linux/fuse.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <signal.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "mount/times.h"
+
 #define PACKET_MAX 32768
 #define REQUEST_MAX                                                                                \
 	(2 * NOTIFIER_WRITE_MAX) /* the kernel won't hand a request to a smaller buffer */
 #define STUCK_POLL_US 20
+#define VISIT_TRIES 200
+#define VISIT_PAUSE_US 100
+#define VISIT_PATIENCE_NS 200000000
+
+/* As ps has it, or 0 once the thread has ended. */
+static char state_of(pid_t thread)
+{
+	char path[48], state = 0;
+	FILE *file;
+
+	snprintf(path, sizeof(path), "/proc/%d/stat", thread);
+	file = fopen(path, "re");
+	if (file) {
+		(void)!fscanf(file, "%*s %*s %c", &state);
+		fclose(file);
+	}
+	return state;
+}
 
 /* ---- In the server ---- */
 
@@ -59,6 +82,16 @@ int notice_name(struct notices *notices, uint64_t dir, const char *name)
 	return add(notices, FUSE_NOTIFY_INVAL_ENTRY, &body, sizeof(body), name);
 }
 
+/* A notice about attributes alone, with the path behind it. */
+int notice_path(struct notices *notices, uint64_t id, const char *path)
+{
+	const struct fuse_notify_inval_inode_out body = { .ino = id, .off = -1 };
+
+	return strlen(path) < PATH_MAX
+		       ? add(notices, FUSE_NOTIFY_INVAL_INODE, &body, sizeof(body), path)
+		       : 0;
+}
+
 static size_t message_length(const char *message)
 {
 	struct fuse_out_header header;
@@ -80,7 +113,7 @@ static int ask(struct notifier_line *line, const char *packet, size_t length)
 	return answered ? answer : -EIO;
 }
 
-int notifier_send(struct notifier *notifier, struct notices *notices)
+static int send_all(struct notifier_line *line, struct notices *notices)
 {
 	int err = 0;
 
@@ -88,11 +121,31 @@ int notifier_send(struct notifier *notifier, struct notices *notices)
 		while (end < notices->length &&
 		       end + message_length(notices->bytes + end) - start <= PACKET_MAX)
 			end += message_length(notices->bytes + end);
-		err = ask(&notifier->general, notices->bytes + start, end - start);
+		err = ask(line, notices->bytes + start, end - start);
 	}
 	free(notices->bytes);
 	*notices = (struct notices){ 0 };
 	return err;
+}
+
+int notifier_send(struct notifier *notifier, struct notices *notices)
+{
+	return send_all(&notifier->general, notices);
+}
+
+void notifier_visit(struct notifier *notifier, struct notices *notices)
+{
+	send_all(&notifier->for_requests, notices);
+}
+
+bool notifier_has_thread(const struct notifier *notifier, pid_t thread)
+{
+	return !tgkill(notifier->pid, thread, 0);
+}
+
+bool notifier_awaits_lock(const struct notifier *notifier)
+{
+	return state_of(notifier->pid) == 'D';
 }
 
 struct page_notice {
@@ -111,7 +164,7 @@ int notifier_drop(struct notifier *notifier, uint64_t id, uint64_t offset, uint6
 		holds_page,
 	};
 
-	return ask(&notifier->for_writes, (const char *)&notice, sizeof(notice));
+	return ask(&notifier->for_requests, (const char *)&notice, sizeof(notice));
 }
 
 union descriptor_control {
@@ -138,7 +191,7 @@ int notifier_connect(struct notifier *notifier, int connection)
 
 /* ---- In the notifier ---- */
 
-static int general_fd, writes_fd, fuse_fd;
+static int general_fd, requests_fd, fuse_fd;
 static _Atomic uint32_t droppers;
 
 static int receive_descriptor(void)
@@ -158,6 +211,71 @@ static int receive_descriptor(void)
 	return fd;
 }
 
+/* Most fail with ENOENT, as the kernel has not cached the thing. False once the mount is gone. */
+static bool deliver_one(char *message)
+{
+	const size_t plain =
+		sizeof(struct fuse_out_header) + sizeof(struct fuse_notify_inval_inode_out);
+	struct fuse_out_header header;
+	bool has_path;
+
+	memcpy(&header, message, sizeof(header));
+	has_path = header.error == FUSE_NOTIFY_INVAL_INODE && header.len > plain;
+	header.len = has_path ? plain : header.len;
+	memcpy(message, &header, sizeof(header));
+	if (write(fuse_fd, message, header.len) < 0)
+		return errno != ENODEV;
+	/* The kernel can't move the entry while any rename is under way. */
+	for (uint32_t tries = 0;
+	     has_path && tries < VISIT_TRIES && access(message + plain, F_OK) && errno == ESTALE;
+	     tries++)
+		usleep(VISIT_PAUSE_US);
+	return true;
+}
+
+struct packet {
+	ssize_t length;
+	char bytes[PACKET_MAX];
+};
+
+static bool receive(int socket, struct packet *packet)
+{
+	packet->length = TEMP_FAILURE_RETRY(recv(socket, packet->bytes, PACKET_MAX, 0));
+	return packet->length > 0;
+}
+
+static void deliver(struct packet *packet)
+{
+	for (ssize_t at = 0, next; at < packet->length; at = next) {
+		next = at + (ssize_t)message_length(packet->bytes + at);
+		if (!deliver_one(packet->bytes + at))
+			break;
+	}
+}
+
+static void *visit(void *packet)
+{
+	deliver(packet);
+	free(packet);
+	droppers--;
+	return NULL;
+}
+
+static void visit_for_request(const struct packet *packet)
+{
+	const struct timespec deadline = to_timespec(clock_ns(CLOCK_REALTIME) + VISIT_PATIENCE_NS);
+	struct packet *copy = malloc(sizeof(*copy));
+	pthread_t thread;
+
+	droppers++;
+	if (!copy || pthread_create(&thread, NULL, visit, memcpy(copy, packet, sizeof(*copy)))) {
+		droppers--;
+		free(copy);
+	} else if (pthread_timedjoin_np(thread, NULL, &deadline)) {
+		pthread_detach(thread);
+	}
+}
+
 struct dropper {
 	struct page_notice notice;
 	_Atomic pid_t thread;
@@ -174,50 +292,49 @@ static void *drop(void *argument)
 	return NULL;
 }
 
-/* As ps has it, or 0 once the thread has ended. */
-static char state_of(pid_t thread)
+/* A thread for each, so that it is this notice that is seen to wait in the kernel. */
+static int drop_for_write(const struct packet *packet)
 {
-	char path[48], state = 0;
-	FILE *file;
+	struct dropper dropper = { .thread = 0 };
+	pthread_t thread;
+	char state;
 
-	snprintf(path, sizeof(path), "/proc/self/task/%d/stat", thread);
-	file = fopen(path, "re");
-	if (file) {
-		(void)!fscanf(file, "%*s %*s %c", &state);
-		fclose(file);
+	memcpy(&dropper.notice, packet->bytes, sizeof(dropper.notice));
+	state = dropper.notice.holds_page ? 'R' : 0;
+	droppers++;
+	if (pthread_create(&thread, NULL, drop, &dropper)) {
+		droppers--;
+		return -1;
 	}
-	return state;
+	if (dropper.notice.holds_page)
+		pthread_detach(thread);
+	else
+		pthread_join(thread, NULL);
+	while (state && state != 'D') {
+		usleep(STUCK_POLL_US);
+		if (dropper.thread)
+			state = state_of(dropper.thread);
+	}
+	return state == 'D';
 }
 
-/* A thread for each, so that it is this notice that is seen to wait in the kernel. */
-static void drop_for_writes(void)
+static void serve_requests(void)
 {
-	struct dropper dropper;
+	static struct packet packet;
 
-	while (TEMP_FAILURE_RETRY(recv(writes_fd, &dropper.notice, sizeof(dropper.notice), 0)) >
-	       0) {
-		pthread_t thread;
-		char state = dropper.notice.holds_page ? 'R' : 0;
+	while (receive(requests_fd, &packet)) {
+		int answer = 0;
 
-		dropper.thread = 0;
-		droppers++;
-		if (pthread_create(&thread, NULL, drop, &dropper)) {
-			droppers--;
-			break;
-		}
-		if (dropper.notice.holds_page)
-			pthread_detach(thread);
+		if (message_length(packet.bytes) == offsetof(struct page_notice, holds_page))
+			answer = drop_for_write(&packet);
 		else
-			pthread_join(thread, NULL);
-		while (state && state != 'D') {
-			usleep(STUCK_POLL_US);
-			if (dropper.thread)
-				state = state_of(dropper.thread);
-		}
-		send(writes_fd, &(uint8_t){ state == 'D' }, 1, 0);
+			visit_for_request(&packet);
+		if (answer < 0)
+			break;
+		send(requests_fd, &(uint8_t){ answer }, 1, 0);
 	}
 	/* Which ends the mount, if the server is still there. */
-	shutdown(writes_fd, SHUT_RDWR);
+	shutdown(requests_fd, SHUT_RDWR);
 	shutdown(general_fd, SHUT_RDWR);
 }
 
@@ -227,7 +344,7 @@ static void *help(void *unused)
 	static uint64_t request[REQUEST_MAX / sizeof(uint64_t)];
 
 	(void)unused;
-	drop_for_writes();
+	serve_requests();
 	while (read(fuse_fd, request, sizeof(request)) > 0 || errno == ENOENT || errno == EINTR) {
 		const struct fuse_out_header reply = {
 			.len = sizeof(reply),
@@ -242,15 +359,14 @@ static void *help(void *unused)
 	return NULL;
 }
 
-static _Noreturn void notify(int general, int writes)
+static _Noreturn void notify(int general, int requests)
 {
-	static char packet[PACKET_MAX];
+	static struct packet packet;
 	pthread_t thread;
-	ssize_t length;
 
-	/* It was made later, so the first dup2() leaves `writes` alone. */
+	/* It was made later, so the first dup2() leaves `requests` alone. */
 	general_fd = dup2(general, STDERR_FILENO + 1);
-	writes_fd = dup2(writes, STDERR_FILENO + 2);
+	requests_fd = dup2(requests, STDERR_FILENO + 2);
 	syscall(SYS_close_range, STDERR_FILENO + 3, ~0U, 0);
 	dup2(STDOUT_FILENO, STDERR_FILENO);
 	prctl(PR_SET_NAME, "fuse-notifier");
@@ -258,12 +374,8 @@ static _Noreturn void notify(int general, int writes)
 	if (fuse_fd < 0 || pthread_create(&thread, NULL, help, NULL))
 		_exit(EXIT_FAILURE);
 	pthread_detach(thread);
-	while ((length = TEMP_FAILURE_RETRY(recv(general_fd, packet, sizeof(packet), 0))) > 0) {
-		/* Most fail with ENOENT, as the kernel has not cached the thing. */
-		for (ssize_t at = 0; at < length; at += message_length(packet + at))
-			if (write(fuse_fd, packet + at, message_length(packet + at)) < 0 &&
-			    errno == ENODEV)
-				break;
+	while (receive(general_fd, &packet)) {
+		deliver(&packet);
 		send(general_fd, "", 1, 0);
 	}
 	while (droppers)
@@ -273,23 +385,23 @@ static _Noreturn void notify(int general, int writes)
 
 int notifier_start(struct notifier *notifier)
 {
-	int general[2] = { -1, -1 }, writes[2] = { -1, -1 }, err;
+	int general[2] = { -1, -1 }, requests[2] = { -1, -1 }, err;
 	pid_t pid = -1;
 
 	if (!socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, general) &&
-	    !socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, writes))
+	    !socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, requests))
 		pid = fork();
 	if (!pid)
-		notify(general[1], writes[1]);
+		notify(general[1], requests[1]);
 	err = pid < 0 ? -errno : 0;
 	*notifier = (struct notifier){ { PTHREAD_MUTEX_INITIALIZER, general[0] },
-				       { PTHREAD_MUTEX_INITIALIZER, writes[0] },
+				       { PTHREAD_MUTEX_INITIALIZER, requests[0] },
 				       pid };
 	close(general[1]);
-	close(writes[1]);
+	close(requests[1]);
 	if (err) {
 		close(general[0]);
-		close(writes[0]);
+		close(requests[0]);
 	}
 	return err;
 }
@@ -297,6 +409,6 @@ int notifier_start(struct notifier *notifier)
 void notifier_stop(struct notifier *notifier)
 {
 	close(notifier->general.socket);
-	close(notifier->for_writes.socket);
+	close(notifier->for_requests.socket);
 	waitpid(notifier->pid, NULL, 0);
 }

@@ -23,7 +23,7 @@ struct notifier {
 	struct notifier_line {
 		pthread_mutex_t lock;
 		int socket;
-	} general, for_writes;
+	} general, for_requests;
 	pid_t pid;
 };
 
@@ -41,11 +41,17 @@ void notifier_stop(struct notifier *notifier);
 /* A node's attributes and pages. The kernel first sends the dirty pages to the server. */
 int notice_node(struct notices *notices, uint64_t id);
 int notice_name(struct notices *notices, uint64_t dir, const char *name);
+/* Looks the path up, if the kernel knows the node. */
+int notice_path(struct notices *notices, uint64_t id, const char *path);
 /*
  * Returns when the kernel has forgotten them, and frees the list. Don't call it
  * for a request whose sender holds a lock on an inode or a page.
  */
 int notifier_send(struct notifier *notifier, struct notices *notices);
+/* For notices of paths alone, in a request whose sender may hold any lock. Gives up if it must. */
+void notifier_visit(struct notifier *notifier, struct notices *notices);
+bool notifier_awaits_lock(const struct notifier *notifier);
+bool notifier_has_thread(const struct notifier *notifier, pid_t thread);
 /*
  * Drops pages in order, for a write, whose sender holds the inode's lock. If it may hold a
  * page's too, this returns 1 at the first locked one. A `length` of 0 reaches to the end.

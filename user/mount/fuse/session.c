@@ -40,6 +40,7 @@ static int prepare(struct server *server)
 	mount->server = server;
 	mount->done_fd = -1;
 	pthread_mutex_init(&mount->showing, NULL);
+	walkers_init(&mount->walkers, server);
 	server->state = mount;
 	return 0;
 }
@@ -99,7 +100,8 @@ static dev_t device_at(const char *path)
 static int start(struct server *server)
 {
 	struct fuse_mount *mount = server->state;
-	int err = famfs_watch_open(server->fs, 0, &mount->watch);
+	int err = famfs_watch_open(server->fs, 0, &mount->watch)
+			  ?: moves_start(&mount->moves, server);
 
 	if (err)
 		return err;
@@ -199,15 +201,19 @@ static int show(struct server *server)
 	int err, sent;
 
 	pthread_mutex_lock(&mount->showing);
+	moves_begin_showing(&mount->moves);
 	err = famfs_watch_drain(mount->watch, note_change, &changes);
 	for (const struct changed_file *file = changes.files; file; file = file->next)
 		direct_changed(&mount->direct, file->record);
+	moves_notice(&mount->moves, &changes.notices);
 	sent = notifier_send(&mount->notifier, &changes.notices);
 	for (struct changed_file *file; (file = changes.files); free(file)) {
 		changes.files = file->next;
 		pages_end_drop(file->record, &file->st);
+		file->record->shown_version = file->st.version;
 		served_put(server, file->record);
 	}
+	moves_end_showing(&mount->moves);
 	pthread_mutex_unlock(&mount->showing);
 	return err || !sent ? err : server_fail(sent, "the notifier has died; mount again");
 }
@@ -244,6 +250,7 @@ static void *follow(void *context)
 		if (err)
 			server_log(mount->server, LOG_ERR, "%s", server_why(err));
 		direct_tend(&mount->direct);
+		walkers_tend(&mount->walkers);
 		/* Final: every request now fails by itself, and the kernel's caches time out. */
 		if (err == -ENODEV || err == -EUCLEAN) {
 			direct_fail(&mount->direct);
@@ -318,7 +325,7 @@ static void finish(struct server *server)
 
 	/* First, so that a follower that waits for the notifier comes free. */
 	shutdown(mount->notifier.general.socket, SHUT_RDWR);
-	shutdown(mount->notifier.for_writes.socket, SHUT_RDWR);
+	shutdown(mount->notifier.for_requests.socket, SHUT_RDWR);
 	if (mount->following)
 		pthread_join(mount->follower, NULL);
 	if (mount->mounted)
@@ -326,6 +333,8 @@ static void finish(struct server *server)
 	if (mount->session)
 		fuse_session_destroy(mount->session);
 	notifier_stop(&mount->notifier);
+	walkers_end(&mount->walkers);
+	moves_end(&mount->moves);
 	direct_fail(&mount->direct);
 	for (struct fuse_file *record = NULL; (record = served_next(server, record));) {
 		while (record->opened)

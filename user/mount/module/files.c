@@ -18,7 +18,7 @@ static void put(struct module *module, struct module_file *held)
 {
 	const bool was_held = held->is_held;
 
-	held->is_held = held->writer || held->locker;
+	held->is_held = held->writer || held->locker || held->reader;
 	if (held->is_held && !was_held)
 		served_hold(module->server, held);
 	else if (was_held && !held->is_held)
@@ -41,6 +41,13 @@ static int close_writer(struct module *module, struct module_file *held)
 	held->writer = NULL;
 	module_end_draft(module, held->served.id);
 	return handle_close(module->server, file);
+}
+
+static void close_reader(struct module *module, struct module_file *held)
+{
+	if (held->reader)
+		handle_close(module->server, held->reader);
+	held->reader = NULL;
 }
 
 static int unlock(struct module *module, struct module_file *held)
@@ -113,12 +120,17 @@ int module_hold(struct module *module, const struct famfs_request *request)
 	const uint32_t level = request->hold & FAMFS_HOLD_LOCKS;
 	struct module_file *held = get(module, request->id);
 	int err = 0, step;
+	bool was_open;
 
 	if (!held)
 		return -ENOMEM;
 	held->unclaimed = false;
-	if (request->flags & FAMFS_PUBLISH_WROTE)
-		err = publish(module, held, request);
+	/* After a create, the writer has stood for both. */
+	was_open = held->reader || held->writer;
+	if (request->hold & FAMFS_HOLD_OPEN && !held->reader)
+		err = handle_open(module->server, request->id, false, &held->reader);
+	step = request->flags & FAMFS_PUBLISH_WROTE ? publish(module, held, request) : 0;
+	err = err ?: step;
 	step = request->hold & FAMFS_HOLD_WRITE ? 0 : close_writer(module, held);
 	err = err ?: step;
 	step = level == held->locked ? 0 : unlock(module, held);
@@ -128,6 +140,8 @@ int module_hold(struct module *module, const struct famfs_request *request)
 		err = open_writer(module, held);
 	if (!err && level != held->locked)
 		err = lock(module, held, level);
+	if (!(request->hold & FAMFS_HOLD_OPEN) || (err && !was_open))
+		close_reader(module, held);
 	put(module, held);
 	return err;
 }
@@ -180,7 +194,9 @@ int module_adopt(struct module *module, const struct famfs_held *was)
 
 	if (!held)
 		return -ENOMEM;
-	if (was->hold & FAMFS_HOLD_WRITE)
+	if (was->hold & FAMFS_HOLD_OPEN)
+		err = famfs_file_open(fs, was->id, FAMFS_REMOVED, &held->reader);
+	if (!err && was->hold & FAMFS_HOLD_WRITE)
 		err = famfs_file_open(fs, was->id, FAMFS_WRITE | FAMFS_REMOVED, &held->writer);
 	if (held->writer && was->room)
 		err = famfs_adopt_growth(held->writer, was->room);

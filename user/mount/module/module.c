@@ -9,6 +9,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/eventfd.h>
 #include <sys/ioctl.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
@@ -23,7 +24,7 @@
 struct note {
 	char host[MOUNT_HOST_SIZE];
 	char pool[FAMFS_NOTE_SIZE - MOUNT_HOST_SIZE - 1];
-	uint8_t read_only;
+	uint8_t read_only : 1, asks : 1;
 };
 
 _Static_assert(sizeof(struct note) == FAMFS_NOTE_SIZE, "the note fills its room");
@@ -50,6 +51,21 @@ static int load_module(void)
 	return 0;
 }
 
+/*
+ * The first release's module refuses the flag before it looks at the descriptor. That must be
+ * known before the pool is opened, as opening converts it.
+ */
+static bool can_ask(int channel)
+{
+	const struct famfs_ioc_create probe = { .abi = FAMFS_ABI_VERSION,
+						.flags = FAMFS_MOUNT_ASKS,
+						.pool_fd = -1,
+						.data_start = FAMFS_KERNEL_BLOCK,
+						.pool_size = FAMFS_KERNEL_BLOCK };
+
+	return !ioctl(channel, FAMFS_IOC_CREATE, &probe) || errno != EINVAL;
+}
+
 /* Returns a descriptor. */
 static int open_channel(void)
 {
@@ -72,6 +88,9 @@ static int open_channel(void)
 			version, FAMFS_ABI_VERSION);
 	else if (ioctl(channel, FAMFS_IOC_SYNC, NULL) && errno == EPERM)
 		err = server_fail(-EPERM, "mounting through the module needs root");
+	else if (!can_ask(channel))
+		err = server_fail(-EPROTO, "the loaded famfs module is of an earlier release; "
+					   "install the matching one and run `rmmod famfs`");
 	else
 		return channel;
 	close(channel);
@@ -114,6 +133,7 @@ static int attach(struct server *server, int channel)
 	snprintf(options->host, sizeof(options->host), "%.*s", MOUNT_HOST_SIZE - 1, note.host);
 	snprintf(options->pool, sizeof(options->pool), "%.*s", (int)sizeof(note.pool), note.pool);
 	options->access = note.read_only ? MOUNT_RO : MOUNT_RW;
+	options->nocto = !note.asks;
 	server->adopt = args.cookie;
 	return 0;
 }
@@ -139,6 +159,7 @@ static int prepare(struct server *server)
 		.in_use = server->restart,
 		.behind = true,
 		.workers_gone = -1,
+		.has_moved = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
 		.show_lock = PTHREAD_MUTEX_INITIALIZER,
 		.fetched_lock = PTHREAD_MUTEX_INITIALIZER,
 		.fetched = TAILQ_HEAD_INITIALIZER(module->fetched),
@@ -151,10 +172,11 @@ static int prepare(struct server *server)
 static int create(struct module *module)
 {
 	const struct server *server = module->server;
-	struct note note = { .read_only = server->read_only };
+	struct note note = { .read_only = server->read_only, .asks = !server->options.nocto };
 	struct famfs_ioc_create args = {
 		.abi = FAMFS_ABI_VERSION,
-		.flags = server->info.flags & FAMFS_INFO_COHERENT ? FAMFS_MOUNT_COHERENT : 0,
+		.flags = (server->info.flags & FAMFS_INFO_COHERENT ? FAMFS_MOUNT_COHERENT : 0) |
+			 (note.asks ? FAMFS_MOUNT_ASKS : 0),
 		.pool_fd = famfs_anchor(server->fs),
 		.anchor_fd = famfs_anchor(server->fs),
 		.data_start = server->info.data_start,
@@ -227,7 +249,9 @@ static int start(struct server *server)
 	if (server->info.flags & FAMFS_INFO_OBSERVER)
 		return server_fail(-EACCES, "the module needs a pool that this host can write; "
 					    "mount with --fuse");
-	err = famfs_watch_open(server->fs, FAMFS_WATCH_PIN, &module->watch);
+	err = famfs_watch_open(server->fs,
+			       server->options.nocto ? FAMFS_WATCH_PIN : FAMFS_WATCH_PIN_OPEN,
+			       &module->watch);
 	if (err)
 		return err;
 	return server->restart ? take_over(module) : mount_anew(module);
@@ -239,15 +263,17 @@ static int serve(struct server *server)
 	struct pollfd events[] = {
 		{ .fd = module->workers_gone, .events = POLLIN },
 		{ .fd = server->stop_fd, .events = POLLIN },
+		{ .fd = module->has_moved, .events = POLLIN },
 		{ .fd = famfs_watch_fd(module->watch), .events = POLLIN },
 	};
 	bool shown = true;
 
 	/* After a failure the watch stays readable, so only the timeout brings another try. */
-	while (poll(events, shown ? 3 : 2, SHOW_INTERVAL_MS) < 0 ||
+	while (poll(events, shown ? 4 : 3, SHOW_INTERVAL_MS) < 0 ||
 	       !(events[0].revents | events[1].revents)) {
 		shown = !module_show(module);
 		module_close_fetched(module);
+		module_visit_moved(module);
 	}
 
 	if (poll(events, 1, STOP_GRACE_MS) != 1) {
@@ -274,6 +300,7 @@ static void finish(struct server *server)
 	if (module->in_use)
 		_exit(EXIT_FAILURE);
 	close(module->channel);
+	close(module->has_moved);
 	if (module->workers_gone >= 0)
 		close(module->workers_gone);
 	module_tree_free(module);

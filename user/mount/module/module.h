@@ -35,9 +35,10 @@ struct module_file {
 	struct served served;
 	/* Under served.lock: for all of this host's writers, and all of its locks. */
 	struct famfs_file *writer, *locker;
-	uint32_t locked; /* FAMFS_HOLD_SHARED or FAMFS_HOLD_EXCLUSIVE */
-	bool unclaimed;	 /* opened by a create, and the kernel has not spoken of it since */
-	bool is_held;	 /* has a reference for those two */
+	struct famfs_file *reader; /* for FAMFS_HOLD_OPEN */
+	uint32_t locked;	   /* FAMFS_HOLD_SHARED or FAMFS_HOLD_EXCLUSIVE */
+	bool unclaimed; /* opened by a create, and the kernel has not spoken of it since */
+	bool is_held;	/* has a reference for those three */
 	/* Under show_lock. Each has a reference. */
 	struct famfs_file *pinned; /* as the kernel still reaches space that the tree has lost */
 	bool is_draft;		   /* with a name in the kernel */
@@ -56,7 +57,9 @@ struct module {
 	pthread_mutex_t show_lock;
 	struct famfs_watch *watch;
 	struct module_batch batch;
-	bool behind; /* the kernel has missed events, and needs the whole tree */
+	struct moved *moved;
+	int has_moved; /* an eventfd, as a worker may take the watch's events first */
+	bool behind;   /* the kernel has missed events, and needs the whole tree */
 	bool failed;
 
 	pthread_mutex_t fetched_lock;
@@ -86,6 +89,8 @@ void batch_free(struct module_batch *batch);
 int module_show(struct module *module);
 /* Also sends one file as it is now. `room` gets the length of its extents. */
 int module_show_file(struct module *module, famfs_id id, uint64_t *room);
+/* Not from a worker, as it calls on the mount. */
+void module_visit_moved(struct module *module);
 int module_show_usage(struct module *module);
 int module_name_draft(struct module *module, famfs_id id, famfs_id dir, const char *name);
 /* If `id` is a draft: it has been published, or is about to be dropped. */

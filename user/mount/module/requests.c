@@ -137,7 +137,10 @@ static int dispatch(struct module *module, struct famfs_ioc_serve *serve)
 	default:
 		err = change(module, serve);
 		shown = module_show(module);
-		/* The kernel takes a failed HOLD to have taken nothing. */
+		/* The kernel tries again after ESTALE, and takes a failed HOLD to have taken
+		 * nothing. */
+		if (err == -ESTALE && request->op != FAMFS_OP_HOLD)
+			return shown ?: err;
 		return err || request->op == FAMFS_OP_HOLD ? err : shown;
 	}
 }

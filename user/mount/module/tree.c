@@ -8,8 +8,12 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/eventfd.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
+#include <unistd.h>
+
+#include "mount/moved.h"
 
 /* The whole tree goes in several batches. Changes go whole, as far as the module's limit allows. */
 #define LOAD_BATCH (512U << 10)
@@ -42,6 +46,10 @@ static int on_event(void *context, const struct famfs_event *event)
 	struct module_batch *batch = &drain->module->batch;
 	const struct famfs_node *node = event->node;
 
+	if (is_move_of_directory(event)) {
+		moved_add(&drain->module->moved, event->id);
+		eventfd_write(drain->module->has_moved, 1);
+	}
 	if (event->dir_stat && event->dir != drain->last_dir) {
 		batch_node(batch, &(struct famfs_node){ .st = *event->dir_stat });
 		drain->last_dir = event->dir;
@@ -119,11 +127,12 @@ static int pin_busy(struct module *module)
 		const famfs_id id = ((famfs_id *)(busy->bytes + busy->length))[-1];
 		const int err = pin(module, id);
 
-		if (err == -ESTALE)
+		/* Where opens ask, this is one under way, which will be refused. */
+		if (err == -ESTALE && module->server->options.nocto)
 			server_log(module->server, LOG_ERR,
 				   "file %llu is in use, and lost its space",
 				   (unsigned long long)id);
-		else if (err)
+		else if (err && err != -ESTALE)
 			return err;
 	}
 	return 0;
@@ -212,6 +221,20 @@ static int end(struct module *module, int err)
 int module_show(struct module *module)
 {
 	return end(module, begin(module));
+}
+
+void module_visit_moved(struct module *module)
+{
+	struct moved *moved;
+	famfs_id id;
+
+	eventfd_read(module->has_moved, &(eventfd_t){ 0 });
+	pthread_mutex_lock(&module->show_lock);
+	moved = module->moved;
+	module->moved = NULL;
+	pthread_mutex_unlock(&module->show_lock);
+	for (char *path; (path = moved_next_path(module->server, &moved, &id)); free(path))
+		(void)!access(path, F_OK);
 }
 
 int module_show_file(struct module *module, famfs_id id, uint64_t *room)
