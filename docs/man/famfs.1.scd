@@ -17,6 +17,10 @@ _SIZE_ is in powers of 1024: 4096, 0x1000, 2m, 4GiB, 1.5G.
 Options go before or after operands. *famfs* _VERB_ *--help* lists them all.
 Reports take *--json*.
 
+A verb that changes a pool of the first release converts it to format 2, for
+good. That is refused while a host of that release is in the pool. Verbs that
+only read convert nothing.
+
 # VERBS
 
 *mkfs* _POOL_, *mount* _POOL_ _DIR_, *fsck* _POOL_|_DIR_
@@ -52,11 +56,13 @@ Reports take *--json*.
 	Write back and invalidate a file's cache lines.
 
 *hosts* _POOL_|_DIR_
-	Who has joined, and what each pins.
+	Who has joined, and what each pins. A pool takes 64 hosts at once; the slot
+	of one that has left is reused.
 
 *hosts evict* _POOL_|_DIR_ _NAME_
 	Assert that a host can no longer reach the memory, and free what it holds.
-	A still heartbeat is no proof of death.
+	A still heartbeat is no proof of death. _NAME_ may also be '#' and a slot's
+	number, or '#converter' for a host that died while it converted the pool.
 
 *scrub* _POOL_|_DIR_
 	Check file data against its checksums. Exits 4 on damage.

@@ -13,11 +13,14 @@ fsck.famfs - check and repair a famfs pool
 Checks the superblocks, the host table, the checkpoint, the log, the tree and the
 space, also while hosts use the pool. *famfs scrub* checks file data.
 
+It checks a pool of format 1 as it is, but converts it to repair it. If that
+pool's log has lost both copies of something, repair it with the first release.
+
 # OPTIONS
 
 *-y*, *--repair*
-	Rewrite a damaged copy from the good one. Where both are gone, salvage what
-	can be vouched for, and name what was lost.
+	Replace a damaged copy, using the good one. Where both are gone, salvage
+	what can be vouched for, and name what was lost.
 
 *-n*, *-a*, *-p*
 	Only check.

@@ -19,6 +19,10 @@ when _DIR_ is unmounted.
 *famfs mount* is read-write on the host that formatted the pool, and read-only
 elsewhere. *mount*(8) always passes *rw* unless it is given *ro*.
 
+Mounting converts a pool of the first release to format 2, for good, unless it
+is through FUSE with *ro*. That is refused while a host of that release is in
+the pool.
+
 A dax device that is disabled, or in system-ram mode as a CXL region's is after
 each boot, is first put in devdax mode. If any of its memory is online, or the
 host puts new memory online by itself, the mount fails and changes nothing.
@@ -35,6 +39,13 @@ host puts new memory online by itself, the mount fails and changes nothing.
 *host*=_NAME_
 	Join as this host, in place of $FAMFS_HOST or the machine id.
 
+*cto*, *nocto*
+	With *cto*, the default, each lookup, open and listing sees all that any
+	host has committed. *nocto* is for data that never changes, and saves a
+	request for each name in a path. Those calls may then lag by a few
+	milliseconds, and if this host stops, it pins every file that existed. With
+	the module, only *nocto* lets any file be opened to read with no server.
+
 *suid*, *dev*, *noexec*, *sync*
 	As in *mount*(8). The default is *nosuid,nodev*.
 
@@ -42,8 +53,8 @@ host puts new memory online by itself, the mount fails and changes nothing.
 	Let other users into a FUSE mount that is not root's.
 
 *timeout*=_SECONDS_
-	How long the kernel caches a FUSE mount's names and attributes (1). Other
-	hosts' changes end that sooner.
+	How long the kernel caches a FUSE mount's attributes, and with *nocto* its
+	names (1). Other hosts' changes end that sooner.
 
 There is no *remount*.
 
