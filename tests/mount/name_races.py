@@ -72,8 +72,19 @@ assert os.listdir(full) == ["inside"]
 # Each mkdir makes one directory, however soon another host removes it.
 made = os.open("made", os.O_WRONLY | os.O_CREAT | os.O_APPEND)
 removed = os.open("removed", os.O_WRONLY | os.O_CREAT | os.O_APPEND)
-race(lambda: (os.rmdir(f"{a}/once"), os.write(removed, b".")),
-     lambda: (os.mkdir(f"{b}/once"), os.write(made, b".")), (errno.EEXIST,))
+
+
+def remove_once() -> None:
+    os.rmdir(f"{a}/once")
+    os.write(removed, b".")
+
+
+def make_once() -> None:
+    os.mkdir(f"{b}/once")
+    os.write(made, b".")
+
+
+race(remove_once, make_once, (errno.EEXIST,))
 assert os.fstat(made).st_size == os.fstat(removed).st_size + os.path.exists(f"{a}/once")
 
 os.makedirs(f"{a}/before/here")

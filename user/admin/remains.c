@@ -146,21 +146,23 @@ static int list_all_areas(struct famfs *fs, struct remains *r)
 	return err;
 }
 
-/* The latest that reached its last frame, or else the latest. */
-static const struct relic *choose_checkpoint(const struct remains *r)
+/* The latest that reached its last frame, or else the latest. False if there is none. */
+static bool choose_checkpoint(const struct remains *r, struct relic *best)
 {
-	const struct relic *best = NULL;
+	bool found = false;
 
 	for (size_t i = 0; i < r->checkpoint.count; i++) {
 		const struct relic *relic = &r->checkpoint.at[i];
 		const int more =
-			best ? (best->flags & FRAME_MORE) - (relic->flags & FRAME_MORE) : 1;
+			found ? (best->flags & FRAME_MORE) - (relic->flags & FRAME_MORE) : 1;
 
 		if ((!r->end || relic->position < r->end) &&
-		    (more > 0 || (!more && relic->position > best->position)))
-			best = relic;
+		    (more > 0 || (!more && relic->position > best->position))) {
+			*best = *relic;
+			found = true;
+		}
 	}
-	return best;
+	return found;
 }
 
 static int in_order(const void *a, const void *b)
@@ -177,7 +179,7 @@ static void sift(struct remains *r, uint32_t token)
 {
 	size_t kept = 0;
 
-	if (r->checkpoint.at)
+	if (r->checkpoint.count)
 		qsort(r->checkpoint.at, r->checkpoint.count, sizeof(struct relic), in_order);
 	for (size_t i = 0; i < r->checkpoint.count; i++) {
 		const struct relic *relic = &r->checkpoint.at[i];
@@ -187,7 +189,7 @@ static void sift(struct remains *r, uint32_t token)
 			r->checkpoint.at[kept++] = *relic;
 	}
 	r->checkpoint.count = kept;
-	if (r->log.at)
+	if (r->log.count)
 		qsort(r->log.at, r->log.count, sizeof(struct relic), in_order);
 	r->last = r->log_start;
 	kept = 0;
@@ -203,8 +205,9 @@ static void sift(struct remains *r, uint32_t token)
 int remains_find(struct famfs *fs, struct remains *r)
 {
 	const struct log_end *end = &fs->turn.end;
-	const struct relic *chosen;
+	struct relic best = { 0 };
 	struct generation g = { 0 };
+	bool chosen;
 	int err;
 
 	r->end = end->lost ? 0 : end->position;
@@ -219,13 +222,13 @@ int remains_find(struct famfs *fs, struct remains *r)
 		err = search(fs, r, area, !area && !r->known.number);
 	if (err)
 		return err;
-	chosen = choose_checkpoint(r);
+	chosen = choose_checkpoint(r, &best);
 	if (!r->known.number && !chosen && !r->log.count)
 		return fail(EUCLEAN, "no trace of the log is left");
 	r->log_start = r->known.number ? r->known.log_start
-		       : chosen	       ? chosen->position + 1
+		       : chosen	       ? best.position + 1
 				       : FIRST_POSITION;
-	sift(r, r->known.number || !chosen ? r->known.token : (uint32_t)(chosen->chain >> 32));
+	sift(r, r->known.number || !chosen ? r->known.token : (uint32_t)(best.chain >> 32));
 	return 0;
 }
 
