@@ -26,6 +26,8 @@ PREFIX ?= /usr/local
 CFLAGS ?= -O2 -g
 PKG_CONFIG ?= pkg-config
 JOBS ?= $(shell nproc)
+# One more, as tests often wait.
+TEST_JOBS ?= $(shell expr $(JOBS) + 1)
 VERSION := $(shell sed -n 's/^.define FAMFS_VERSION "\(.*\)"/\1/p' user/include/famfs.h)
 
 MAKEFLAGS += --no-builtin-rules --no-print-directory
@@ -169,15 +171,15 @@ bench:
 
 test-plain:
 	@$(MAKE) -j$(JOBS) test-programs
-	@TEST_JOBS=$(JOBS) tests/run $(TESTS)
+	@TEST_JOBS=$(TEST_JOBS) tests/run $(TESTS)
 test-asan:
 	@$(MAKE) -j$(JOBS) B=$(B)/asan SANITIZE=address,undefined CFLAGS='-O1 -g' test-programs
-	@B=$(B)/asan TEST_JOBS=$(JOBS) TEST_BRIEF=1 \
+	@B=$(B)/asan TEST_JOBS=$(TEST_JOBS) TEST_BRIEF=1 \
 		tests/run --label asan $(ASAN_TESTS:$(B)/%=$(B)/asan/%)
 test-tsan:
 	@$(MAKE) -s -j$(JOBS) B=$(B)/tsan SANITIZE=thread CFLAGS='-O1 -g' all \
 		$(patsubst $(B)/%,$(B)/tsan/%,$(TSAN_TESTS) $(TSAN_PROGRAMS))
-	@B=$(B)/tsan TEST_JOBS=$(JOBS) TEST_BRIEF=1 \
+	@B=$(B)/tsan TEST_JOBS=$(TEST_JOBS) TEST_BRIEF=1 \
 		tests/run --label tsan $(TSAN_TESTS:$(B)/%=$(B)/tsan/%)
 soak-user:
 	@$(MAKE) -j$(JOBS) test-programs

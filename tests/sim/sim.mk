@@ -15,7 +15,8 @@ $(SIM): $(SIM_LIBRARY) $(call objects,$(wildcard tests/sim/*.c) user/pool/device
 	$(LINK)
 
 TEST_PROGRAMS += $(SIM)
-TESTS += $(SIM)
+# First, as it is the longest.
+TESTS := $(SIM) $(TESTS)
 ASAN_TESTS += $(SIM)
 SOAK_TARGETS += soak-sim omissions
 

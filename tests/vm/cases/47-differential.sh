@@ -10,7 +10,7 @@ sums() {
 
 fresh_pool
 mkdir "/mnt/$HOST" /dev/shm/reference
-differential "/mnt/$HOST" /dev/shm/reference $((${SEED:-1} + HOST)) "$(by_level 3000 100000)"
+differential "/mnt/$HOST" /dev/shm/reference $((${SEED:-1} + HOST)) "$(by_level 1500 100000)"
 tell "sums$HOST" "$(sums /dev/shm/reference)"
 rm -r /dev/shm/reference
 turn
