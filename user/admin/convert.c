@@ -19,7 +19,7 @@ static int check_no_old_host(struct famfs *fs, bool *has_dead)
 		struct slot slot;
 
 		hosts_read_slot(&fs->hosts, i, &slot);
-		if (slot.evicted || !slot.seats_used)
+		if (!slot_is_occupied(&slot))
 			continue;
 		if (slot.key != fs->hosts.identity.key ||
 		    pool_is_locked(fs->volume.pool, lock_key_reach(seat_id_of(i, 0)), SEATS_MAX) ||

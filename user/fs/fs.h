@@ -197,6 +197,9 @@ void txn_step_out(struct txn *txn);
 int txn_step_in(struct txn *txn);
 /* Finishes the commit or the checkpoint that a killed process of this host has left. */
 void fs_mend_desk(struct famfs *fs);
+
+/* ---- feature.c ---- */
+
 /* -EBUSY unless every joined process understands it. */
 int fs_enable_feature(struct famfs *fs, uint32_t bit, const char *name);
 

@@ -138,7 +138,7 @@ int hosts_read_seats(struct hosts *hosts, seat_array *seats)
 		struct slot slot;
 
 		hosts_read_slot(hosts, i, &slot);
-		if (slot.evicted || !slot.seats_used)
+		if (!slot_is_occupied(&slot))
 			continue;
 		if (slot.seats_used == WORD_BAD)
 			err = array_push(seats, (struct seat){ .owner = WORD_BAD,
@@ -196,7 +196,7 @@ static int find_host(struct hosts *hosts, const char *name, uint32_t *index)
 			continue;
 		/* A host may have left its name in a slot that it had before. */
 		matches += !matches || slot.key != key;
-		if (slot.key != key || !key || (slot.seats_used && !slot.evicted))
+		if (slot.key != key || !key || slot_is_occupied(&slot))
 			*index = i;
 		key = slot.key;
 	}

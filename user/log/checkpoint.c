@@ -102,7 +102,7 @@ int ticket_take(struct ticket *ticket, struct turn *turn, extent_array *reach)
 		struct slot slot;
 
 		hosts_read_slot(hosts, i, &slot);
-		if (i != hosts->slot && slot.seats_used && !slot.evicted)
+		if (i != hosts->slot && slot_is_occupied(&slot))
 			err = STEP(desk_reach(hosts->volume, i, reach));
 	}
 	return err;
