@@ -7,6 +7,7 @@
 #   make lint     formatting and static checks
 #   make soak     the long runs
 #   make bench    the benchmarks; ROWS='copy tree' chooses some
+#   make wheel    the Python package, with the libraries that it needs inside
 #   make install  with PREFIX and DESTDIR; also `uninstall`
 #
 # Each kmod/*.mk and tests/*/*.mk is included. They add to these lists:
@@ -26,8 +27,8 @@ PREFIX ?= /usr/local
 CFLAGS ?= -O2 -g
 PKG_CONFIG ?= pkg-config
 JOBS ?= $(shell nproc)
-# One more, as tests often wait.
-TEST_JOBS ?= $(shell expr $(JOBS) + 1)
+# Two more, as tests often wait.
+TEST_JOBS ?= $(shell expr $(JOBS) + 2)
 VERSION := $(shell sed -n 's/^.define FAMFS_VERSION "\(.*\)"/\1/p' user/include/famfs.h)
 
 MAKEFLAGS += --no-builtin-rules --no-print-directory
@@ -158,9 +159,9 @@ RUN_TARGETS = +@MAKE='$(MAKE)' tests/run --targets
 test-programs: all $(TEST_PROGRAMS)
 
 test:
-	$(RUN_TARGETS) $(sort $(TEST_TARGETS) test-vm)
+	$(RUN_TARGETS) $(sort $(TEST_TARGETS) test-vm-brief)
 test-user:
-	$(RUN_TARGETS) $(filter-out test-vm,$(TEST_TARGETS))
+	$(RUN_TARGETS) $(TEST_TARGETS)
 soak:
 	$(RUN_TARGETS) $(sort $(SOAK_TARGETS) soak-vm)
 lint:
@@ -185,8 +186,8 @@ soak-user:
 	@$(MAKE) -j$(JOBS) test-programs
 	@TEST_TIMEOUT=14400 tests/run $(SOAK_TESTS)
 
-USER_C := $(shell find cli user examples tests -name '*.c' 2>/dev/null | sort)
-USER_H := $(shell find cli user examples tests -name '*.h' 2>/dev/null | sort)
+USER_C := $(shell find cli user examples python tests -name '*.c' 2>/dev/null | sort)
+USER_H := $(shell find cli user examples python tests -name '*.h' 2>/dev/null | sort)
 
 lint-format:
 	@clang-format --dry-run -Werror $(USER_C) $(USER_H) $(wildcard kmod/*.[ch] kmod/uapi/*.h)
@@ -201,8 +202,8 @@ lint-shell:
 	@grep -rlE '^#!.*[/ ](ba)?sh$$|^# shellcheck shell=' .ci scripts tests kmod packaging | \
 		xargs -P$(JOBS) -n16 shellcheck -x -P SCRIPTDIR
 lint-python:
-	@mypy --strict --cache-dir=$(B)/mypy --ignore-missing-imports --no-error-summary \
-		$(shell find tests -name '*.py')
+	@mypy --strict --cache-dir=$(B)/mypy --no-site-packages --ignore-missing-imports \
+		--no-error-summary setup.py python/famfs $(shell find examples tests -name '*.py')
 
 clean:
 	rm -rf $(filter-out $(B)/vm $(B)/kernels,$(wildcard $(B)/*))

@@ -10,11 +10,12 @@
 #include "lib/progress.h"
 
 static const struct verb *const verbs[] = {
-	&verb_mkfs,   &verb_mount,   &verb_umount, &verb_creat,	 &verb_mkdir, &verb_cp,
-	&verb_mv,     &verb_rm,	     &verb_cat,	   &verb_ls,	 &verb_df,    &verb_getmap,
-	&verb_log,    &verb_logplay, &verb_flush,  &verb_hosts,	 &verb_fsck,  &verb_scrub,
-	&verb_doctor, &verb_cache,   &verb_run,	   &verb_verify, &verb_check, &verb_chkread,
-	&verb_pcq,    &verb_mkmeta,  NULL,
+	&verb_mkfs,  &verb_mount,   &verb_umount, &verb_creat,	&verb_mkdir,  &verb_cp,
+	&verb_mv,    &verb_rm,	    &verb_cat,	  &verb_ls,	&verb_df,     &verb_getmap,
+	&verb_log,   &verb_logplay, &verb_flush,  &verb_hosts,	&verb_status, &verb_fsck,
+	&verb_scrub, &verb_doctor,  &verb_cache,  &verb_quota,	&verb_keep,   &verb_device,
+	&verb_grow,  &verb_defrag,  &verb_run,	  &verb_verify, &verb_check,  &verb_chkread,
+	&verb_pcq,   &verb_mkmeta,  NULL,
 };
 
 static int help(FILE *stream, int status)
@@ -74,8 +75,10 @@ int main(int argc, char **argv)
 	setlocale(LC_CTYPE, "");
 	setlocale(LC_COLLATE, "");
 	setvbuf(stderr, NULL, _IOLBF, 0); /* so that the lines of several commands don't mix */
-	if (dot && !strcmp(dot, ".famfs") && (verb = find_verb(program, dot - program)))
+	if (dot && !strcmp(dot, ".famfs") && (verb = find_verb(program, strcspn(program, "."))))
 		return run(verb, argc, argv);
+	if (argc > 2 && !strcmp(argv[1], "mount") && !strcmp(argv[2], SERVER_RESUME))
+		return server_resume();
 	if (argc < 2)
 		return help(stderr, EXIT_USAGE);
 	if (!strcmp(argv[1], "--version"))

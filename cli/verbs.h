@@ -12,8 +12,9 @@
 #include "lib/report.h"
 
 extern const struct verb verb_cache, verb_cat, verb_doctor, verb_pcq, verb_check, verb_chkread,
-	verb_cp, verb_creat, verb_df, verb_flush, verb_fsck, verb_getmap, verb_hosts, verb_log,
-	verb_logplay, verb_ls, verb_mkdir, verb_mkfs, verb_mkmeta, verb_mount, verb_mv, verb_rm,
-	verb_run, verb_scrub, verb_umount, verb_verify;
+	verb_cp, verb_creat, verb_df, verb_flush, verb_fsck, verb_getmap, verb_hosts, verb_device,
+	verb_grow, verb_defrag, verb_keep, verb_quota, verb_log, verb_logplay, verb_ls, verb_mkdir,
+	verb_mkfs, verb_mkmeta, verb_mount, verb_mv, verb_rm, verb_run, verb_scrub, verb_status,
+	verb_umount, verb_verify;
 
 #endif

@@ -25,7 +25,6 @@ struct famfs_queue {
 	spinlock_t lock;
 	struct list_head pending, serving; /* calls, each with a reference */
 	struct list_head idle;		   /* workers */
-	unsigned int idle_count;
 	bool staffed;
 	u64 last_unique;
 } ____cacheline_aligned;
@@ -106,8 +105,11 @@ struct famfs_call *famfs_call_new(u32 op, u64 id, u32 length)
 
 void famfs_call_put(struct famfs_call *call)
 {
-	if (refcount_dec_and_test(&call->refs))
-		kfree(call);
+	if (!refcount_dec_and_test(&call->refs))
+		return;
+	if (call->unread)
+		atomic_dec(call->unread);
+	kfree(call);
 }
 
 /* Under the queue's lock. Returns whether anybody was still waiting. */
@@ -161,15 +163,8 @@ static void hand_over(struct famfs_queue *queue, struct famfs_worker *worker)
 	list_move_tail(&call->link, &queue->serving);
 	call->taken = true;
 	call->request.unique = ++queue->last_unique;
-	call->request.idle = queue->idle_count;
 	refcount_inc(&call->refs);
 	WRITE_ONCE(worker->call, call);
-}
-
-static void leave_idle(struct famfs_queue *queue, struct famfs_worker *worker)
-{
-	list_del_init(&worker->link);
-	queue->idle_count--;
 }
 
 /* ---- The caller's side ---- */
@@ -189,15 +184,18 @@ static bool has_orphan(struct famfs_channel *channel, u64 id)
 	return found;
 }
 
+static bool changes_file(u32 op)
+{
+	return op == FAMFS_OP_HOLD || op == FAMFS_OP_GROW || op == FAMFS_OP_SETATTR ||
+	       op == FAMFS_OP_SET_XATTR || op == FAMFS_OP_ALLOCATE || op == FAMFS_OP_LOCK_RANGE;
+}
+
 /* A change to a file must not overtake one whose caller was killed or timed out. */
 static bool may_submit(struct famfs_channel *channel, const struct famfs_request *request)
 {
-	const u32 op = request->op;
-
 	if (smp_load_acquire(&channel->state) == FAMFS_STARTING)
 		return false;
-	return !atomic_read(&channel->orphans) ||
-	       (op != FAMFS_OP_HOLD && op != FAMFS_OP_GROW && op != FAMFS_OP_SETATTR) ||
+	return !atomic_read(&channel->orphans) || !changes_file(request->op) ||
 	       !has_orphan(channel, request->id);
 }
 
@@ -217,7 +215,7 @@ static struct famfs_queue *submit(struct famfs_channel *channel, struct famfs_ca
 	list_add_tail(&call->link, &queue->pending);
 	worker = list_first_entry_or_null(&queue->idle, struct famfs_worker, link);
 	if (worker) {
-		leave_idle(queue, worker);
+		list_del_init(&worker->link);
 		hand_over(queue, worker);
 		wake_up_process(worker->task);
 	}
@@ -242,12 +240,15 @@ static int abandon(struct famfs_channel *channel, struct famfs_queue *queue,
 	return error;
 }
 
+long famfs_patience(u64 bytes)
+{
+	return (max(READ_ONCE(request_timeout), 1U) + bytes / SLOWEST_BYTES_PER_SECOND) * HZ;
+}
+
 int famfs_call(struct famfs_mount *mount, struct famfs_call *call)
 {
 	struct famfs_channel *channel = &mount->channel;
-	const long timeout = (max(READ_ONCE(request_timeout), 1U) +
-			      call->request.size / SLOWEST_BYTES_PER_SECOND) *
-			     HZ;
+	const long timeout = famfs_patience(call->request.size);
 	struct famfs_queue *queue;
 	long left;
 
@@ -327,7 +328,14 @@ static struct famfs_call *find_serving(struct famfs_queue *queue, u64 unique)
 	return NULL;
 }
 
-/* Under the queue's lock. `data` is that of a successful FAMFS_OP_CALL, or NULL. */
+/* As much as the request had. */
+static bool returns_data(const struct famfs_call *call)
+{
+	return call->request.op == FAMFS_OP_CALL || call->request.op == FAMFS_OP_TEST_RANGE ||
+	       call->request.op == FAMFS_OP_STATFS;
+}
+
+/* Under the queue's lock. `data` is what a successful call returns, or NULL. */
 static int take_reply(struct famfs_channel *channel, struct famfs_call *call,
 		      const struct famfs_reply *reply, const void *data)
 {
@@ -338,9 +346,14 @@ static int take_reply(struct famfs_channel *channel, struct famfs_call *call,
 		return -ECANCELED;
 	}
 	if (data)
-		memcpy(call->data, data, FAMFS_CALL_SIZE);
+		memcpy(call->data, data, call->request.length);
 	call->value = reply->value;
 	call->answered = true;
+	if (call->request.hold || call->request.op == FAMFS_OP_HOLD ||
+	    call->request.op == FAMFS_OP_GROW) {
+		call->unread = &channel->unread;
+		atomic_inc(call->unread);
+	}
 	finish(channel, call, reply->error);
 	return 0;
 }
@@ -356,9 +369,11 @@ static int reply_and_queue(struct famfs_channel *channel, struct famfs_ioc_serve
 
 	spin_lock(&queue->lock);
 	call = reply->unique ? find_serving(queue, reply->unique) : NULL;
-	if (call && call->request.op == FAMFS_OP_CALL && !reply->error) {
+	if (call && returns_data(call) && !reply->error) {
+		const u32 length = call->request.length;
+
 		spin_unlock(&queue->lock);
-		data = memdup_user(arg->data, FAMFS_CALL_SIZE);
+		data = memdup_user(arg->data, length);
 		if (IS_ERR(data))
 			return PTR_ERR(data);
 		spin_lock(&queue->lock);
@@ -366,12 +381,10 @@ static int reply_and_queue(struct famfs_channel *channel, struct famfs_ioc_serve
 	}
 	if (reply->unique)
 		err = take_reply(channel, call, reply, data);
-	if (!err && !list_empty(&queue->pending)) {
+	if (!err && !list_empty(&queue->pending))
 		hand_over(queue, worker);
-	} else if (!err) {
+	else if (!err)
 		list_add(&worker->link, &queue->idle);
-		queue->idle_count++;
-	}
 	spin_unlock(&queue->lock);
 	kfree(data);
 	return err;
@@ -391,7 +404,7 @@ static int await_call(struct famfs_channel *channel, struct famfs_queue *queue,
 
 	spin_lock(&queue->lock);
 	if (!worker->call)
-		leave_idle(queue, worker);
+		list_del_init(&worker->link);
 	spin_unlock(&queue->lock);
 	if (worker->call)
 		return 0;

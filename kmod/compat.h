@@ -21,6 +21,9 @@
 #if !defined(CONFIG_FS_DAX) || !defined(CONFIG_TRANSPARENT_HUGEPAGE)
 #error "famfs.ko needs CONFIG_FS_DAX and CONFIG_TRANSPARENT_HUGEPAGE"
 #endif
+#if !defined(CONFIG_FS_POSIX_ACL) || !defined(CONFIG_FSNOTIFY)
+#error "famfs.ko needs CONFIG_FS_POSIX_ACL and CONFIG_FSNOTIFY"
+#endif
 
 #define FAMFS_HUGE_ORDER (PMD_SHIFT - PAGE_SHIFT)
 
@@ -61,9 +64,31 @@
 #ifdef HAVE_FILE_LOCK_CORE
 #define famfs_lock_type(lock) ((lock)->c.flc_type)
 #define famfs_lock_flags(lock) ((lock)->c.flc_flags)
+#define famfs_lock_owner(lock) ((lock)->c.flc_owner)
+#define famfs_lock_pid(lock) ((lock)->c.flc_pid)
 #else
 #define famfs_lock_type(lock) ((lock)->fl_type)
 #define famfs_lock_flags(lock) ((lock)->fl_flags)
+#define famfs_lock_owner(lock) ((lock)->fl_owner)
+#define famfs_lock_pid(lock) ((lock)->fl_pid)
+#endif
+
+#ifdef HAVE_GET_INODE_ACL
+#define FAMFS_GET_ACL get_inode_acl
+#define FAMFS_ACL_HANDLERS
+#else
+#define FAMFS_GET_ACL get_acl
+#define FAMFS_ACL_HANDLERS &posix_acl_access_xattr_handler, &posix_acl_default_xattr_handler,
+#endif
+
+#ifdef HAVE_SET_ACL_DENTRY
+#define famfs_acl_target struct dentry
+#define famfs_acl_inode d_inode
+#define famfs_acl_dentry(target) (target)
+#else
+#define famfs_acl_target struct inode
+#define famfs_acl_inode(target) (target)
+#define famfs_acl_dentry(target) NULL
 #endif
 
 #ifdef HAVE_COPY_SPLICE_READ
@@ -162,6 +187,11 @@ static inline vm_fault_t famfs_insert_pte(struct vm_fault *vmf, phys_addr_t phys
 	return vmf_insert_page_mkwrite(vmf, pfn_to_page(PHYS_PFN(phys)), write);
 }
 
+static inline vm_fault_t famfs_insert_zero_pte(struct vm_fault *vmf)
+{
+	return famfs_insert_pte(vmf, PFN_PHYS(page_to_pfn(ZERO_PAGE(0))), false);
+}
+
 static inline vm_fault_t famfs_insert_pmd(struct vm_fault *vmf, phys_addr_t phys, bool write)
 {
 	struct folio *folio = pfn_folio(PHYS_PFN(phys));
@@ -194,6 +224,11 @@ static inline vm_fault_t famfs_insert_pte(struct vm_fault *vmf, phys_addr_t phys
 {
 	/* If this is read-only, a store faults once more, into pfn_mkwrite or the core's copy. */
 	return vmf_insert_mixed(vmf->vma, vmf->address, phys_to_pfn_t(phys, PFN_DEV | PFN_MAP));
+}
+
+static inline vm_fault_t famfs_insert_zero_pte(struct vm_fault *vmf)
+{
+	return vmf_insert_mixed(vmf->vma, vmf->address, page_to_pfn_t(ZERO_PAGE(0)));
 }
 
 static inline vm_fault_t famfs_insert_pmd(struct vm_fault *vmf, phys_addr_t phys, bool write)

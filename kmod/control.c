@@ -91,9 +91,30 @@ static long attach(struct file *file, struct famfs_ioc_attach __user *arg)
 	return err;
 }
 
+static long set_options(struct famfs_mount *mount, void __user *arg)
+{
+	struct famfs_ioc_options *args = memdup_user(arg, sizeof(*args));
+	long err = 0;
+
+	if (IS_ERR(args))
+		return PTR_ERR(args);
+	if ((args->flags & ~(FAMFS_MOUNT_ASKS | FAMFS_MOUNT_RANGES)) || args->reserved) {
+		err = -EINVAL;
+	} else {
+		down_write(&mount->tree_lock);
+		WRITE_ONCE(mount->asks, args->flags & FAMFS_MOUNT_ASKS);
+		WRITE_ONCE(mount->ranges, args->flags & FAMFS_MOUNT_RANGES);
+		memcpy(mount->note, args->note, sizeof(mount->note));
+		up_write(&mount->tree_lock);
+	}
+	kfree(args);
+	return err;
+}
+
 static long channel_ioctl(struct famfs_mount *mount, unsigned int command, void __user *arg)
 {
 	struct famfs_ioc_anchor anchor;
+	struct famfs_ioc_device device;
 	struct famfs_ioc_sync sync;
 
 	if (!mount)
@@ -106,6 +127,14 @@ static long channel_ioctl(struct famfs_mount *mount, unsigned int command, void 
 								: famfs_apply_batch(mount, &sync);
 	case FAMFS_IOC_HELD:
 		return famfs_list_held(mount, arg);
+	case FAMFS_IOC_OPTIONS:
+		return set_options(mount, arg);
+	case FAMFS_IOC_LEASE:
+		return famfs_lease_renew(mount, (unsigned long)arg);
+	case FAMFS_IOC_DEVICE:
+		return copy_from_user(&device, arg, sizeof(device))
+			       ? -EFAULT
+			       : famfs_members_set(mount, &device);
 	case FAMFS_IOC_ANCHOR:
 		if (copy_from_user(&anchor, arg, sizeof(anchor)))
 			return -EFAULT;

@@ -297,14 +297,34 @@ static struct famfs_device *new_device(struct file *pool, struct device *dev)
 	return device;
 }
 
+/* Of all devices, only a partition can grow while its driver is bound. */
+static struct famfs_device *follow_partition(struct famfs_device *device, struct block_device *bdev)
+{
+	const u64 size = round_down(bdev_nr_bytes(bdev), PAGE_SIZE);
+
+	if (size > device->size) {
+		WRITE_ONCE(device->ranges[0].length, size);
+		/* Who sees the size finds the memory. */
+		smp_store_release(&device->size, size);
+	}
+	return device;
+}
+
 static struct famfs_device *get_pool_device(struct file *pool, struct device *dev)
 {
+	struct block_device *bdev =
+		S_ISBLK(file_inode(pool)->i_mode) ? I_BDEV(pool->f_mapping->host) : NULL;
 	struct famfs_device *device;
 
-	list_for_each_entry(device, &devices, link)
-		if (device->dev == dev && device->number == file_inode(pool)->i_rdev &&
-		    !READ_ONCE(device->dead))
+	list_for_each_entry(device, &devices, link) {
+		if (device->dev != dev || device->number != file_inode(pool)->i_rdev ||
+		    READ_ONCE(device->dead))
+			continue;
+		if (!bdev)
 			return device;
+		if (get_start_sect(bdev) * SECTOR_SIZE == device->dax_offset)
+			return follow_partition(device, bdev);
+	}
 	return new_device(pool, dev);
 }
 

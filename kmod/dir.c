@@ -35,9 +35,9 @@ static size_t collect(struct inode *dir, u64 pos, void *page)
 
 		if (is_draft(node))
 			continue;
-		entry->id = node->id;
+		entry->id = famfs_node_behind(node)->id;
 		entry->hash = node->hash;
-		entry->type = fs_umode_to_dtype(node->attr.mode);
+		entry->type = fs_umode_to_dtype(famfs_node_behind(node)->attr.mode);
 		entry->length = node->name_length;
 		memcpy(entry->name, node->name, node->name_length);
 		used += dirent_size(node->name_length);

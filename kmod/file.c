@@ -8,6 +8,7 @@
 
 /* What an open file has added to its inode's counts, as bits of private_data. */
 enum {
+	FILE_USER,
 	FILE_WRITER,
 	FILE_SHARED,
 	FILE_EXCLUSIVE
@@ -48,15 +49,21 @@ static int drop(struct file *file, unsigned int bit)
 	return famfs_hold_drop(file_inode(file), count_of(file, bit));
 }
 
-static void put_open(struct inode *inode)
+/* With the only reference to the file. Returns whether it was the last user. */
+static bool end_use(struct file *file)
+{
+	return __test_and_clear_bit(FILE_USER, file_bits(file)) &&
+	       atomic_dec_and_test(&FAMFS_I(file_inode(file))->users);
+}
+
+static void put_open(struct inode *inode, struct file *file)
 {
 	struct famfs_node *node = FAMFS_I(inode)->node;
+	const bool is_last = atomic_dec_and_test(&node->opens);
 
-	if (!atomic_dec_and_test(&node->opens))
-		return;
-	if (FAMFS_M(inode)->asks)
+	if (end_use(file) && (FAMFS_M(inode)->asks || (READ_ONCE(node->held) & FAMFS_HOLD_OPEN)))
 		famfs_settle(inode, 0);
-	if (READ_ONCE(node->removed))
+	if (is_last && READ_ONCE(node->removed))
 		famfs_retired_release(FAMFS_M(inode), node->id);
 }
 
@@ -68,6 +75,8 @@ static int famfs_open(struct inode *inode, struct file *file)
 	/* Counted first: pairs with famfs_retired_probe(), and with famfs_mount_revoke(). */
 	if (!atomic_inc_unless_negative(&node->opens))
 		return famfs_path_gone(file->f_path.dentry);
+	atomic_inc(&FAMFS_I(inode)->users);
+	__set_bit(FILE_USER, file_bits(file));
 	file->f_mode |= FMODE_CAN_ODIRECT | FMODE_NOWAIT;
 	if (famfs_failed(FAMFS_M(inode)))
 		err = -ENODEV;
@@ -82,25 +91,34 @@ static int famfs_open(struct inode *inode, struct file *file)
 	    (READ_ONCE(node->held) & FAMFS_HOLD_OPEN))
 		err = 0;
 	if (err)
-		put_open(inode);
+		put_open(inode, file);
 	return err == -ESTALE ? famfs_path_gone(file->f_path.dentry) : err;
 }
 
-/* Each close publishes. The last does all of release's work too, while it can report an error. */
+/*
+ * Each close publishes. The last does all of release's work too, in the same request, while it can
+ * report an error. A mapping or I/O under way would have a reference to the file.
+ */
 static int famfs_close(struct file *file, fl_owner_t owner)
 {
-	if (!test_bit(FILE_WRITER, file_bits(file)))
-		return 0;
-	if (file_count(file) == 1)
-		return drop(file, FILE_WRITER);
-	return famfs_settle(file_inode(file), FAMFS_SETTLE_PUBLISH);
+	int err = 0;
+
+	if (test_bit(FILE_WRITER, file_bits(file)) && file_count(file) == 1) {
+		end_use(file);
+		err = drop(file, FILE_WRITER);
+	} else if (test_bit(FILE_WRITER, file_bits(file))) {
+		err = famfs_settle(file_inode(file), FAMFS_SETTLE_PUBLISH);
+	}
+	famfs_ranges_close(file_inode(file), owner);
+	return err;
 }
 
 static int famfs_release(struct inode *inode, struct file *file)
 {
 	drop(file, FILE_WRITER);
 	famfs_unlock(file);
-	put_open(inode);
+	famfs_ranges_close(inode, file);
+	put_open(inode, file);
 	return 0;
 }
 
@@ -108,7 +126,8 @@ static int famfs_fsync(struct file *file, loff_t start, loff_t end, int data_onl
 {
 	if (famfs_failed(FAMFS_M(file_inode(file))))
 		return -ENODEV;
-	return famfs_settle(file_inode(file), FAMFS_SETTLE_PUBLISH);
+	return famfs_settle(file_inode(file), FAMFS_SETTLE_PUBLISH)
+		       ?: file_check_and_advance_wb_err(file);
 }
 
 /* Gives up the file's share in this host's lock. */
@@ -119,19 +138,26 @@ int famfs_unlock(struct file *file)
 	return drop(file, FILE_SHARED) ?: err;
 }
 
-/* The server never waits for another host, so the caller polls, and stays interruptible. */
+/*
+ * The server never waits for another host's lock, so the caller polls, and stays interruptible.
+ * `*pause` begins as 0.
+ */
+int famfs_lock_pause(ktime_t *pause)
+{
+	*pause = clamp_t(ktime_t, *pause * 2, LOCK_PAUSE_MIN_NS, LOCK_PAUSE_MAX_NS);
+	set_current_state(TASK_INTERRUPTIBLE);
+	schedule_hrtimeout_range(pause, *pause / 4, HRTIMER_MODE_REL);
+	return signal_pending(current) ? -ERESTARTSYS : 0;
+}
+
 static int lock_host(struct file *file, unsigned int bit, bool wait)
 {
-	ktime_t pause = LOCK_PAUSE_MIN_NS;
+	ktime_t pause = 0;
 	int err;
 
-	while ((err = take(file, bit)) == -EAGAIN && wait) {
-		set_current_state(TASK_INTERRUPTIBLE);
-		schedule_hrtimeout_range(&pause, pause / 4, HRTIMER_MODE_REL);
-		if (signal_pending(current))
-			return -ERESTARTSYS;
-		pause = min_t(ktime_t, pause * 2, LOCK_PAUSE_MAX_NS);
-	}
+	do {
+		err = take(file, bit);
+	} while (err == -EAGAIN && wait && !(err = famfs_lock_pause(&pause)));
 	return err;
 }
 
@@ -186,28 +212,32 @@ static int famfs_fiemap(struct inode *inode, struct fiemap_extent_info *info, u6
 	const u64 end = pos + count;
 
 	for (pos = round_down(pos, PAGE_SIZE); !err && pos < end;) {
-		u64 length, offset;
+		u64 length, offset, next, next_offset;
+		bool has_holes;
 		u32 flags = 0;
 
 		down_read(&fi->map_lock);
+		/* An absent range is data that lies elsewhere, never a hole. */
+		has_holes = !(fi->node->attr.flags & FAMFS_NODE_PARTIAL);
 		length = famfs_map_find(fi->node->map, pos, &offset);
-		if (pos + length == famfs_map_bytes(fi->node->map))
+		next = famfs_map_find(fi->node->map, pos + length, &next_offset);
+		if (pos + length + (has_holes && !next_offset ? next : 0) ==
+		    famfs_map_bytes(fi->node->map))
 			flags |= FIEMAP_EXTENT_LAST;
 		up_read(&fi->map_lock);
 		if (!length)
 			break;
-		/* An absent range is data that lies elsewhere, never a hole. */
 		if (!offset)
 			flags |= FIEMAP_EXTENT_UNKNOWN;
-		err = fiemap_fill_next_extent(info, pos, offset, length, flags);
+		if (offset || !has_holes)
+			err = fiemap_fill_next_extent(info, pos, offset, length, flags);
 		pos += length;
 	}
 	return min(err, 0);
 }
 
 const struct inode_operations famfs_file_inode_ops = {
-	.getattr = famfs_getattr,
-	.setattr = famfs_setattr,
+	FAMFS_ATTRIBUTE_OPS,
 	.fiemap = famfs_fiemap,
 };
 
@@ -215,7 +245,7 @@ const struct file_operations famfs_file_ops = {
 	.open = famfs_open,
 	.flush = famfs_close,
 	.release = famfs_release,
-	.llseek = generic_file_llseek,
+	.llseek = famfs_llseek,
 	.read_iter = famfs_read_iter,
 	.write_iter = famfs_write_iter,
 	.splice_read = famfs_splice_read,
@@ -225,6 +255,7 @@ const struct file_operations famfs_file_ops = {
 	.mmap = famfs_mmap,
 	.get_unmapped_area = thp_get_unmapped_area,
 	.flock = famfs_flock,
+	.lock = famfs_lock,
 	.unlocked_ioctl = famfs_ioctl,
 	.compat_ioctl = compat_ptr_ioctl,
 };

@@ -4,9 +4,13 @@
  * Each request states all that should be held, so after a lost reply or a new server
  * it is enough to send it again. An inode for which that is due is "unsettled".
  */
+#include <linux/delay.h>
+#include <linux/sched/signal.h>
 #include <linux/uaccess.h>
 
 #include "famfs.h"
+
+#define UNREAD_PATIENCE (10 * HZ)
 
 /* Pages can stay pinned past the last close. */
 static bool needs_open(struct inode *inode)
@@ -15,7 +19,7 @@ static bool needs_open(struct inode *inode)
 
 	if (!FAMFS_M(inode)->asks || !S_ISREG(inode->i_mode))
 		return false;
-	return atomic_read(&fi->node->opens) > 0 || atomic_read(&fi->writers) ||
+	return atomic_read(&fi->users) || atomic_read(&fi->writers) ||
 	       ((fi->node->held & FAMFS_HOLD_OPEN) && famfs_node_pinned(FAMFS_M(inode), fi->node));
 }
 
@@ -29,7 +33,7 @@ static u32 wanted(struct famfs_inode *fi)
 	return atomic_read(&fi->shared) ? hold | FAMFS_HOLD_SHARED : hold;
 }
 
-static void settle_later(struct inode *inode, unsigned long delay)
+void famfs_settle_later(struct inode *inode, unsigned long delay)
 {
 	struct famfs_mount *mount = FAMFS_M(inode);
 	struct famfs_inode *fi = FAMFS_I(inode);
@@ -41,14 +45,18 @@ static void settle_later(struct inode *inode, unsigned long delay)
 	}
 	spin_unlock(&mount->unsettled_lock);
 	/* A new server starts the work itself. */
-	if (famfs_channel_connected(&mount->channel))
+	if (!famfs_channel_connected(&mount->channel))
+		return;
+	if (delay <= 1)
+		mod_delayed_work(famfs_workqueue, &mount->settler, delay);
+	else
 		queue_delayed_work(famfs_workqueue, &mount->settler, delay);
 }
 
 static void queue_unsettled(struct inode *inode, unsigned long delay)
 {
 	WRITE_ONCE(FAMFS_I(inode)->in_doubt, true);
-	settle_later(inode, delay);
+	famfs_settle_later(inode, delay);
 }
 
 /* Notes what there is to publish, and then writes back: no size covers bytes not in memory. */
@@ -100,15 +108,19 @@ static int settle_locked(struct inode *inode, unsigned int how)
 	const u32 want = wanted(fi);
 	const bool closing = node->held & ~want & FAMFS_HOLD_OPEN;
 	const bool giving_up = doubt || (node->held & ~want & ~FAMFS_HOLD_OPEN);
-	const bool yield = giving_up || (how & FAMFS_SETTLE_YIELD);
+	const bool making_way = (how & FAMFS_SETTLE_MAKE_WAY) && xchg(&fi->wanted, false);
+	const bool yield = giving_up || making_way || (how & FAMFS_SETTLE_YIELD);
 	const bool publish = (giving_up || how) && S_ISREG(inode->i_mode);
 	struct famfs_request request = { .op = FAMFS_OP_HOLD, .id = node->id, .hold = want };
-	struct famfs_call *call;
-	bool answered = true;
+	struct famfs_call *call = NULL;
+	bool answered = true, wrote;
 	int err = 0;
 
 	if (publish)
 		begin_publishing(inode, yield, &request);
+	wrote = request.flags;
+	if (making_way)
+		request.flags |= FAMFS_MAKE_WAY;
 	/* The server may let go, and die before it answers. */
 	if (closing)
 		WRITE_ONCE(node->held, node->held & ~FAMFS_HOLD_OPEN);
@@ -120,10 +132,11 @@ static int settle_locked(struct inode *inode, unsigned int how)
 			call->request = request;
 			err = famfs_call(FAMFS_M(inode), call);
 			answered = call->answered || famfs_failed(FAMFS_M(inode));
-			famfs_call_put(call);
 		}
 	}
 
+	if (making_way && !answered)
+		WRITE_ONCE(fi->wanted, true);
 	/* A server that fails has still given up what it was told to, and has taken nothing. */
 	if (answered)
 		WRITE_ONCE(node->held, err ? node->held & want : want);
@@ -131,13 +144,14 @@ static int settle_locked(struct inode *inode, unsigned int how)
 		queue_unsettled(inode, err == -EINTR ? 0 : HZ);
 	if (publish)
 		end_publishing(inode, yield,
-			       err && request.flags && (!answered || (want & FAMFS_HOLD_WRITE)));
+			       err && wrote && (!answered || (want & FAMFS_HOLD_WRITE)));
+	if (call)
+		famfs_call_put(call);
 	/* Nothing announces the end of a pin. */
-	if ((want & FAMFS_HOLD_OPEN) && atomic_read(&node->opens) <= 0 &&
-	    !atomic_read(&fi->writers))
-		settle_later(inode, HZ / 4);
+	if ((want & FAMFS_HOLD_OPEN) && !atomic_read(&fi->users) && !atomic_read(&fi->writers))
+		famfs_settle_later(inode, HZ / 4);
 	/* With nothing written and nothing to take, a later try is as good. */
-	return answered || request.flags || (want & ~node->held) ? err : 0;
+	return answered || wrote || (want & ~node->held) ? err : 0;
 }
 
 int famfs_settle(struct inode *inode, unsigned int how)
@@ -151,6 +165,29 @@ int famfs_settle(struct inode *inode, unsigned int how)
 	}
 	err = settle_locked(inode, how);
 	mutex_unlock(&fi->hold_lock);
+	return err;
+}
+
+/* Publishes what open files have written. Holding an inode keeps its place in the list. */
+int famfs_publish_all(struct super_block *sb)
+{
+	struct inode *inode, *previous = NULL;
+	int err = 0;
+
+	spin_lock(&sb->s_inode_list_lock);
+	list_for_each_entry(inode, &sb->s_inodes, i_sb_list) {
+		const struct famfs_inode *fi = FAMFS_I(inode);
+
+		if (!(atomic_read(&fi->writers) || READ_ONCE(fi->wrote)) || !igrab(inode))
+			continue;
+		spin_unlock(&sb->s_inode_list_lock);
+		iput(previous);
+		previous = inode;
+		err = famfs_settle(inode, FAMFS_SETTLE_PUBLISH) ?: err;
+		spin_lock(&sb->s_inode_list_lock);
+	}
+	spin_unlock(&sb->s_inode_list_lock);
+	iput(previous);
 	return err;
 }
 
@@ -191,26 +228,36 @@ int famfs_hold_drop(struct inode *inode, atomic_t *count)
 	return famfs_settle(inode, FAMFS_SETTLE_PUBLISH);
 }
 
-/* Gets room for a file of this size. The reply brings the file's size up to date. */
-int famfs_grow(struct inode *inode, u64 size)
+/* Under i_rwsem: gets room for a write. The reply brings the file's size up to date. */
+int famfs_grow(struct inode *inode, u64 pos, u64 end)
 {
-	struct famfs_request request = { .op = FAMFS_OP_GROW, .id = famfs_id(inode), .size = size };
+	struct famfs_call *call = famfs_call_new(FAMFS_OP_GROW, famfs_id(inode), 0);
 	struct famfs_inode *fi = FAMFS_I(inode);
-	u64 room;
 	int err;
 
-	if (mutex_lock_killable(&fi->hold_lock))
+	if (!call)
+		return -ENOMEM;
+	if (mutex_lock_killable(&fi->hold_lock)) {
+		famfs_call_put(call);
 		return -EINTR;
-	err = famfs_ask(FAMFS_M(inode), &request, &room);
-	if (!err) {
-		down_write(&fi->map_lock);
-		fi->room = min(room, famfs_map_bytes(fi->node->map));
+	}
+	call->request.offset = pos;
+	call->request.size = end;
+	call->request.own_size = fi->owns_size ? i_size_read(inode) : 0;
+	err = famfs_call(FAMFS_M(inode), call);
+	down_write(&fi->map_lock);
+	if (err) {
+		/* The server may have taken back the room that it gave before. */
+		fi->room = min_t(u64, fi->room, round_up(i_size_read(inode), FAMFS_KERNEL_BLOCK));
+	} else {
+		fi->room = min(call->value, famfs_map_bytes(fi->node->map));
 		fi->owns_size = true;
 		WRITE_ONCE(fi->granted, fi->room);
-		if (fi->room < size)
+		if (fi->room < end)
 			err = -EIO;
-		up_write(&fi->map_lock);
 	}
+	up_write(&fi->map_lock);
+	famfs_call_put(call);
 	mutex_unlock(&fi->hold_lock);
 	return err;
 }
@@ -227,6 +274,28 @@ static struct inode *pop_unsettled(struct famfs_mount *mount, struct list_head *
 	return fi ? &fi->vfs : NULL;
 }
 
+/*
+ * A lock that is taken may be held by a writer who waits for another host, and that host for us to
+ * make way on another file. i_rwsem keeps a write from being cut in two.
+ */
+static bool try_to_settle(struct inode *inode)
+{
+	struct famfs_inode *fi = FAMFS_I(inode);
+	const bool is_wanted = READ_ONCE(fi->wanted);
+	bool done;
+
+	if (is_wanted && !inode_trylock(inode))
+		return false;
+	done = mutex_trylock(&fi->hold_lock);
+	if (done) {
+		settle_locked(inode, is_wanted ? FAMFS_SETTLE_MAKE_WAY : 0);
+		mutex_unlock(&fi->hold_lock);
+	}
+	if (is_wanted)
+		inode_unlock(inode);
+	return done;
+}
+
 /* Tries each once. Those that fail are back on the list. */
 static void settle_all(struct famfs_mount *mount)
 {
@@ -237,7 +306,10 @@ static void settle_all(struct famfs_mount *mount)
 	list_splice_init(&mount->unsettled, &due);
 	spin_unlock(&mount->unsettled_lock);
 	while ((inode = pop_unsettled(mount, &due))) {
-		famfs_settle(inode, 0);
+		if (try_to_settle(inode))
+			famfs_ranges_settle(inode);
+		else
+			famfs_settle_later(inode, 1);
 		iput(inode);
 	}
 }
@@ -261,9 +333,22 @@ void famfs_settle_finish(struct famfs_mount *mount)
 	}
 }
 
+/* Under tree_lock. */
+static u32 held_of(struct famfs_node *node)
+{
+	u32 hold = READ_ONCE(node->held);
+
+	if ((hold & FAMFS_HOLD_WRITE) && !node->removed && !famfs_name_next(node, NULL))
+		hold |= FAMFS_HOLD_NAMELESS;
+	if (READ_ONCE(node->has_holders))
+		hold |= FAMFS_HOLD_RANGES;
+	return list_empty(&node->retired_link) ? hold : hold | FAMFS_HOLD_SPACE;
+}
+
 long famfs_list_held(struct famfs_mount *mount, struct famfs_ioc_held __user *arg)
 {
 	struct famfs_ioc_held *list = kzalloc(sizeof(*list), GFP_KERNEL);
+	const unsigned long end = jiffies + UNREAD_PATIENCE;
 	struct famfs_node *node;
 	long err = -EFAULT;
 
@@ -271,11 +356,14 @@ long famfs_list_held(struct famfs_mount *mount, struct famfs_ioc_held __user *ar
 		return -ENOMEM;
 	if (get_user(list->after, &arg->after))
 		goto out;
+	/* Or what the last server gave with its last replies would be missing. */
+	while (!list->after && atomic_read(&mount->channel.unread) && time_before(jiffies, end) &&
+	       !fatal_signal_pending(current))
+		msleep(1);
 	down_read(&mount->tree_lock);
 	for (node = list->after < U64_MAX ? famfs_node_from(mount, list->after + 1) : NULL;
 	     node && list->count < ARRAY_SIZE(list->held); node = famfs_node_next(node)) {
-		const u32 space = list_empty(&node->retired_link) ? 0 : FAMFS_HOLD_SPACE;
-		const u32 hold = READ_ONCE(node->held) | space;
+		const u32 hold = held_of(node);
 		struct famfs_held *held = &list->held[list->count];
 		struct inode *inode;
 

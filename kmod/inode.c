@@ -2,13 +2,17 @@
 /* VFS inodes: made from nodes on lookup, and their attributes. */
 #include <linux/blk_types.h>
 #include <linux/pagemap.h>
+#include <linux/posix_acl.h>
 
 #include "famfs.h"
 
 static const struct inode_operations famfs_symlink_inode_ops = {
 	.get_link = simple_get_link,
-	.getattr = famfs_getattr,
-	.setattr = famfs_setattr,
+	FAMFS_ATTRIBUTE_OPS,
+};
+
+static const struct inode_operations famfs_special_inode_ops = {
+	FAMFS_ATTRIBUTE_OPS,
 };
 
 /* There is no page cache. With no read_folio, read-ahead leaves the file alone. */
@@ -20,14 +24,21 @@ static void refresh_size(struct inode *inode)
 {
 	struct famfs_inode *fi = FAMFS_I(inode);
 	const u64 space = famfs_map_bytes(fi->node->map), old = i_size_read(inode);
-	const u64 size = fi->owns_size ? min(old, space) : fi->node->attr.size;
+	const u64 size = max(fi->owns_size ? min(old, space) : 0, fi->node->attr.size);
 
 	fi->room = min(fi->room, space);
 	i_size_write(inode, size);
 	if (size < old)
 		unmap_mapping_range(inode->i_mapping, PAGE_ALIGN(size), 0, 1);
 	/* Absent ranges count too, or `cp` would take the file for a sparse one. */
-	inode->i_blocks = space >> SECTOR_SHIFT;
+	inode->i_blocks = (fi->node->attr.flags & FAMFS_NODE_CACHED ? space : fi->node->space) >>
+			  SECTOR_SHIFT;
+}
+
+/* To the server a draft has no name. */
+static unsigned int links_of(const struct famfs_node *node)
+{
+	return node->removed ? 0 : node->attr.nlink ?: node->parent || S_ISDIR(node->attr.mode);
 }
 
 /* Takes over what the server last said. Under tree_lock and, for a file, map_lock. */
@@ -41,7 +52,7 @@ void famfs_inode_refresh(struct inode *inode)
 		inode_set_flags(inode, 0, S_NOSEC);
 	i_uid_write(inode, attr->uid);
 	i_gid_write(inode, attr->gid);
-	set_nlink(inode, fi->node->removed ? 0 : max(attr->nlink, 1U));
+	set_nlink(inode, links_of(fi->node));
 	if (!fi->wrote && !fi->publishing)
 		famfs_set_mtime(inode, ns_to_timespec64(attr->mtime));
 	famfs_set_ctime(inode, ns_to_timespec64(attr->ctime));
@@ -103,7 +114,7 @@ static int init_file(struct inode *inode)
 	inode->i_op = &famfs_file_inode_ops;
 	inode->i_fop = &famfs_file_ops;
 	inode->i_mapping->a_ops = &famfs_address_ops;
-	inode->i_flags |= famfs_inode_flags(FAMFS_M(inode)->client.device->pinnable);
+	inode->i_flags |= famfs_inode_flags(FAMFS_M(inode)->pinnable);
 	return 0;
 }
 
@@ -122,10 +133,17 @@ struct inode *famfs_iget(struct super_block *sb, struct famfs_node *node)
 	} else if (S_ISLNK(node->attr.mode)) {
 		inode->i_op = &famfs_symlink_inode_ops;
 		inode->i_link = node->target;
+	} else if (!S_ISREG(node->attr.mode)) {
+		inode->i_op = &famfs_special_inode_ops;
+		/* What passes through it is this host's alone. */
+		inode->i_flags |= S_NOCMTIME;
+		init_special_inode(inode, node->attr.mode, node->rdev);
 	} else if (init_file(inode)) {
 		iget_failed(inode);
 		return ERR_PTR(-ENOMEM);
 	}
+	if (!node->rare)
+		cache_no_acl(inode);
 	famfs_inode_refresh(inode);
 	unlock_new_inode(inode);
 	return inode;
@@ -148,7 +166,7 @@ int famfs_getattr(famfs_idmap *idmap, const struct path *path, struct kstat *sta
 	if (famfs_failed(FAMFS_M(inode)) && famfs_id(inode) != FAMFS_KERNEL_ROOT)
 		return -ENODEV;
 	famfs_fillattr(famfs_no_idmap, mask, inode, stat);
-	stat->atime = stat->mtime;
+	stat->atime = ns_to_timespec64(READ_ONCE(FAMFS_I(inode)->node->atime));
 	stat->attributes_mask |= STATX_ATTR_DAX;
 	if (S_ISREG(inode->i_mode))
 		stat->attributes |= STATX_ATTR_DAX;
@@ -172,6 +190,30 @@ static bool set_own_mtime(struct inode *inode, struct timespec64 mtime)
 	return owned;
 }
 
+/*
+ * Does it change only the ctime, which can go out with the writes? The server has the last word, as
+ * another host's change may not have come here yet (guarantee 9).
+ */
+static bool set_own_ctime(struct inode *inode, const struct famfs_request *request)
+{
+	struct famfs_inode *fi = FAMFS_I(inode);
+	const struct famfs_sync_node *attr = &fi->node->attr;
+	u32 same = 0;
+	bool owned;
+
+	if (!request->flags || !READ_ONCE(fi->wrote))
+		return false;
+	down_write(&fi->map_lock);
+	same |= request->mode == (attr->mode & S_IALLUGO) ? FAMFS_ATTR_MODE : 0;
+	same |= request->uid == attr->uid ? FAMFS_ATTR_UID : 0;
+	same |= request->gid == attr->gid ? FAMFS_ATTR_GID : 0;
+	owned = fi->wrote && !(request->flags & ~same);
+	if (owned)
+		famfs_set_ctime(inode, precise_time());
+	up_write(&fi->map_lock);
+	return owned;
+}
+
 static void describe(const struct iattr *attr, struct famfs_request *request)
 {
 	if (attr->ia_valid & ATTR_MODE) {
@@ -190,6 +232,10 @@ static void describe(const struct iattr *attr, struct famfs_request *request)
 		request->flags |= FAMFS_ATTR_MTIME;
 		request->mtime = timespec64_to_ns(&attr->ia_mtime);
 	}
+	if (attr->ia_valid & ATTR_ATIME) {
+		request->flags |= FAMFS_ATTR_ATIME;
+		request->atime = timespec64_to_ns(&attr->ia_atime);
+	}
 	if (attr->ia_valid & ATTR_SIZE) {
 		request->flags |= FAMFS_ATTR_SIZE;
 		request->size = attr->ia_size;
@@ -200,12 +246,15 @@ int famfs_setattr(famfs_idmap *idmap, struct dentry *dentry, struct iattr *attr)
 {
 	struct inode *inode = d_inode(dentry);
 	struct famfs_request request = { .op = FAMFS_OP_SETATTR, .id = famfs_id(inode) };
+	const struct timespec64 now = precise_time();
 	int err = setattr_prepare(famfs_no_idmap, dentry, attr);
 
 	if (err)
 		return err;
 	if (!(attr->ia_valid & ATTR_MTIME_SET))
-		attr->ia_mtime = precise_time();
+		attr->ia_mtime = now;
+	if (!(attr->ia_valid & ATTR_ATIME_SET))
+		attr->ia_atime = now;
 	describe(attr, &request);
 	if (request.flags & FAMFS_ATTR_SIZE) {
 		/* i_rwsem keeps the file from growing again before the server has cut it. */
@@ -215,6 +264,8 @@ int famfs_setattr(famfs_idmap *idmap, struct dentry *dentry, struct iattr *attr)
 	} else if ((request.flags & FAMFS_ATTR_MTIME) && set_own_mtime(inode, attr->ia_mtime)) {
 		request.flags &= ~FAMFS_ATTR_MTIME;
 	}
+	if (set_own_ctime(inode, &request))
+		request.flags |= FAMFS_ATTR_IF_CHANGED;
 	err = request.flags ? famfs_ask(FAMFS_M(inode), &request, NULL) : 0;
 	return err == -ESTALE ? famfs_path_gone(dentry) : err;
 }

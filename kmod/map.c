@@ -16,10 +16,9 @@ int famfs_map_check(const struct famfs_mount *mount, const struct famfs_sync_nod
 		if (length > FAMFS_SIZE_MAX - total)
 			return -EINVAL;
 		total += length;
-		if (!offset && (attr->flags & FAMFS_NODE_PARTIAL))
+		if (!offset && (attr->flags & (FAMFS_NODE_PARTIAL | FAMFS_NODE_SPARSE)))
 			continue;
-		if (offset < mount->data_start || offset > mount->pool_size ||
-		    length > mount->pool_size - offset)
+		if (!famfs_members_cover(mount, offset, length))
 			return -EINVAL;
 	}
 	return total < attr->size ? -EINVAL : 0;
@@ -80,52 +79,86 @@ u64 famfs_map_find(const struct famfs_map *map, u64 pos, u64 *offset)
 	return map->extents[low + 1].start - pos;
 }
 
+/*
+ * Moves `*pos` on to the next range whose space is not the same in both, and returns its length,
+ * or 0. `*lost` says whether it has space in `old`.
+ */
+u64 famfs_map_differs(const struct famfs_map *old, const struct famfs_map *new, u64 *pos,
+		      bool *lost)
+{
+	for (;;) {
+		u64 was, is;
+		const u64 length = min_not_zero(famfs_map_find(old, *pos, &was),
+						famfs_map_find(new, *pos, &is));
+
+		*lost = was;
+		if (!length || was != is)
+			return length;
+		*pos += length;
+	}
+}
+
 /* The first position that loses its space in going from `old` to `new`, or U64_MAX. */
 u64 famfs_map_diverges(const struct famfs_map *old, const struct famfs_map *new)
 {
-	u64 pos = 0, length, was, is;
+	u64 pos, length;
+	bool lost;
 
-	while ((length = famfs_map_find(old, pos, &was))) {
-		if (was) {
-			length = min(length, famfs_map_find(new, pos, &is));
-			if (is != was)
-				return pos;
-		}
-		pos += length;
-	}
+	for (pos = 0; (length = famfs_map_differs(old, new, &pos, &lost)); pos += length)
+		if (lost)
+			return pos;
 	return U64_MAX;
 }
 
 /* Is a page between two positions in the file under direct I/O, or pinned? */
-bool famfs_map_referenced(const struct famfs_mount *mount, const struct famfs_map *map, u64 pos,
-			  u64 end)
+bool famfs_map_referenced(struct famfs_mount *mount, const struct famfs_map *map, u64 pos, u64 end)
 {
+	bool referenced = false;
 	u64 length, offset;
 
-	/* An unbind waits for the caller's tree_lock before the pages go. */
-	if (READ_ONCE(mount->client.device->dead))
-		return false;
-	for (; pos < end && (length = famfs_map_find(map, pos, &offset)); pos += length)
-		if (offset &&
-		    famfs_referenced(mount->client.device, offset, min(length, end - pos)))
-			return true;
-	return false;
+	/* An unbind waits for this lock before the pages go. */
+	down_read(&mount->members_lock);
+	for (; !referenced && pos < end && (length = famfs_map_find(map, pos, &offset));
+	     pos += length) {
+		struct famfs_device *device;
+
+		length = min(length, end - pos);
+		device = famfs_member_at(mount, &offset, length);
+		referenced = device && famfs_referenced(device, offset, length);
+	}
+	up_read(&mount->members_lock);
+	return referenced;
 }
 
-/* Writes back what lies between two positions, and perhaps drops it from the CPU's caches. */
-void famfs_map_flush(const struct famfs_mount *mount, const struct famfs_map *map, u64 pos, u64 end,
-		     bool invalidate)
+/*
+ * Writes back what lies between two positions, and perhaps drops it from the CPU's caches. -EIO if
+ * a part is out of reach.
+ */
+int famfs_map_flush(struct famfs_mount *mount, const struct famfs_map *map, u64 pos, u64 end,
+		    bool invalidate)
 {
 	u64 length, offset;
+	int err = 0;
 
-	if (mount->coherent || famfs_failed(mount))
-		return;
+	if (mount->coherent || READ_ONCE(mount->failed))
+		return 0;
+	down_read(&mount->members_lock);
 	/* The commit that called for this was read before any line is dropped. */
 	mb();
-	for (; pos < end && (length = famfs_map_find(map, pos, &offset)); pos += length)
-		if (offset)
-			famfs_flush(mount->client.device, offset, min(length, end - pos),
-				    invalidate);
+	for (; pos < end && (length = famfs_map_find(map, pos, &offset)); pos += length) {
+		struct famfs_device *device;
+
+		if (!offset)
+			continue;
+		length = min(length, end - pos);
+		device = famfs_member_at(mount, &offset, length);
+		if (device)
+			famfs_flush(device, offset, length, invalidate);
+		else
+			err = -EIO;
+	}
 	/* Before the commit that publishes the bytes, or the loads that follow: sfence won't do. */
 	mb();
+	up_read(&mount->members_lock);
+	return err;
 }

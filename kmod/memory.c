@@ -165,12 +165,17 @@ bool famfs_fault_range(struct vm_fault *vmf, unsigned int order, u64 *pos)
 	return IS_ALIGNED(*pos, PMD_SIZE);
 }
 
+static struct mutex *insert_lock(const struct vm_fault *vmf)
+{
+	return &insert_locks[hash_ptr(vmf->pmd, INSERT_LOCK_BITS)];
+}
+
 /* Maps the pool from `offset` at the range that famfs_fault_range() gave. */
 vm_fault_t famfs_insert(struct vm_fault *vmf, unsigned int order, struct famfs_device *device,
 			u64 offset)
 {
 	const bool write = (vmf->flags & FAULT_FLAG_WRITE) && (vmf->vma->vm_flags & VM_SHARED);
-	struct mutex *lock = &insert_locks[hash_ptr(vmf->pmd, INSERT_LOCK_BITS)];
+	struct mutex *lock = insert_lock(vmf);
 	const u64 size = PAGE_SIZE << order;
 	vm_fault_t result = VM_FAULT_NOPAGE;
 	phys_addr_t phys;
@@ -190,5 +195,17 @@ vm_fault_t famfs_insert(struct vm_fault *vmf, unsigned int order, struct famfs_d
 	else if (!order && !pmd_leaf(pmd))
 		result = famfs_insert_pte(vmf, phys, write);
 	mutex_unlock(lock);
+	return result;
+}
+
+/* One page, in a mapping through which no store can reach the file. */
+vm_fault_t famfs_insert_zeros(struct vm_fault *vmf)
+{
+	vm_fault_t result = VM_FAULT_NOPAGE;
+
+	mutex_lock(insert_lock(vmf));
+	if (!pmd_leaf(READ_ONCE(*vmf->pmd)))
+		result = famfs_insert_zero_pte(vmf);
+	mutex_unlock(insert_lock(vmf));
 	return result;
 }

@@ -2,18 +2,27 @@
 /*
  * Page tables point straight at the pool. A shared page is writable only after a
  * fault has opened its chunk to writing; a private store gets the core's copy.
+ * In a mapping that could store to it, a hole gets space at any fault, as on tmpfs.
  */
 #include <linux/file.h>
 
 #include "famfs.h"
 
+/* How many more huge pages a load's fault may map. */
+#define CHUNKS_AHEAD 15
+
+/* With no pfn_mkwrite, a store can follow any fault unannounced. */
+static bool lets_store(const struct vm_fault *vmf)
+{
+	return (vmf->vma->vm_flags & VM_SHARED) &&
+	       ((vmf->flags & FAULT_FLAG_WRITE) || !vmf->vma->vm_ops->pfn_mkwrite);
+}
+
 /* Under map_lock: readies all that a fault covers, or gives 0 if it can't have all. */
 static s64 use_range(struct vm_fault *vmf, u64 pos, u64 length, u64 *offset)
 {
 	const struct vm_area_struct *vma = vmf->vma;
-	/* With no pfn_mkwrite, a store can follow any fault unannounced. */
-	const bool write = (vma->vm_flags & VM_SHARED) &&
-			   ((vmf->flags & FAULT_FLAG_WRITE) || !vma->vm_ops->pfn_mkwrite);
+	const bool write = lets_store(vmf);
 	struct inode *inode = file_inode(vmf->vma->vm_file);
 	s64 usable;
 
@@ -27,8 +36,16 @@ static s64 use_range(struct vm_fault *vmf, u64 pos, u64 length, u64 *offset)
 	return usable;
 }
 
+/* `why` is what famfs_data_use() said. */
+static int get_page_for(struct inode *inode, u64 pos, int why)
+{
+	if (why == FAMFS_IN_HOLE)
+		return famfs_data_fill(inode, pos, PAGE_SIZE, FAMFS_FILL_FAULT);
+	return famfs_data_fetch(inode, pos, PAGE_SIZE);
+}
+
 /* Lets go of the process's address space meanwhile, as a slow origin must stall no other thread. */
-static vm_fault_t fetch_page(struct vm_fault *vmf)
+static vm_fault_t fetch_page(struct vm_fault *vmf, int why)
 {
 	struct file *file = vmf->vma->vm_file;
 	struct inode *inode = file_inode(file);
@@ -36,7 +53,7 @@ static vm_fault_t fetch_page(struct vm_fault *vmf)
 	u64 *unfetched = &FAMFS_I(inode)->unfetched;
 
 	if (!(vmf->flags & FAULT_FLAG_ALLOW_RETRY))
-		return famfs_data_fetch(inode, pos, PAGE_SIZE) ? VM_FAULT_SIGBUS : VM_FAULT_NOPAGE;
+		return get_page_for(inode, pos, why) ? VM_FAULT_SIGBUS : VM_FAULT_NOPAGE;
 	if (vmf->flags & FAULT_FLAG_RETRY_NOWAIT)
 		return VM_FAULT_RETRY;
 	/* Once the lock is gone the answer can only be "retry", so the retry reports a failure. */
@@ -44,10 +61,42 @@ static vm_fault_t fetch_page(struct vm_fault *vmf)
 		return VM_FAULT_SIGBUS;
 	get_file(file);
 	release_fault_lock(vmf);
-	if (famfs_data_fetch(inode, pos, PAGE_SIZE))
+	if (get_page_for(inode, pos, why))
 		WRITE_ONCE(*unfetched, ~pos);
 	fput(file);
 	return VM_FAULT_RETRY | VM_FAULT_MAJOR;
+}
+
+static bool needs_server(const struct vm_fault *vmf, s64 usable)
+{
+	return usable == -ENODATA || (usable == FAMFS_IN_HOLE && (vmf->vma->vm_flags & VM_SHARED));
+}
+
+/* Under map_lock: maps the chunk that lies so many after a fault's, if that takes no flush. */
+static bool map_ahead(const struct vm_fault *vmf, unsigned int chunks)
+{
+	struct inode *inode = file_inode(vmf->vma->vm_file);
+	struct vm_fault ahead = {
+		.vma = vmf->vma,
+		.address = vmf->address + chunks * PMD_SIZE,
+		.flags = vmf->flags,
+		.pmd = vmf->pmd + chunks,
+	};
+	struct famfs_device *device;
+	u64 pos, offset;
+
+	/* The fault has made sure of its own table only. */
+	if (pmd_index(vmf->address) + chunks >= PTRS_PER_PMD ||
+	    !famfs_fault_range(&ahead, FAMFS_HUGE_ORDER, &pos) ||
+	    !pmd_none(READ_ONCE(*ahead.pmd)) || pos + PMD_SIZE > PAGE_ALIGN(i_size_read(inode)))
+		return false;
+	if (!FAMFS_M(inode)->coherent &&
+	    !famfs_chunks_ready(&FAMFS_I(inode)->chunks, pos, PMD_SIZE, false))
+		return false;
+	if (use_range(&ahead, pos, PMD_SIZE, &offset) <= 0)
+		return false;
+	device = famfs_member_at(FAMFS_M(inode), &offset, PMD_SIZE);
+	return device && famfs_insert(&ahead, FAMFS_HUGE_ORDER, device, offset) == VM_FAULT_NOPAGE;
 }
 
 static vm_fault_t fault_order(struct vm_fault *vmf, unsigned int order)
@@ -55,6 +104,7 @@ static vm_fault_t fault_order(struct vm_fault *vmf, unsigned int order)
 	struct inode *inode = file_inode(vmf->vma->vm_file);
 	struct famfs_inode *fi = FAMFS_I(inode);
 	vm_fault_t result = order ? VM_FAULT_FALLBACK : VM_FAULT_SIGBUS;
+	unsigned int chunks = 1;
 	u64 pos, offset;
 	s64 usable;
 
@@ -63,15 +113,22 @@ static vm_fault_t fault_order(struct vm_fault *vmf, unsigned int order)
 	down_read(&fi->map_lock);
 	usable = use_range(vmf, pos, PAGE_SIZE << order, &offset);
 	if (usable > 0) {
+		struct famfs_device *device = famfs_member_at(FAMFS_M(inode), &offset, usable);
+
 		WRITE_ONCE(fi->node->was_mapped, true);
-		result = famfs_insert(vmf, order, FAMFS_M(inode)->client.device, offset);
-	} else if (order && usable == -ENODATA) {
-		/* Fetch before falling back to small pages: read-ahead may bring the whole chunk.
-		 */
+		if (device)
+			result = famfs_insert(vmf, order, device, offset);
+		if (order && result == VM_FAULT_NOPAGE && !lets_store(vmf))
+			while (chunks <= CHUNKS_AHEAD && map_ahead(vmf, chunks))
+				chunks++;
+	} else if (order && needs_server(vmf, usable)) {
+		/* Ask before falling back to small pages, as the whole chunk may come. */
 		usable = use_range(vmf, (u64)vmf->pgoff << PAGE_SHIFT, PAGE_SIZE, &offset);
+	} else if (!order && usable == FAMFS_IN_HOLE && !needs_server(vmf, usable)) {
+		result = famfs_insert_zeros(vmf);
 	}
 	up_read(&fi->map_lock);
-	return usable == -ENODATA ? fetch_page(vmf) : result;
+	return needs_server(vmf, usable) ? fetch_page(vmf, usable) : result;
 }
 
 static vm_fault_t famfs_fault(struct vm_fault *vmf)
@@ -94,7 +151,8 @@ static vm_fault_t famfs_pfn_mkwrite(struct vm_fault *vmf)
 	down_read(&fi->map_lock);
 	usable = use_range(vmf, (u64)vmf->pgoff << PAGE_SHIFT, PAGE_SIZE, &offset);
 	up_read(&fi->map_lock);
-	return usable > 0 ? 0 : VM_FAULT_SIGBUS;
+	/* With the lease lapsed, or a hole punched, the entry is gone or about to go. */
+	return usable > 0 ? 0 : needs_server(vmf, usable) ? VM_FAULT_NOPAGE : VM_FAULT_SIGBUS;
 }
 
 static const struct vm_operations_struct famfs_vm_ops = {
@@ -111,11 +169,10 @@ static const struct vm_operations_struct famfs_pinnable_vm_ops = {
 int famfs_mmap(struct file *file, struct vm_area_struct *vma)
 {
 	const struct famfs_mount *mount = FAMFS_M(file_inode(file));
-	const bool pinnable = mount->client.device->pinnable;
 
 	if (famfs_failed(mount))
 		return -ENODEV;
-	vm_flags_set(vma, famfs_vm_flags(vma, pinnable));
-	vma->vm_ops = pinnable ? &famfs_pinnable_vm_ops : &famfs_vm_ops;
+	vm_flags_set(vma, famfs_vm_flags(vma, mount->pinnable));
+	vma->vm_ops = mount->pinnable ? &famfs_pinnable_vm_ops : &famfs_vm_ops;
 	return 0;
 }

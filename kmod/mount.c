@@ -19,41 +19,31 @@ void famfs_mount_revoke(struct famfs_mount *mount)
 		down_write(&FAMFS_I(inode)->map_lock);
 		unmap_mapping_range(inode->i_mapping, 0, 0, 0);
 		up_write(&FAMFS_I(inode)->map_lock);
+		/* No dirty line may land later, when the space may be another host's. */
+		if (!READ_ONCE(mount->failed))
+			famfs_data_clean(inode);
 		iput(inode);
 	}
-}
-
-static void revoke_client(struct famfs_client *client)
-{
-	struct famfs_mount *mount = container_of(client, struct famfs_mount, client);
-
-	/* Exclusive, to wait for those who look at the device's pages under this lock. */
-	down_write(&mount->tree_lock);
-	famfs_mount_revoke(mount);
-	up_write(&mount->tree_lock);
+	wake_up_all(&mount->channel.changed);
 }
 
 int famfs_mount_anchor(struct famfs_mount *mount, int anchor_fd, u64 cookie)
 {
 	struct file *anchor = fget(anchor_fd);
-	const struct inode *inode;
+	int err;
 
 	if (!anchor)
 		return -EBADF;
-	/* Anything else could refer back to this mount, and keep it for ever. */
-	inode = file_inode(anchor);
-	if (inode->i_rdev != mount->client.device->number ||
-	    !(mount->client.device->is_pmem ? S_ISBLK(inode->i_mode) : S_ISCHR(inode->i_mode))) {
-		fput(anchor);
-		return -EINVAL;
-	}
 	down_write(&mount->tree_lock);
-	swap(mount->anchor, anchor);
-	mount->cookie = cookie;
+	err = famfs_members_check_anchor(mount, anchor);
+	if (!err) {
+		swap(mount->anchor, anchor);
+		mount->cookie = cookie;
+	}
 	up_write(&mount->tree_lock);
 	if (anchor)
 		fput(anchor);
-	return 0;
+	return err;
 }
 
 static void free_mount(struct kref *refs)
@@ -64,7 +54,8 @@ static void free_mount(struct kref *refs)
 	if (current_work() != &mount->reaper.work)
 		cancel_delayed_work_sync(&mount->reaper);
 	cancel_delayed_work_sync(&mount->settler);
-	famfs_device_leave(&mount->client);
+	cancel_delayed_work_sync(&mount->lapser);
+	famfs_members_free(mount);
 	famfs_tree_free(mount);
 	famfs_channel_free(&mount->channel);
 	if (mount->anchor)
@@ -78,51 +69,38 @@ void famfs_mount_put(struct famfs_mount *mount)
 	kref_put(&mount->refs, free_mount);
 }
 
-static int join_pool(struct famfs_mount *mount, int pool_fd)
-{
-	struct file *pool = fget(pool_fd);
-	int err;
-
-	if (!pool)
-		return -EBADF;
-	mount->read_only = !famfs_pool_writable(pool);
-	mount->client.revoke = revoke_client;
-	err = famfs_device_join(&mount->client, pool);
-	fput(pool);
-	if (!err && mount->pool_size > mount->client.device->size)
-		err = -EINVAL;
-	return err;
-}
-
 struct famfs_mount *famfs_mount_new(const struct famfs_ioc_create *args)
 {
 	struct famfs_mount *mount;
 	int err;
 
-	if ((args->flags & ~(FAMFS_MOUNT_COHERENT | FAMFS_MOUNT_ASKS)) || !args->data_start ||
-	    args->data_start > args->pool_size || !IS_ALIGNED(args->data_start, FAMFS_KERNEL_BLOCK))
+	if ((args->flags & ~(FAMFS_MOUNT_COHERENT | FAMFS_MOUNT_ASKS | FAMFS_MOUNT_RANGES)) ||
+	    !args->data_start || args->data_start > args->pool_size ||
+	    !IS_ALIGNED(args->data_start, FAMFS_KERNEL_BLOCK))
 		return ERR_PTR(-EINVAL);
 	mount = kzalloc(sizeof(*mount), GFP_KERNEL);
 	if (!mount)
 		return ERR_PTR(-ENOMEM);
 	kref_init(&mount->refs);
 	mount->data_start = args->data_start;
-	mount->pool_size = args->pool_size;
 	mount->coherent = args->flags & FAMFS_MOUNT_COHERENT;
 	mount->asks = args->flags & FAMFS_MOUNT_ASKS;
+	mount->ranges = args->flags & FAMFS_MOUNT_RANGES;
 	memcpy(mount->note, args->note, sizeof(mount->note));
 	get_random_bytes(&mount->name_key, sizeof(mount->name_key));
+	init_rwsem(&mount->members_lock);
 	init_rwsem(&mount->tree_lock);
 	INIT_LIST_HEAD(&mount->retired_nodes);
 	INIT_DELAYED_WORK(&mount->reaper, famfs_retired_reap);
 	spin_lock_init(&mount->unsettled_lock);
 	INIT_LIST_HEAD(&mount->unsettled);
 	INIT_DELAYED_WORK(&mount->settler, famfs_settle_work);
+	famfs_lease_init(mount);
 
 	err = famfs_channel_init(&mount->channel);
 	if (!err && !famfs_node_new(mount, FAMFS_KERNEL_ROOT, S_IFDIR))
 		err = -ENOMEM;
-	err = err ?: join_pool(mount, args->pool_fd);
+	err = err ?: famfs_members_init(mount, args->pool_fd, args->pool_size);
 	err = err ?: famfs_mount_anchor(mount, args->anchor_fd, args->cookie);
 	err = err ?: famfs_channel_connect(&mount->channel);
 	if (err) {

@@ -4,6 +4,7 @@
  * request that carries the ids on which the VFS checked permissions; if another host got
  * there first, the server says ESTALE, and the call begins again.
  */
+#include <linux/fs_struct.h>
 #include <linux/namei.h>
 #include <linux/sched/signal.h>
 
@@ -47,7 +48,7 @@ int famfs_catch_up(struct inode *dir)
 /* A dentry's d_time is its node's count of moves when the two last agreed. */
 static int is_in_place(struct dentry *dentry, struct inode *inode, unsigned int flags)
 {
-	struct famfs_node *node = FAMFS_I(inode)->node;
+	struct famfs_node *node = FAMFS_I(inode)->node, *entry;
 	struct famfs_mount *mount = FAMFS_M(inode);
 	bool valid;
 
@@ -58,9 +59,9 @@ static int is_in_place(struct dentry *dentry, struct inode *inode, unsigned int 
 
 	down_read(&mount->tree_lock);
 	spin_lock(&dentry->d_lock);
-	valid = node->parent == FAMFS_I(d_inode(dentry->d_parent))->node &&
-		node->name_length == dentry->d_name.len &&
-		!memcmp(node->name, dentry->d_name.name, node->name_length);
+	entry = famfs_child_find(mount, FAMFS_I(d_inode(dentry->d_parent))->node,
+				 dentry->d_name.name, dentry->d_name.len);
+	valid = famfs_node_behind(entry) == node;
 	if (valid)
 		WRITE_ONCE(dentry->d_time, node->moves);
 	spin_unlock(&dentry->d_lock);
@@ -111,6 +112,7 @@ static struct inode *find_inode(struct inode *dir, struct dentry *dentry)
 
 	down_read(&mount->tree_lock);
 	node = famfs_child_find(mount, FAMFS_I(dir)->node, dentry->d_name.name, dentry->d_name.len);
+	node = famfs_node_behind(node);
 	if (node) {
 		inode = famfs_iget(dir->i_sb, node);
 		dentry->d_time = node->moves;
@@ -170,12 +172,11 @@ static struct famfs_call *name_call(u32 op, struct inode *dir, struct dentry *de
 	return call;
 }
 
-/* `hold`: what the server is to hold of the new file, for an open that follows. */
-static struct inode *make_node(struct inode *dir, struct dentry *dentry, umode_t mode,
-			       const char *target, u32 hold)
+/* Consumes the call. `hold`: what the server is to hold of the new file, for an open that follows.
+ */
+static struct inode *make_node(struct inode *dir, struct famfs_call *call, umode_t mode, u32 hold)
 {
-	const u32 op = S_ISDIR(mode) ? FAMFS_OP_MKDIR : target ? FAMFS_OP_SYMLINK : FAMFS_OP_CREATE;
-	struct famfs_call *call = name_call(op, dir, dentry, target);
+	const umode_t masked = S_ISLNK(mode) ? 0 : mode & current_umask();
 	struct famfs_mount *mount = FAMFS_M(dir);
 	struct famfs_node *node;
 	struct inode *inode;
@@ -184,15 +185,17 @@ static struct inode *make_node(struct inode *dir, struct dentry *dentry, umode_t
 
 	if (IS_ERR(call))
 		return ERR_CAST(call);
-	call->request.mode = mode & S_IALLUGO;
+	call->request.mode |= mode & S_IALLUGO & ~masked;
+	call->request.flags = masked;
 	call->request.uid = from_kuid(&init_user_ns, current_fsuid());
 	call->request.gid = from_kgid(&init_user_ns, current_fsgid());
 	call->request.hold = hold;
 	err = famfs_call(mount, call);
-	id = err ? 0 : call->value;
-	famfs_call_put(call);
-	if (err)
+	id = call->value;
+	if (err) {
+		famfs_call_put(call);
 		return ERR_PTR(err == -ESTALE ? famfs_begin_again() : err);
+	}
 
 	down_read(&mount->tree_lock);
 	node = famfs_node_find(mount, id);
@@ -201,6 +204,9 @@ static struct inode *make_node(struct inode *dir, struct dentry *dentry, umode_t
 	else
 		inode = ERR_PTR(-ESTALE);
 	up_read(&mount->tree_lock);
+	if (hold && !IS_ERR(inode))
+		famfs_hold_given(inode);
+	famfs_call_put(call);
 	/* No file will ever close it. */
 	if (IS_ERR(inode) && hold)
 		famfs_ask(mount, &(struct famfs_request){ .op = FAMFS_OP_HOLD, .id = id }, NULL);
@@ -232,21 +238,87 @@ static int instantiate(struct dentry *dentry, struct inode *inode)
 static int famfs_create(famfs_idmap *idmap, struct inode *dir, struct dentry *dentry,
 			FAMFS_CREATE_TAIL)
 {
-	return instantiate(dentry, make_node(dir, dentry, mode | S_IFREG, NULL, 0));
+	struct famfs_call *call = name_call(FAMFS_OP_CREATE, dir, dentry, NULL);
+
+	return instantiate(dentry, make_node(dir, call, mode | S_IFREG, 0));
+}
+
+static int famfs_mknod(famfs_idmap *idmap, struct inode *dir, struct dentry *dentry, umode_t mode,
+		       dev_t rdev)
+{
+	struct famfs_call *call = name_call(FAMFS_OP_MKNOD, dir, dentry, NULL);
+
+	if (IS_ERR(call))
+		return PTR_ERR(call);
+	call->request.mode = mode & S_IFMT;
+	call->request.rdev = new_encode_dev(rdev);
+	return instantiate(dentry, make_node(dir, call, mode, 0));
 }
 
 static famfs_mkdir_type famfs_mkdir(famfs_idmap *idmap, struct inode *dir, struct dentry *dentry,
 				    umode_t mode)
 {
-	struct inode *inode = make_node(dir, dentry, mode | S_IFDIR, NULL, 0);
+	struct famfs_call *call = name_call(FAMFS_OP_MKDIR, dir, dentry, NULL);
 
-	return famfs_mkdir_result(instantiate(dentry, inode));
+	return famfs_mkdir_result(instantiate(dentry, make_node(dir, call, mode | S_IFDIR, 0)));
 }
 
 static int famfs_symlink(famfs_idmap *idmap, struct inode *dir, struct dentry *dentry,
 			 const char *target)
 {
-	return instantiate(dentry, make_node(dir, dentry, S_IFLNK | 0777, target, 0));
+	struct famfs_call *call = name_call(FAMFS_OP_SYMLINK, dir, dentry, target);
+
+	return instantiate(dentry, make_node(dir, call, S_IFLNK | 0777, 0));
+}
+
+/* The writer that make_node() counted has become the open file's, unless that failed. */
+static void pass_hold_on(struct inode *inode, int err)
+{
+	atomic_dec(&FAMFS_I(inode)->writers);
+	if (err)
+		famfs_settle(inode, 0);
+}
+
+static int famfs_tmpfile(famfs_idmap *idmap, struct inode *dir, struct file *file, umode_t mode)
+{
+	struct famfs_call *call = famfs_call_new(FAMFS_OP_TMPFILE, 0, 0);
+	struct inode *inode;
+	int err;
+
+	if (!call)
+		return -ENOMEM;
+	call->request.dir = famfs_id(dir);
+	inode = make_node(dir, call, mode | S_IFREG, FAMFS_HOLD_WRITE);
+	if (IS_ERR(inode))
+		return PTR_ERR(inode);
+	/* Not d_tmpfile(), which marks the inode dirty: nothing here would clean it. */
+	d_instantiate(file->f_path.dentry, inode);
+	err = finish_open_simple(file, 0);
+	pass_hold_on(inode, err);
+	return err;
+}
+
+static int famfs_link(struct dentry *from, struct inode *dir, struct dentry *dentry)
+{
+	struct inode *inode = d_inode(from);
+	struct famfs_call *call;
+	/* A file from O_TMPFILE is whole when it gets its name. */
+	int err = inode->i_nlink ? 0 : famfs_settle(inode, FAMFS_SETTLE_PUBLISH);
+
+	if (err)
+		return err;
+	call = name_call(FAMFS_OP_LINK, dir, dentry, NULL);
+	if (IS_ERR(call))
+		return PTR_ERR(call);
+	call->request.id = famfs_id(inode);
+	err = famfs_call(FAMFS_M(dir), call);
+	famfs_call_put(call);
+	if (err == -ESTALE)
+		err = famfs_path_gone(from);
+	if (err)
+		return err == -ESTALE ? -ENOENT : err;
+	ihold(inode);
+	return instantiate(dentry, inode);
 }
 
 /* One request both makes the file and opens it for writing. */
@@ -254,24 +326,20 @@ static int create_and_open(struct inode *dir, struct dentry *dentry, struct file
 			   umode_t mode)
 {
 	const u32 hold = file->f_mode & FMODE_WRITE ? FAMFS_HOLD_WRITE : 0;
-	struct inode *inode = make_node(dir, dentry, mode | S_IFREG, NULL, hold);
+	struct famfs_call *call = name_call(FAMFS_OP_CREATE, dir, dentry, NULL);
+	struct inode *inode = make_node(dir, call, mode | S_IFREG, hold);
 	int err;
 
 	if (IS_ERR(inode))
 		return PTR_ERR(inode);
-	if (hold)
-		famfs_hold_given(inode);
 	ihold(inode);
 	err = instantiate(dentry, inode);
 	if (!err) {
 		file->f_mode |= FMODE_CREATED;
 		err = finish_open(file, dentry, NULL);
 	}
-	if (hold) {
-		atomic_dec(&FAMFS_I(inode)->writers);
-		if (err)
-			famfs_settle(inode, 0);
-	}
+	if (hold)
+		pass_hold_on(inode, err);
 	iput(inode);
 	return err;
 }
@@ -347,9 +415,11 @@ const struct inode_operations famfs_dir_inode_ops = {
 	.create = famfs_create,
 	.mkdir = famfs_mkdir,
 	.symlink = famfs_symlink,
+	.mknod = famfs_mknod,
+	.tmpfile = famfs_tmpfile,
+	.link = famfs_link,
 	.unlink = famfs_unlink,
 	.rmdir = famfs_rmdir,
 	.rename = famfs_rename,
-	.getattr = famfs_getattr,
-	.setattr = famfs_setattr,
+	FAMFS_ATTRIBUTE_OPS,
 };

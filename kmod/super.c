@@ -19,7 +19,9 @@ static struct inode *famfs_alloc_inode(struct super_block *sb)
 	init_rwsem(&fi->map_lock);
 	mutex_init(&fi->chunk_lock);
 	mutex_init(&fi->hold_lock);
+	mutex_init(&fi->range_lock);
 	INIT_LIST_HEAD(&fi->unsettled);
+	INIT_LIST_HEAD(&fi->holders);
 	fi->chunks.state = fi->few_chunks;
 	fi->chunk_room = sizeof(fi->few_chunks);
 	return &fi->vfs;
@@ -31,6 +33,7 @@ static void famfs_evict_inode(struct inode *inode)
 	truncate_inode_pages_final(inode->i_mapping);
 	clear_inode(inode);
 	famfs_data_free(inode);
+	famfs_ranges_free(inode);
 }
 
 /* After a grace period, as a path walk reads the node with no reference. */
@@ -44,9 +47,17 @@ static void famfs_free_inode(struct inode *inode)
 static int famfs_statfs(struct dentry *dentry, struct kstatfs *stat)
 {
 	struct famfs_mount *mount = dentry->d_sb->s_fs_info;
+	struct famfs_statfs tree = { 0 };
+	struct famfs_call *call =
+		famfs_call_new(FAMFS_OP_STATFS, famfs_id(d_inode(dentry)), sizeof(tree));
 
-	/* With no server, the last figures will do. */
-	famfs_ask(mount, &(struct famfs_request){ .op = FAMFS_OP_STATFS }, NULL);
+	if (!call)
+		return -ENOMEM;
+	memset(call->data, 0, sizeof(tree));
+	/* With no server, the pool's last figures will do. */
+	if (!famfs_call(mount, call))
+		memcpy(&tree, call->data, sizeof(tree));
+	famfs_call_put(call);
 	stat->f_type = FAMFS_STATFS_MAGIC;
 	stat->f_fsid = u64_to_fsid(huge_encode_dev(dentry->d_sb->s_dev));
 	stat->f_namelen = FAMFS_KERNEL_NAME_MAX;
@@ -57,30 +68,17 @@ static int famfs_statfs(struct dentry *dentry, struct kstatfs *stat)
 	stat->f_files = mount->usage.files_max;
 	stat->f_ffree = mount->usage.files_max - min(mount->usage.files, mount->usage.files_max);
 	up_read(&mount->tree_lock);
+	if (tree.size) {
+		stat->f_blocks = tree.size / FAMFS_KERNEL_BLOCK;
+		stat->f_bfree = tree.free / FAMFS_KERNEL_BLOCK;
+		stat->f_bavail = tree.available / FAMFS_KERNEL_BLOCK;
+	}
 	return 0;
 }
 
-/* Publishes what open files have written. Holding an inode keeps its place in the list. */
 static int famfs_sync_fs(struct super_block *sb, int wait)
 {
-	struct inode *inode, *previous = NULL;
-	int err = 0;
-
-	if (!wait)
-		return 0;
-	spin_lock(&sb->s_inode_list_lock);
-	list_for_each_entry(inode, &sb->s_inodes, i_sb_list) {
-		if (!atomic_read(&FAMFS_I(inode)->writers) || !igrab(inode))
-			continue;
-		spin_unlock(&sb->s_inode_list_lock);
-		iput(previous);
-		previous = inode;
-		err = famfs_settle(inode, FAMFS_SETTLE_PUBLISH) ?: err;
-		spin_lock(&sb->s_inode_list_lock);
-	}
-	spin_unlock(&sb->s_inode_list_lock);
-	iput(previous);
-	return err;
+	return wait ? famfs_publish_all(sb) : 0;
 }
 
 static const struct super_operations famfs_super_ops = {
@@ -120,7 +118,8 @@ static int famfs_fill_super(struct super_block *sb, struct fs_context *context)
 	sb->s_magic = FAMFS_STATFS_MAGIC;
 	sb->s_op = &famfs_super_ops;
 	set_default_d_op(sb, &famfs_dentry_ops);
-	sb->s_flags |= SB_NOATIME | SB_NOSEC;
+	sb->s_xattr = famfs_xattr_handlers;
+	sb->s_flags |= SB_NOATIME | SB_NOSEC | SB_POSIXACL;
 	sb->s_blocksize = PAGE_SIZE;
 	sb->s_blocksize_bits = PAGE_SHIFT;
 	sb->s_maxbytes = FAMFS_SIZE_MAX;
@@ -224,9 +223,11 @@ int famfs_super_init(void)
 					SLAB_RECLAIM_ACCOUNT | SLAB_ACCOUNT, init_inode_once);
 	if (!inode_cache)
 		return -ENOMEM;
-	err = register_filesystem(&famfs_type);
-	if (err)
+	err = famfs_tree_init() ?: register_filesystem(&famfs_type);
+	if (err) {
+		famfs_tree_exit();
 		kmem_cache_destroy(inode_cache);
+	}
 	return err;
 }
 
@@ -234,5 +235,6 @@ void famfs_super_exit(void)
 {
 	unregister_filesystem(&famfs_type);
 	rcu_barrier();
+	famfs_tree_exit();
 	kmem_cache_destroy(inode_cache);
 }

@@ -11,6 +11,10 @@ _famfs() {
 		choices=$("$1" help "$verb" | sed -n 's/^  \(-., \|    \)\(--[a-z-]*\).*/\2/p')
 	elif [ "$COMP_CWORD" = 2 ] && [ "$verb" = cache ]; then
 		choices='add fill status refresh drop'
+	elif [ "$COMP_CWORD" = 2 ] && [ "$verb" = device ]; then
+		choices='list add remove'
+	elif [ "$COMP_CWORD" = 2 ] && [ "$verb" = quota ] && [ -n "$word" ]; then
+		choices='set clear'
 	elif [ "$COMP_CWORD" = 2 ] && [ "$verb" = hosts ] && [ -n "$word" ]; then
 		choices=evict
 	fi

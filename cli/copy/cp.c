@@ -4,12 +4,20 @@
 #include <search.h>
 
 #include "copy/copy.h"
+#include "lib/placement.h"
 #include "lib/pools.h"
 #include "lib/progress.h"
 #include "lib/walk.h"
 
+/* A directory in which -L has met a symlink to one, and those on the way there. */
+struct detour {
+	const struct dir *dir;
+	const struct detour *before;
+};
+
 struct cp {
 	struct copy copy;
+	const struct detour *detour;
 	bool recursive, follow, as_name;
 	void *made; /* a search tree of the names that the operands have taken in DEST */
 };
@@ -60,51 +68,90 @@ static struct job *add_to_job(struct copy *copy, struct job *job, const struct n
 	return job;
 }
 
-static void copy_symlink(struct copy *copy, const struct node *node, const struct famfs_stat *st)
+static int make_other(const struct node *node, const struct famfs_stat *st, const char *target,
+		      const struct famfs_attr *attr)
 {
-	const struct famfs_attr attr = copy_attr(copy, node->pair, node->to, st);
-	char target[FAMFS_TARGET_MAX + 1], present[FAMFS_TARGET_MAX + 1];
-	struct famfs_stat there;
-	int err = node_readlink(node->from, node->name, target);
-
-	if (err) {
-		node_failed(copy, node, false, err);
-		return;
-	}
-	if ((!copy->no_clobber && !copy->compare) || node_stat(node->to, node->to_name, &there))
-		err = node_symlink(node->to, node->to_name, target, &attr);
-	else if (copy->compare &&
-		 (node_readlink(node->to, node->to_name, present) || strcmp(target, present)))
-		err = because(-EBADMSG, "differs from its source");
-	if (err)
-		node_failed(copy, node, true, err);
+	return S_ISLNK(st->mode) ? node_symlink(node->to, node->to_name, target, attr)
+				 : node_mknod(node->to, node->to_name, st, attr);
 }
 
-static const char *type_words(uint32_t mode)
+/* The first name of a symlink or a special file. */
+static int copy_anew(struct copy *copy, const struct node *node, const struct file *source,
+		     const char *target, struct linked *linked)
 {
-	if (S_ISFIFO(mode))
-		return "a named pipe";
-	if (S_ISSOCK(mode))
-		return "a socket";
-	return S_ISREG(mode) ? "a file that appeared during the copy" : "a device";
+	const struct famfs_attr attr = copy_attr(copy, node->pair, node->to, &source->st);
+	struct original made = { .fs = node->to->fs };
+	struct file dest = NO_FILE;
+	struct extras extras;
+	int err = extras_read(copy, source, &extras);
+
+	if (err)
+		node_failed(copy, node, false, err);
+	err = make_other(node, &source->st, target, &attr);
+	if (!err && extras.are_kept)
+		err = file_point_at(node->to, node->to_name, false, &dest)
+			      ?: extras_write(&extras, &dest, NULL);
+	made.id = dest.st.id;
+	if (linked && made.id && !made.fs)
+		made.path = trail_text(node->pair->to_trail,
+				       node->pair->operands ? NULL : node->to_name);
+	links_settle(copy, linked, &made);
+	file_close(&dest);
+	extras_free(&extras);
+	return err;
+}
+
+static bool is_alike(const struct node *node, const struct famfs_stat *st, const char *target,
+		     const struct famfs_stat *there)
+{
+	char present[FAMFS_TARGET_MAX + 1];
+
+	if (!S_ISLNK(st->mode))
+		return !((st->mode ^ there->mode) & S_IFMT) && st->rdev == there->rdev;
+	return !node_readlink(node->to, node->to_name, present) && !strcmp(target, present);
+}
+
+static int copy_or_compare(struct copy *copy, const struct node *node, const struct file *source,
+			   const char *target)
+{
+	struct famfs_stat there;
+	struct linked *linked;
+
+	if ((copy->no_clobber || copy->compare) && !node_stat(node->to, node->to_name, &there))
+		return !copy->compare || is_alike(node, &source->st, target, &there)
+			       ? 0
+			       : because(-EBADMSG, "differs from its source");
+	linked = links_find(copy, source);
+	return links_take(copy, linked, true) == LINK_FIRST
+		       ? copy_anew(copy, node, source, target, linked)
+		       : links_add_name(copy, linked, node->to, node->to_name);
 }
 
 /* Anything but a regular file. A directory is left to the walk, so this gives `st`. */
-static void copy_other(struct copy *copy, const struct node *node, struct famfs_stat *st)
+static void copy_other(struct copy *copy, const struct node *node, bool follow,
+		       struct famfs_stat *st)
 {
-	const int err = node_stat(node->from, node->name, st);
+	char target[FAMFS_TARGET_MAX + 1] = "";
+	struct file source;
+	int err = file_point_at(node->from, node->name, follow, &source);
 
+	*st = source.st;
+	if (!err && S_ISLNK(st->mode))
+		err = node_readlink(node->from, node->name, target);
+	if (!err && S_ISREG(st->mode))
+		err = because(-EPERM, "skipped: a file that appeared during the copy");
 	if (err)
 		node_failed(copy, node, false, err);
-	else if (S_ISLNK(st->mode))
-		copy_symlink(copy, node, st);
-	else if (!S_ISDIR(st->mode))
-		node_failed(copy, node, false,
-			    because(-EPERM, "skipped: %s", type_words(st->mode)));
+	else if (!S_ISDIR(st->mode) && (err = copy_or_compare(copy, node, &source, target)))
+		node_failed(copy, node, true, err);
+	file_close(&source);
 }
 
-static void copy_entries(struct copy *copy, struct level *level)
+static void copy_behind_link(struct cp *cp, const struct node *link);
+
+static void copy_entries(struct cp *cp, struct level *level)
 {
+	struct copy *copy = &cp->copy;
 	struct job *job = NULL;
 
 	for (size_t i = 0; i < level->count && !copy->stopped; i++) {
@@ -114,8 +161,10 @@ static void copy_entries(struct copy *copy, struct level *level)
 
 		if (S_ISREG(entry->st.mode))
 			job = add_to_job(copy, job, &node);
+		else if (S_ISLNK(entry->st.mode) && copy->follow_all)
+			copy_behind_link(cp, &node);
 		else if (!S_ISDIR(entry->st.mode))
-			copy_other(copy, &node, &entry->st);
+			copy_other(copy, &node, false, &entry->st);
 		if (job && job->count == JOB_FILES) {
 			copy_submit(copy, job);
 			job = NULL;
@@ -153,18 +202,23 @@ static int make_directory(struct copy *copy, struct level *level, const struct f
 
 static bool enter_directory(void *context, struct level *level, int err)
 {
-	struct copy *copy = context;
-	struct famfs_stat st;
+	struct pair *pair = new_pair(trail_keep(level->tree.trail), trail_keep(level->twin.trail));
+	struct cp *cp = context;
+	struct copy *copy = &cp->copy;
+	struct file self = NO_FILE;
 
-	level->data = new_pair(trail_keep(level->tree.trail), trail_keep(level->twin.trail));
+	level->data = pair;
 	if (copy->stopped)
 		return false;
-	if (err || (err = node_stat(&level->tree.dir, ".", &st)))
+	err = err ?: file_point_at(&level->tree.dir, ".", false, &self)
+		  ?: extras_read(copy, &self, &pair->extras);
+	file_close(&self);
+	if (err)
 		copy_fail(copy, level->tree.trail, NULL, err);
-	else if ((err = make_directory(copy, level, &st)))
+	else if ((err = make_directory(copy, level, &self.st)))
 		copy_fail(copy, level->twin.trail, NULL, err);
 	else
-		copy_entries(copy, level);
+		copy_entries(cp, level);
 	if (err)
 		level->count = 0;
 	return !copy->stopped;
@@ -177,7 +231,7 @@ static void leave_directory(void *context, struct level *level)
 	/* A walk that has lost its way has said so, and there is no more to say. */
 	if (!level->twin.dir.fs && level->twin.dir.fd < 0 && pair->references == 1)
 		pair->attr.set = 0;
-	pair_release(context, pair, &level->twin.dir);
+	pair_release(&((struct cp *)context)->copy, pair, &level->twin.dir);
 }
 
 static bool expect_files(void *context, struct level *level, int err)
@@ -189,7 +243,7 @@ static bool expect_files(void *context, struct level *level, int err)
 	return true;
 }
 
-static int copy_tree(struct copy *copy, const struct node *node)
+static int copy_tree(struct cp *cp, const struct node *node)
 {
 	char *from_path = trail_text(node->pair->from_trail, NULL);
 	char *to_path = trail_text(node->pair->to_trail, NULL);
@@ -198,9 +252,8 @@ static int copy_tree(struct copy *copy, const struct node *node)
 
 	if (progress_is_shown())
 		walk_tree(&(struct walk){ expect_files, .full = true }, &from, NULL);
-	err = walk_tree(
-		&(struct walk){ enter_directory, leave_directory, copy, .data = node->pair }, &from,
-		&(struct top){ node->to, node->to_name, to_path });
+	err = walk_tree(&(struct walk){ enter_directory, leave_directory, cp, .data = node->pair },
+			&from, &(struct top){ node->to, node->to_name, to_path });
 	free(from_path);
 	free(to_path);
 	return err;
@@ -295,11 +348,11 @@ static int start(struct cp *cp, const struct node *node, struct famfs_stat *st)
 	struct job *job;
 
 	if (S_ISDIR(st->mode))
-		return copy_tree(&cp->copy, node);
+		return copy_tree(cp, node);
 	progress_expect(st->size);
 	if (cp->recursive && !S_ISREG(st->mode)) {
-		copy_other(&cp->copy, node, st);
-		return S_ISDIR(st->mode) ? copy_tree(&cp->copy, node) : 0;
+		copy_other(&cp->copy, node, cp->follow, st);
+		return S_ISDIR(st->mode) ? copy_tree(cp, node) : 0;
 	}
 	job = add_to_job(&cp->copy, NULL, node);
 	if (job) {
@@ -307,6 +360,47 @@ static int start(struct cp *cp, const struct node *node, struct famfs_stat *st)
 		copy_submit(&cp->copy, job);
 	}
 	return 0;
+}
+
+/* Does the directory hold one that the walk is in? */
+static bool leads_round(const struct detour *detour, const struct place *place, famfs_id id)
+{
+	struct dir dir;
+	uint64_t volume;
+
+	if (dir_open(&place->dir, place->name, &dir))
+		return false;
+	volume = dir_volume(&dir);
+	dir_close(&dir);
+	while (detour && !is_within(detour->dir, volume, id))
+		detour = detour->before;
+	return detour;
+}
+
+/* As if it were an operand. */
+static void copy_behind_link(struct cp *cp, const struct node *link)
+{
+	struct pair *pair = new_pair(trail_new(link->pair->from_trail, link->name),
+				     trail_new(link->pair->to_trail, link->to_name));
+	const struct detour detour = { link->from, cp->detour };
+	struct place from = { .name = must(strdup(link->name)) };
+	struct famfs_stat st;
+	int err = dir_copy(link->from, &from.dir) ?: open_source(cp, &from, &st);
+	const struct node node = { pair, &from.dir, link->to, from.name, link->to_name };
+
+	pair->operands = true;
+	pair->inherit_from = link->pair->inherit_from;
+	pair->above = link->pair;
+	link->pair->references++;
+	if (!err && S_ISDIR(st.mode) && leads_round(&detour, &from, st.id))
+		err = because(-ELOOP, "skipped: a symlink that leads in a circle");
+	cp->detour = &detour;
+	err = err ?: check_overlap(&node, &st) ?: start(cp, &node, &st);
+	cp->detour = detour.before;
+	if (err)
+		copy_fail(&cp->copy, pair->from_trail, NULL, err);
+	pair_release(&cp->copy, pair, link->to);
+	place_close(&from);
 }
 
 static void copy_operand(struct cp *cp, const char *source, const struct place *dest,
@@ -351,23 +445,26 @@ static int run(struct args *args)
 {
 	struct cp cp = { 0 };
 	struct copy *copy = &cp.copy;
-	bool archive = false;
+	struct placement placement = { 0 };
 	const struct flag flags[] = {
 		{ 'r', "recursive", NULL, NULL, &cp.recursive, "copy directories and all in them" },
 		{ 'R', "Recursive", NULL, NULL, &cp.recursive, NULL },
 		{ 'T', "no-target-directory", NULL, NULL, &cp.as_name,
 		  "DEST is the copy's own name" },
-		{ 'p', "preserve", NULL, NULL, &copy->keep_owner, "keep owners too" },
-		{ 'a', "archive", NULL, NULL, &archive, "the same as -r -p" },
+		{ 'p', "preserve", NULL, NULL, &copy->keep_owner,
+		  "keep owners, atimes and ACLs too" },
+		{ 'a', "archive", NULL, NULL, &copy->archive,
+		  "-r -p, and keep hard links and extended attributes" },
 		{ 'H', "follow-operands", NULL, NULL, &cp.follow,
 		  "with -r: follow a SRC that is a symlink" },
+		{ 'L', "dereference", NULL, NULL, &copy->follow_all, "follow all symlinks in SRC" },
 		{ 'n', "no-clobber", NULL, NULL, &copy->no_clobber, "leave files that exist" },
 		{ 'f', "force", NULL, NULL, NULL, "replace files that exist, as is done anyway" },
 		{ 'c', "compare", NULL, NULL, &copy->compare,
 		  "compare the copies; one that exists is only compared" },
 		THREADS_FLAG(&copy->threads),
 		ATTR_FLAGS(&copy->attr),
-		LAYOUT_FLAGS(&copy->layout),
+		PLACEMENT_FLAGS(&placement),
 		{ 0 },
 	};
 	struct place dest;
@@ -375,11 +472,12 @@ static int run(struct args *args)
 	int err;
 
 	parse_args(args, flags, 2, MANY);
-	check_layout(args, &copy->layout);
+	placement_check(args, &placement);
 	if (cp.as_name && args->count > 2)
 		bad_usage(args, "extra operand '%s'", args->operands[2]);
-	cp.recursive |= archive;
-	copy->keep_owner |= archive;
+	cp.recursive |= copy->archive;
+	cp.follow |= copy->follow_all;
+	copy->keep_owner |= copy->archive;
 	copy->verbose = args->verbose;
 	dest_text = args->operands[--args->count];
 	err = cp.as_name ? place_open(dest_text, &dest)
@@ -390,6 +488,11 @@ static int run(struct args *args)
 	if (dest.name && !dir_is_famfs(&dest.dir) && holds_famfs(dest_text)) {
 		place_close(&dest);
 		return complain(dest_text, "this is a pool; to copy into it, write POOL:/path");
+	}
+	err = placement_apply(&placement, &dest.dir, &copy->layout);
+	if (err) {
+		place_close(&dest);
+		return fail(dest_text, err);
 	}
 
 	/* The destination is open, and the sources are only read. */
@@ -408,7 +511,8 @@ static int run(struct args *args)
 const struct verb verb_cp = {
 	.name = "cp",
 	.run = run,
-	.synopsis = "[-r] [-t THREADS] SRC... DEST",
-	.summary = "Copy into, out of or within famfs. Keeps modes, times and symlinks. Each file\n"
-		   "appears whole or not at all, and replaces an existing one in one step",
+	.synopsis = "[-r|-a] [-L] [-t THREADS] SRC... DEST",
+	.summary =
+		"Copy into, out of or within famfs. Keeps modes, times, holes and symlinks. Each\n"
+		"file appears whole or not at all, and replaces an existing one in one step",
 };

@@ -6,11 +6,13 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "lib/progress.h"
 #include "lib/report.h"
 
 #define SMALL_MAX (UINT64_C(1) << 20) /* up to here, files share their commits */
+#define HOLE_MIN (UINT64_C(64) << 10) /* a shorter gap takes space in a pool anyway */
 #define BULK_MIN (UINT64_C(16) << 20) /* from here, a file is worth several threads */
 
 struct transfer {
@@ -19,6 +21,7 @@ struct transfer {
 	const struct dir *from, *to;
 	const char *from_name, *to_name;
 	struct file source;
+	struct linked *linked; /* until it is settled */
 };
 
 static void source_failed(const struct transfer *t, int error)
@@ -67,6 +70,38 @@ static bool compare_with_dest(struct transfer *t)
 	return err != -ENOENT;
 }
 
+/* `dest` is NULL unless it has its name. */
+static void settle(struct transfer *t, const struct file *dest)
+{
+	struct original made = { .fs = t->to->fs };
+	struct stat st;
+
+	if (t->linked && dest && dest->fs) {
+		made.id = famfs_file_id(dest->handle);
+	} else if (t->linked && dest && !fstat(dest->fd, &st)) {
+		made.id = st.st_ino;
+		made.path = trail_text(t->pair->to_trail, t->pair->operands ? NULL : t->to_name);
+	}
+	links_settle(t->copy, t->linked, made.id ? &made : NULL);
+	t->linked = NULL;
+}
+
+/* A failure is reported, and the file is still worth having. */
+static void add_extras(struct transfer *t, const struct file *dest, struct famfs_attr *attr,
+		       bool with_atime)
+{
+	struct extras extras;
+	int err = extras_read(t->copy, &t->source, &extras);
+
+	if (err)
+		source_failed(t, err);
+	extras.sets_atime = with_atime;
+	err = extras_write(&extras, dest, attr);
+	if (err)
+		dest_failed(t, err);
+	extras_free(&extras);
+}
+
 static void copied(struct transfer *t)
 {
 	const struct pair *pair = t->pair;
@@ -102,6 +137,55 @@ static bool pump(struct transfer *t, struct file *dest, uint64_t least)
 	else if (err || at < least)
 		dest_failed(t, err ?: -ENODATA);
 	return got >= 0 && !err && at >= least;
+}
+
+static bool has_holes(struct transfer *t)
+{
+	const struct famfs_stat *st = &t->source.st;
+	int64_t hole;
+
+	/* An interleaved file is there to have all its space. */
+	if (t->copy->layout.strips || (!(st->flags & FAMFS_STAT_SPARSE) && st->space >= st->size))
+		return false;
+	hole = file_seek(&t->source, 0, true);
+	return hole >= 0 && (uint64_t)hole < st->size &&
+	       (t->source.fs || st->size - st->space >= HOLE_MIN || !dir_is_famfs(t->to));
+}
+
+/* As pump(), but only the data, and only up to the size that the source had. */
+static bool pump_sparse(struct transfer *t, struct file *dest)
+{
+	const int64_t size = (int64_t)t->source.st.size;
+	char *buffer = must(malloc(BUFFER_SIZE));
+	int64_t at = 0, end = 0, got = 1;
+	int err = 0;
+
+	while (!err && at < size) {
+		const int64_t from = at;
+
+		if (at == end && ((at = file_seek(&t->source, at, false)) < 0 || at >= size ||
+				  (end = file_seek(&t->source, at, true)) < 0)) {
+			got = at >= size || at == -ENXIO ? 1 : at < 0 ? at : end;
+			progress_add(NULL, size - from);
+			break;
+		}
+		end = MIN(end, size);
+		got = file_read(&t->source, buffer, MIN(end - at, BUFFER_SIZE), at);
+		if (got <= 0)
+			break;
+		err = file_write(dest, buffer, got, at);
+		at += got;
+		progress_add(NULL, at - from);
+	}
+	/* The end of a source that has shrunk looks like a hole. */
+	if (got > 0 && !err)
+		got = file_read(&t->source, buffer, 1, size - 1);
+	free(buffer);
+	if (got < 0)
+		source_failed(t, (int)got);
+	else if ((err = err ?: got ? file_resize(dest, size) : -ENODATA))
+		dest_failed(t, err);
+	return got > 0 && !err;
 }
 
 static bool fill(struct transfer *t, struct famfs_file *draft, uint32_t threads)
@@ -159,8 +243,9 @@ static uint32_t publish_flags(const struct copy *copy)
 
 static void copy_one(struct transfer *t, bool sized)
 {
+	const bool sparse = sized && has_holes(t);
 	const struct draft_shape shape = {
-		.size = sized ? t->source.st.size : 0,
+		.size = sized && !sparse ? t->source.st.size : 0,
 		.layout = t->copy->layout,
 	};
 	struct famfs_attr attr = copy_attr(t->copy, t->pair, t->to, &t->source.st);
@@ -168,15 +253,20 @@ static void copy_one(struct transfer *t, bool sized)
 	int err = draft_open(t->to, &shape, &draft);
 	bool whole = !err;
 
-	if (whole && draft.file.fs && sized)
+	if (whole && sparse)
+		whole = pump_sparse(t, &draft.file);
+	else if (whole && draft.file.fs && sized)
 		whole = fill_large(t, draft.file.handle);
 	else if (whole)
 		whole = pump(t, &draft.file, shape.size);
-	if (whole)
+	if (whole) {
+		add_extras(t, &draft.file, &attr, true);
 		err = draft_publish(&draft, t->to_name, &attr, publish_flags(t->copy));
+	}
 	if (err)
 		dest_failed(t, err);
 	whole = whole && !err;
+	settle(t, whole ? &draft.file : NULL);
 	err = draft_close(&draft);
 	if (whole && err)
 		dest_failed(t, err);
@@ -215,14 +305,21 @@ static void copy_small(struct copy *copy, const struct dir *to, struct transfer 
 
 	for (size_t i = 0; i < count; i++) {
 		drafts[i].kind = FAMFS_DRAFT;
+		drafts[i].flags = FAMFS_INHERIT;
+		drafts[i].dir = to->id;
 		drafts[i].size = small[i].source.st.size;
 		drafts[i].attr = copy_attr(copy, small[i].pair, to, &small[i].source.st);
 	}
 	err = famfs_commit(to->fs, drafts, count, FAMFS_EACH);
 	for (size_t i = 0; i < count; i++) {
+		if (drafts[i].result == -EDQUOT)
+			continue;
 		if (err || drafts[i].result) {
 			dest_failed(&small[i], err ?: drafts[i].result);
 		} else if (fill(&small[i], drafts[i].file, 1)) {
+			add_extras(&small[i], &(struct file){ to->fs, drafts[i].file }, NULL,
+				   false);
+			drafts[i].attr.set |= copy->keep_owner ? FAMFS_SET_ATIME : 0;
 			publish[ready] = (struct famfs_change){
 				.kind = FAMFS_PUBLISH,
 				.flags = publish_flags(copy),
@@ -230,20 +327,27 @@ static void copy_small(struct copy *copy, const struct dir *to, struct transfer 
 				.dir = to->id,
 				.name = small[i].to_name,
 				.attr = drafts[i].attr,
+				.atime = small[i].source.st.atime,
 			};
 			filled[ready++] = &small[i];
 		}
 	}
 	err = ready ? famfs_commit(to->fs, publish, ready, FAMFS_EACH) : 0;
 	for (size_t i = 0; i < ready; i++) {
-		if (err || publish[i].result)
+		if (err || publish[i].result) {
 			dest_failed(filled[i], err ?: publish[i].result);
-		else
+		} else {
+			settle(filled[i], &(struct file){ to->fs, publish[i].file });
 			copied(filled[i]);
+		}
 	}
+	for (size_t i = 0; i < count; i++)
+		famfs_file_close(drafts[i].file);
 	for (size_t i = 0; i < count; i++) {
-		if (drafts[i].file)
-			famfs_file_close(drafts[i].file);
+		/* By now the others can be evicted for it. */
+		if (drafts[i].result == -EDQUOT)
+			copy_one(&small[i], true);
+		settle(&small[i], NULL);
 		file_close(&small[i].source);
 	}
 	free(drafts);
@@ -269,14 +373,32 @@ static bool open_source(struct transfer *t)
 		return false;
 	if (t->copy->compare && compare_with_dest(t))
 		return false;
-	return !pair->operands || !copy_to_stream(t);
+	return !pair->operands || pair->above || !copy_to_stream(t);
+}
+
+/* For a file whose first name was met elsewhere. */
+static void link_or_copy(struct transfer *t)
+{
+	int err;
+
+	if (links_take(t->copy, t->linked, true) == LINK_FIRST) {
+		copy_one(t, size_is_known(&t->source));
+		return;
+	}
+	err = links_add_name(t->copy, t->linked, t->to, t->to_name);
+	progress_add(NULL, t->source.st.size);
+	if (err)
+		dest_failed(t, err);
+	else
+		copied(t);
 }
 
 void copy_files(struct copy *copy, const struct job *job)
 {
-	struct transfer *small = must(malloc(job->count * sizeof(*small)));
+	struct transfer *small = must(malloc(2 * job->count * sizeof(*small)));
+	struct transfer *links = small + job->count;
+	size_t count = 0, link_count = 0;
 	uint64_t batched = 0;
-	size_t count = 0;
 
 	for (size_t i = 0; i < job->count && !copy->stopped; i++) {
 		struct transfer *t = &small[count];
@@ -287,8 +409,13 @@ void copy_files(struct copy *copy, const struct job *job)
 		if (open_source(t)) {
 			const bool sized = size_is_known(&t->source);
 
+			t->linked = links_find(copy, &t->source);
+			if (links_take(copy, t->linked, false) != LINK_FIRST) {
+				links[link_count++] = *t;
+				continue;
+			}
 			if (sized && job->to.fs && !copy->layout.strips &&
-			    t->source.st.size <= SMALL_MAX && batched < BULK_MIN) {
+			    t->source.st.size <= SMALL_MAX && batched < BULK_MIN && !has_holes(t)) {
 				batched += t->source.st.size;
 				count++;
 				continue;
@@ -299,5 +426,11 @@ void copy_files(struct copy *copy, const struct job *job)
 	}
 	if (count)
 		copy_small(copy, &job->to, small, count);
+	/* Last, as they may wait for another job, which may be waiting for those above. */
+	for (size_t i = 0; i < link_count; i++) {
+		if (!copy->stopped)
+			link_or_copy(&links[i]);
+		file_close(&links[i].source);
+	}
 	free(small);
 }

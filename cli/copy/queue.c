@@ -45,19 +45,31 @@ struct famfs_attr copy_attr(const struct copy *copy, const struct pair *pair, co
 	return attr;
 }
 
+static void finish_directory(struct copy *copy, struct pair *pair, const struct dir *to)
+{
+	struct file self = NO_FILE;
+	int err = !pair->extras.are_kept ? 0
+		: file_point_at(to, ".", false, &self) ?: extras_write(&pair->extras, &self, &pair->attr);
+
+	if (err)
+		copy_fail(copy, pair->to_trail, NULL, err);
+	file_close(&self);
+	err = node_setattr(to, ".", &pair->attr);
+	if (err)
+		copy_fail(copy, pair->to_trail, NULL, err);
+}
+
 void pair_release(struct copy *copy, struct pair *pair, const struct dir *to)
 {
-	if (--pair->references)
-		return;
-	if (pair->attr.set && !copy->stopped) {
-		const int err = node_setattr(to, ".", &pair->attr);
-
-		if (err)
-			copy_fail(copy, pair->to_trail, NULL, err);
+	for (struct pair *above; pair && !--pair->references; pair = above) {
+		above = pair->above;
+		if (pair->attr.set && !copy->stopped)
+			finish_directory(copy, pair, to);
+		extras_free(&pair->extras);
+		trail_release(pair->from_trail);
+		trail_release(pair->to_trail);
+		free(pair);
 	}
-	trail_release(pair->from_trail);
-	trail_release(pair->to_trail);
-	free(pair);
 }
 
 static void run_job(struct copy *copy, struct job *job)
@@ -106,6 +118,7 @@ void copy_begin(struct copy *copy)
 	pthread_mutex_init(&copy->bulk, NULL);
 	pthread_mutex_init(&copy->lock, NULL);
 	pthread_cond_init(&copy->has_work, NULL);
+	pthread_cond_init(&copy->has_linked, NULL);
 	/* Each thread keeps a job's files open. */
 	if (!getrlimit(RLIMIT_NOFILE, &files)) {
 		files.rlim_cur = files.rlim_max;
@@ -144,4 +157,5 @@ void copy_end(struct copy *copy)
 	while (copy->started)
 		pthread_join(copy->workers[--copy->started], NULL);
 	free(copy->workers);
+	links_free(copy);
 }

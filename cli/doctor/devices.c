@@ -86,7 +86,7 @@ static void check_auto_online(struct doctor *doctor)
 			 setting_of(AUTO_ONLINE).text);
 }
 
-static void check_all_dax(struct doctor *doctor)
+static void check_all_dax(struct doctor *doctor, const char *path)
 {
 	struct daxctl_region *region;
 	struct daxctl_ctx *context;
@@ -94,17 +94,15 @@ static void check_all_dax(struct doctor *doctor)
 
 	if (daxctl_new(&context))
 		return;
-	if (!doctor->pool) {
+	if (!path) {
 		daxctl_region_foreach(context, region)
 			daxctl_dev_foreach(region, device)
 				if (daxctl_dev_get_size(device))
 					check_dax(doctor, device);
-	} else if ((device = dax_find(context, doctor->pool))) {
+	} else if ((device = dax_find(context, path))) {
 		check_dax(doctor, device);
 	}
 	daxctl_unref(context);
-	if (doctor->has_devices)
-		check_auto_online(doctor);
 }
 
 static void check_pmem(struct doctor *doctor, const char *block)
@@ -125,28 +123,41 @@ static void check_pmem(struct doctor *doctor, const char *block)
 	free(parent);
 }
 
-static bool is_wanted(const struct doctor *doctor, const char *block)
+static bool is_wanted(const char *path, const char *block)
 {
 	char numbers[32];
 	struct stat st;
 
-	if (!doctor->pool)
+	if (!path)
 		return true;
-	if (stat(doctor->pool, &st) || !S_ISBLK(st.st_mode))
+	if (stat(path, &st) || !S_ISBLK(st.st_mode))
 		return false;
 	snprintf(numbers, sizeof(numbers), "%u:%u", major(st.st_rdev), minor(st.st_rdev));
 	return !strcmp(numbers, setting_of("%s/dev", block).text);
 }
 
-void check_devices(struct doctor *doctor)
+static void check_all_pmem(struct doctor *doctor, const char *path)
 {
 	glob_t blocks;
 
-	check_all_dax(doctor);
 	if (glob("/sys/block/pmem*", 0, NULL, &blocks))
 		return;
 	for (size_t i = 0; i < blocks.gl_pathc; i++)
-		if (is_wanted(doctor, blocks.gl_pathv[i]))
+		if (is_wanted(path, blocks.gl_pathv[i]))
 			check_pmem(doctor, blocks.gl_pathv[i]);
 	globfree(&blocks);
+}
+
+void check_devices(struct doctor *doctor)
+{
+	check_all_dax(doctor, doctor->pool);
+	if (doctor->has_devices)
+		check_auto_online(doctor);
+	check_all_pmem(doctor, doctor->pool);
+}
+
+void check_member(struct doctor *doctor, const char *path)
+{
+	check_all_dax(doctor, path);
+	check_all_pmem(doctor, path);
 }

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "doctor/doctor.h"
+#include "lib/devices.h"
 #include "lib/pools.h"
 
 #define HUGE_PAGES "/sys/kernel/mm/transparent_hugepage/enabled"
@@ -126,7 +127,7 @@ static void check_backing(struct doctor *doctor)
 }
 
 /* Joining is what finds another machine that has this one's identity. */
-static void check_joining(struct doctor *doctor, const struct target *target)
+static bool check_joining(struct doctor *doctor, const struct target *target)
 {
 	struct famfs_info info;
 	struct famfs *fs;
@@ -141,6 +142,35 @@ static void check_joining(struct doctor *doctor, const struct target *target)
 		diagnose_path(doctor, PROBLEM, "famfs fsck --repair", doctor->pool, why(err));
 	else
 		diagnose(doctor, PROBLEM, NULL, "%s: %s", doctor->pool, why(err));
+	return !err;
+}
+
+static void check_members(struct doctor *doctor, const struct target *target)
+{
+	struct famfs_device *devices;
+	uint32_t named;
+	struct famfs *fs;
+	size_t count;
+
+	if (target_open(target, 0, &fs) || famfs_devices(fs, &devices, &count))
+		return;
+	if (device_number(devices, count, doctor->pool, &named))
+		named = UINT32_MAX;
+	for (const struct famfs_device *device = devices; count > 1 && device < devices + count;
+	     device++) {
+		if (device->flags & FAMFS_DEVICE_MISSING) {
+			diagnose(doctor, PROBLEM,
+				 "famfs doctor   # shows the state of every device here", "%s: %s",
+				 doctor->pool, device->trouble);
+			continue;
+		}
+		diagnose(doctor, device->flags & FAMFS_DEVICE_LEAVING ? ADVICE : FINE, NULL,
+			 "%s: device #%u of the pool, %s, %s", device->path, device->number,
+			 size_words(device->size).text, device_state_word(device));
+		if (device->number != named)
+			check_member(doctor, device->path);
+	}
+	free(devices);
 }
 
 static void check_pool(struct doctor *doctor, const struct target *target)
@@ -157,7 +187,8 @@ static void check_pool(struct doctor *doctor, const struct target *target)
 	}
 	if (eaccess(doctor->pool, W_OK))
 		diagnose_path(doctor, ADVICE, grant, doctor->pool, "you may only read the pool");
-	check_joining(doctor, target);
+	if (check_joining(doctor, target))
+		check_members(doctor, target);
 }
 
 static int run(struct args *args)

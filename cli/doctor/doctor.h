@@ -25,6 +25,8 @@ void diagnose(struct doctor *doctor, enum verdict verdict, const char *mend, con
 	      ...) __attribute__((format(printf, 4, 5)));
 
 void check_devices(struct doctor *doctor);
+/* The same for one more device of the pool. */
+void check_member(struct doctor *doctor, const char *path);
 /* Says if the module can be used. */
 bool check_module(struct doctor *doctor);
 

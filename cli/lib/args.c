@@ -117,16 +117,3 @@ void parse_args(struct args *args, const struct flag *own, int least, int most)
 	if (args->count > most)
 		bad_usage(args, "extra operand '%s'", args->operands[most]);
 }
-
-void check_layout(const struct args *args, struct famfs_layout *layout)
-{
-	if (!layout->strips && (layout->buckets || layout->chunk))
-		bad_usage(args, "--nbuckets and --chunksize need --nstrips");
-	if (layout->chunk && (layout->chunk < 2 << 20 || layout->chunk & (layout->chunk - 1)))
-		bad_usage(args, "the chunk size must be a power of two, from 2M");
-	if (!layout->buckets)
-		layout->buckets = layout->strips;
-	if (layout->strips > layout->buckets)
-		bad_usage(args, "%u strips need as many buckets, not %u", layout->strips,
-			  layout->buckets);
-}

@@ -61,17 +61,9 @@ parse_fn parse_group;
 	{ 'm', "mode", "MODE", parse_mode, attr, "permissions, in octal" }, \
 	{ 'u', "uid", "USER", parse_user, attr, "owner, by name or number" }, \
 	{ 'g', "gid", "GROUP", parse_group, attr, "group, by name or number" }
-#define LAYOUT_FLAGS(layout) \
-	{ 'N', "nstrips", "N", parse_count, &(layout)->strips, "interleave over N strips" }, \
-	{ 'B', "nbuckets", "N", parse_count, &(layout)->buckets, \
-	  "in different ones of N equal parts of the pool" }, \
-	{ 'C', "chunksize", "SIZE", parse_size, &(layout)->chunk, \
-	  "in chunks of SIZE: a power of two from 2M" }
 #define IGNORED_FLAG(letter, name) { letter, name, NULL, NULL, NULL, "accepted, with no effect" }
 /* clang-format on */
 
-/* Completes what LAYOUT_FLAGS gave, or exits for bad usage. */
-void check_layout(const struct args *args, struct famfs_layout *layout);
 /* What 0 threads stands for. */
 uint32_t default_threads(void);
 

@@ -63,6 +63,20 @@ int file_open(const struct dir *dir, const char *name, uint32_t flags, struct fi
 	return err;
 }
 
+int file_point_at(const struct dir *dir, const char *name, bool follow, struct file *file)
+{
+	struct stat st;
+
+	*file = (struct file){ .fs = dir->fs, .fd = -1 };
+	if (dir->fs)
+		return node_stat(dir, name, &file->st);
+	file->fd = openat(dir->fd, name, O_PATH | O_CLOEXEC | (follow ? 0 : O_NOFOLLOW));
+	if (file->fd < 0 || fstat(file->fd, &st))
+		return system_error();
+	stat_from_kernel(&st, &file->st);
+	return 0;
+}
+
 int file_find(const char *text, struct file *file)
 {
 	struct famfs_stat st;
@@ -134,6 +148,23 @@ int file_write(struct file *file, const void *bytes, size_t length, uint64_t off
 	return 0;
 }
 
+int64_t file_seek(struct file *file, uint64_t offset, bool hole)
+{
+	off_t found;
+
+	if (file->fs)
+		return famfs_seek(file->handle, offset, hole);
+	found = lseek(file->fd, offset, hole ? SEEK_HOLE : SEEK_DATA);
+	return found < 0 ? system_error() : found;
+}
+
+int file_resize(struct file *file, uint64_t size)
+{
+	if (file->fs)
+		return famfs_truncate(file->handle, size);
+	return ftruncate(file->fd, size) ? system_error() : 0;
+}
+
 int file_close(struct file *file)
 {
 	int err = 0;
@@ -191,7 +222,8 @@ int draft_open(const struct dir *dir, const struct draft_shape *shape, struct dr
 {
 	struct famfs_change change = {
 		.kind = FAMFS_DRAFT,
-		.flags = shape->no_zero ? FAMFS_NO_ZERO : 0,
+		.flags = FAMFS_INHERIT | (shape->no_zero ? FAMFS_NO_ZERO : 0),
+		.dir = dir->id,
 		.size = shape->size,
 		.layout = shape->layout,
 	};

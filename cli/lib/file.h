@@ -21,6 +21,8 @@ struct file {
 #define OPEN_STREAM 0x2U /* accept a pipe or a device, and follow symlinks to it */
 
 int file_open(const struct dir *dir, const char *name, uint32_t flags, struct file *file);
+/* Any node, for its attributes alone. Only the kernel can `follow` a symlink. */
+int file_point_at(const struct dir *dir, const char *name, bool follow, struct file *file);
 /* For reading: an operand that must be a file in a pool or a famfs mount. */
 int file_find(const char *text, struct file *file);
 /* Does `work` on each, and reports it as `done` unless NULL. Returns an exit status. */
@@ -28,6 +30,9 @@ int files_each(char *const *operands, int count, int (*work)(struct file *file),
 /* Returns the bytes read, which are fewer only at the end. */
 int64_t file_read(struct file *file, void *buffer, size_t length, uint64_t offset);
 int file_write(struct file *file, const void *bytes, size_t length, uint64_t offset);
+/* Where the next data, or hole, begins; -ENXIO if there is none. */
+int64_t file_seek(struct file *file, uint64_t offset, bool hole);
+int file_resize(struct file *file, uint64_t size);
 /* May be called again, and after a failed open. */
 int file_close(struct file *file);
 

@@ -9,8 +9,7 @@ static json_object *add(json_object *object, const char *key, json_object *value
 	return must(json_object_object_add(object, key, must(value)) ? NULL : value);
 }
 
-/* The length of the well-formed UTF-8 sequence at `s`, or 0. */
-static size_t utf8_length(const uint8_t *s)
+size_t utf8_length(const uint8_t *s)
 {
 	static const uint32_t least[] = { 0, 0, 0x80, 0x800, 0x10000 };
 	const size_t length = s[0] >= 0xf0 ? 4 : (s[0] >= 0xe0 ? 3 : 2);
@@ -69,6 +68,11 @@ void json_truth(json_object *object, const char *key, bool truth)
 	add(object, key, json_object_new_boolean(truth));
 }
 
+void json_null(json_object *object, const char *key)
+{
+	must(json_object_object_add(object, key, NULL) ? NULL : object);
+}
+
 json_object *json_new(void)
 {
 	return must(json_object_new_object());
@@ -82,6 +86,11 @@ json_object *json_new_list(void)
 json_object *json_list(json_object *object, const char *key)
 {
 	return add(object, key, json_new_list());
+}
+
+json_object *json_group(json_object *object, const char *key)
+{
+	return add(object, key, json_new());
 }
 
 json_object *json_item(json_object *list)

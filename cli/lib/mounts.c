@@ -24,6 +24,7 @@ static void add(struct libmnt_fs *fs, bool fuse)
 	*mount = (struct mount){
 		.dir = must(strdup(mnt_fs_get_target(fs))),
 		.source = must(strdup(mnt_fs_get_source(fs) ?: "")),
+		.options = must(strdup(mnt_fs_get_options(fs) ?: "")),
 		.device = mnt_fs_get_devno(fs),
 		.id = mnt_fs_get_id(fs),
 		.fuse = fuse,
@@ -133,6 +134,26 @@ int mount_call(int fd, enum call_op op, struct call *call)
 	if (reopen)
 		close(fd);
 	return err;
+}
+
+char *mount_devices_in(const struct mount *mount, const struct call *call)
+{
+	const size_t at = strnlen(call->text, CALL_PAYLOAD) + 1;
+
+	/* Another user's server could name any path. */
+	if (at >= CALL_PAYLOAD || !call->text[at] || (mount->owner && mount->owner != geteuid()))
+		return NULL;
+	return must(strndup(call->text + at, CALL_PAYLOAD - at));
+}
+
+void name_devices(const char *devices)
+{
+	static char *own;
+	const char *now = getenv("FAMFS_DEVICES") ?: "";
+
+	own = own ?: must(strdup(now));
+	if (strcmp(now, devices ?: own) != 0)
+		setenv("FAMFS_DEVICES", devices ?: own, 1);
 }
 
 int mount_list(int fd, enum call_op op, size_t item_size, void **items, size_t *count)

@@ -10,6 +10,7 @@
 struct mount {
 	char *dir;
 	char *source;
+	char *options;
 	dev_t device;
 	uint64_t id;
 	uid_t owner; /* who runs its server */
@@ -28,6 +29,10 @@ int not_in_a_mount(void);
 
 /* `fd` is open in a mount, with O_PATH or without. `call` needs its inputs set. */
 int mount_call(int fd, enum call_op op, struct call *call);
+/* From a reply to CALL_POOL: a value for $FAMFS_DEVICES, to free(); or NULL. */
+char *mount_devices_in(const struct mount *mount, const struct call *call);
+/* Has the pools that are opened from now on found by that value; with NULL, by the user's own. */
+void name_devices(const char *devices);
 /* The whole of a list. free() it. */
 int mount_list(int fd, enum call_op op, size_t item_size, void **items, size_t *count);
 

@@ -15,6 +15,7 @@ struct known {
 	struct known *next;
 	char *pool;
 	char *host;	  /* of a mount; empty for the machine id */
+	char *devices;	  /* that the mount has, if several */
 	char uuid[40];	  /* of a mount whose server answers */
 	struct famfs *fs; /* once opened */
 	const struct mount *mount;
@@ -101,7 +102,12 @@ static struct known *know_mount(const struct mount *mount, int fd)
 		if (entry->mount && entry->mount->device == mount->device)
 			return entry;
 	/* The source in the mount table does as well, where the server has died. */
-	entry = remember(mount_call(fd, CALL_POOL, &call) ? mount->source : call.text);
+	if (mount_call(fd, CALL_POOL, &call)) {
+		entry = remember(mount->source);
+	} else {
+		entry = remember(call.text);
+		entry->devices = mount_devices_in(mount, &call);
+	}
 	entry->mount = mount;
 	entry->fd = fcntl(fd, F_DUPFD_CLOEXEC, 0);
 	if (!mount_call(fd, CALL_MOUNT, &call)) {
@@ -128,6 +134,7 @@ static int open_known(struct known *entry, uint32_t flags)
 		saved = must(strdup(getenv("FAMFS_HOST")));
 		unsetenv("FAMFS_HOST");
 	}
+	name_devices(entry->devices);
 	err = famfs_open(entry->pool, &options, &fs);
 	if (saved)
 		setenv("FAMFS_HOST", saved, 1);
@@ -185,6 +192,7 @@ int pools_close(void)
 		known = entry->next;
 		free(entry->pool);
 		free(entry->host);
+		free(entry->devices);
 		free(entry);
 	}
 	return status;
@@ -225,6 +233,7 @@ int target_find(const char *text, struct target *target)
 	free(pool);
 	if (!entry)
 		return err ?: -ENOENT;
+	name_devices(entry->devices);
 	*target = (struct target){
 		.pool = entry->pool,
 		.host = entry->host && entry->host[0] ? entry->host : NULL,

@@ -47,15 +47,20 @@ struct words duration_words(double seconds);
 struct words time_words(int64_t ns);
 double seconds_now(void); /* monotonic */
 
+/* The length of the well-formed UTF-8 sequence at `s`, or 0. */
+size_t utf8_length(const uint8_t *s);
+
 /* Bytes that are not UTF-8 become U+FFFD, and KEY_hex then has the exact bytes. */
 void json_text(json_object *object, const char *key, const char *text);
 void json_number(json_object *object, const char *key, uint64_t number);
 void json_time(json_object *object, const char *key, int64_t ns);
 void json_truth(json_object *object, const char *key, bool truth);
+void json_null(json_object *object, const char *key);
 json_object *json_new(void);
 json_object *json_new_list(void);
 /* Each adds an empty value to its parent, and returns it. */
 json_object *json_list(json_object *object, const char *key);
+json_object *json_group(json_object *object, const char *key);
 json_object *json_item(json_object *list);
 /* Prints it on one line, and frees it. */
 void json_print(json_object *value);

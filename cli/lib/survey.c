@@ -5,6 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "mount/times.h"
+
 #define PINS_SHOWN 10
 
 static int ask_server(int fd, struct survey *survey)
@@ -126,4 +128,41 @@ void survey_json_usage(const struct survey *survey, json_object *object)
 	json_number(object, "log_used", survey->info.log_used);
 	json_number(object, "generation", survey->info.generation);
 	json_truth(object, "coherent", survey->info.flags & FAMFS_INFO_COHERENT);
+}
+
+const char *host_state_word(const struct famfs_host *host)
+{
+	switch (host->state) {
+	case FAMFS_HOST_IDLE:
+		return "idle";
+	case FAMFS_HOST_JOINED:
+		return "joined";
+	case FAMFS_HOST_EVICTED:
+		return "evicted";
+	default:
+		return "damaged";
+	}
+}
+
+int64_t host_heartbeat_age(const struct famfs_host *host)
+{
+	int64_t age;
+
+	if (__builtin_sub_overflow(clock_ns(CLOCK_REALTIME), host->heartbeat, &age))
+		return INT64_MAX;
+	return age > 0 ? age : 0;
+}
+
+void host_json(const struct famfs_host *host, const char *state, json_object *object)
+{
+	json_text(object, "name", host->name);
+	json_number(object, "slot", host->slot);
+	json_text(object, "state", state);
+	json_truth(object, "self", host->is_self);
+	json_number(object, "processes", host->processes);
+	json_time(object, "heartbeat_age_ns", host_heartbeat_age(host));
+	json_number(object, "lag", host->lag);
+	json_number(object, "pinned", host->pinned);
+	json_truth(object, "holds_lock", host->holds_lock);
+	json_number(object, "watchdog", host->watchdog);
 }

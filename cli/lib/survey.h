@@ -24,4 +24,9 @@ void survey_print_pins(struct survey *survey, bool all);
 void survey_json_pins(const struct survey *survey, const char *host, json_object *object);
 void survey_json_usage(const struct survey *survey, json_object *object);
 
+const char *host_state_word(const struct famfs_host *host);
+/* In ns. It is only as right as the two hosts' clocks agree. */
+int64_t host_heartbeat_age(const struct famfs_host *host);
+void host_json(const struct famfs_host *host, const char *state, json_object *object);
+
 #endif

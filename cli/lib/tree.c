@@ -28,6 +28,8 @@ void stat_from_kernel(const struct stat *kernel, struct famfs_stat *st)
 		.space = (uint64_t)kernel->st_blocks * 512,
 		.mtime = to_ns(kernel->st_mtim),
 		.ctime = to_ns(kernel->st_ctim),
+		.atime = to_ns(kernel->st_atim),
+		.rdev = kernel->st_rdev,
 		.mode = kernel->st_mode,
 		.uid = kernel->st_uid,
 		.gid = kernel->st_gid,
@@ -218,33 +220,108 @@ int node_mkdir(const struct dir *dir, const char *name, const struct famfs_attr 
 	return err;
 }
 
+/* For a link, `target` is the path of the file. */
+static int make_in_kernel(int dir, const char *name, const struct famfs_change *c)
+{
+	if (c->kind == FAMFS_SYMLINK)
+		return checked(symlinkat(c->target, dir, name));
+	if (c->kind == FAMFS_MKNOD)
+		return checked(mknodat(dir, name, c->type | S_IRUSR | S_IWUSR, c->size));
+	return checked(linkat(AT_FDCWD, c->target, dir, name, AT_SYMLINK_FOLLOW));
+}
+
+static int make_node(const struct dir *dir, struct famfs_change *change)
+{
+	char *temporary;
+	int err;
+
+	change->dir = dir->id;
+	if (dir->fs)
+		return famfs_commit(dir->fs, change, 1, 0);
+	err = make_in_kernel(dir->fd, change->name, change);
+	if (err == -EEXIST && change->flags & FAMFS_REPLACE) {
+		temporary = temporary_name(".famfs-cp-");
+		err = make_in_kernel(dir->fd, temporary, change)
+			      ?: node_rename(dir, temporary, dir, change->name, 0);
+		/* A rename between two names of one file leaves both. */
+		unlinkat(dir->fd, temporary, 0);
+		free(temporary);
+	}
+	return err ?: node_setattr(dir, change->name, &change->attr);
+}
+
 int node_symlink(const struct dir *dir, const char *name, const char *target,
 		 const struct famfs_attr *attr)
 {
 	struct famfs_change change = {
 		.kind = FAMFS_SYMLINK,
 		.flags = FAMFS_REPLACE,
-		.dir = dir->id,
 		.name = name,
 		.target = target,
 		.attr = *attr,
 	};
-	char *temporary;
-	int err;
 
 	change.attr.set &= ~FAMFS_SET_MODE;
 	dir_hand_on(dir, false, &change.attr);
-	if (dir->fs)
-		return famfs_commit(dir->fs, &change, 1, 0);
-	err = checked(symlinkat(target, dir->fd, name));
-	if (err == -EEXIST) {
-		temporary = temporary_name(".famfs-cp-");
-		err = checked(symlinkat(target, dir->fd, temporary));
-		if (!err && (err = node_rename(dir, temporary, dir, name, 0)))
-			unlinkat(dir->fd, temporary, 0);
-		free(temporary);
+	return make_node(dir, &change);
+}
+
+int node_mknod(const struct dir *dir, const char *name, const struct famfs_stat *like,
+	       const struct famfs_attr *attr)
+{
+	struct famfs_change change = {
+		.kind = FAMFS_MKNOD,
+		.flags = FAMFS_REPLACE,
+		.name = name,
+		.type = like->mode & S_IFMT,
+		.size = like->rdev,
+		.attr = *attr,
+	};
+
+	dir_hand_on(dir, false, &change.attr);
+	/* A default ACL may have cut the mode down. */
+	return make_node(dir, &change) ?: dir->fs ? famfs_setattr(dir->fs, change.id, attr) : 0;
+}
+
+/* The path may be that of a symlink that the file was written through, or may have been reused. */
+static int open_original(const struct original *file)
+{
+	for (int follows = 0; follows < 2; follows++) {
+		const int fd = open(file->path, O_PATH | O_CLOEXEC | (follows ? 0 : O_NOFOLLOW));
+		struct stat st;
+
+		if (fd < 0)
+			return system_error();
+		if (!fstat(fd, &st) && st.st_ino == file->id)
+			return fd;
+		close(fd);
 	}
-	return err ?: node_setattr(dir, name, &change.attr);
+	return because(-ESTALE, "the file that it is a link to has been replaced");
+}
+
+int node_link(const struct dir *dir, const char *name, const struct original *file, bool replace)
+{
+	char path[32];
+	struct famfs_change change = {
+		.kind = FAMFS_LINK,
+		.flags = replace ? FAMFS_REPLACE : 0,
+		.name = name,
+		.id = file->id,
+	};
+	int fd, err;
+
+	if (dir->fs != file->fs)
+		return because(-EXDEV, "%s", strerror(EXDEV));
+	if (dir->fs)
+		return make_node(dir, &change);
+	fd = open_original(file);
+	if (fd < 0)
+		return fd;
+	snprintf(path, sizeof(path), "/proc/self/fd/%d", fd);
+	change.target = path;
+	err = make_node(dir, &change);
+	close(fd);
+	return err;
 }
 
 int node_remove(const struct dir *dir, const char *name, bool directory)

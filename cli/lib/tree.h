@@ -71,6 +71,18 @@ int node_mkdir(const struct dir *dir, const char *name, const struct famfs_attr 
 /* Replaces anything but a directory. */
 int node_symlink(const struct dir *dir, const char *name, const char *target,
 		 const struct famfs_attr *attr);
+/* A special file of the type and number in `like`. Replaces likewise. */
+int node_mknod(const struct dir *dir, const char *name, const struct famfs_stat *like,
+	       const struct famfs_attr *attr);
+
+/* A file that is to get another name. */
+struct original {
+	struct famfs *fs;
+	famfs_id id;
+	char *path; /* without `fs` */
+};
+
+int node_link(const struct dir *dir, const char *name, const struct original *file, bool replace);
 int node_remove(const struct dir *dir, const char *name, bool directory);
 /* `flags` are FAMFS_NOREPLACE or FAMFS_EXCHANGE. */
 int node_rename(const struct dir *dir, const char *name, const struct dir *to, const char *to_name,

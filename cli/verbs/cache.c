@@ -20,6 +20,7 @@ struct cache {
 	visit_fn *visit; /* NULL for add */
 	bool lazy, as_name, verbose;
 	uint32_t threads;
+	size_t top_length; /* of the path of the origin that is being added */
 	int status;
 	bool stopped;
 	struct items to_fill; /* each keeps its trail */
@@ -185,9 +186,11 @@ static void visit_operand(struct cache *cache, const char *path)
 	if (!err)
 		err = S_ISDIR(st.mode) ? dir_open(&place.dir, place.name, &dir)
 				       : dir_copy(&place.dir, &dir);
-	/* A read-only mount fills too. */
-	if (!err && cache->visit != status)
-		err = cache->visit == fill ? dir_to_library(&dir) : dir_for_changes(&dir);
+	/* A read-only mount fills too. Through the kernel, a look at a file would count as a use.
+	 */
+	if (!err)
+		err = cache->visit == fill || cache->visit == status ? dir_to_library(&dir)
+								     : dir_for_changes(&dir);
 	if (!err && S_ISDIR(st.mode))
 		err = walk_tree(&(struct walk){ visit_directory, .context = cache },
 				&(struct top){ &dir, ".", path }, NULL);
@@ -218,41 +221,68 @@ static void add_failed(struct cache *cache, const struct trail *origin, const st
 	free(to);
 }
 
-static int add_symlink(const struct addition *node)
-{
-	char target[FAMFS_TARGET_MAX + 1];
-	struct famfs_stat there;
-
-	if (!node_stat(node->to, node->to_name, &there) && !S_ISLNK(there.mode))
-		return because(-EEXIST, "%s", strerror(EEXIST));
-	return node_readlink(node->from, node->name, target)
-		       ?: node_symlink(node->to, node->to_name, target, &(struct famfs_attr){ 0 });
-}
-
-static int add_file(struct cache *cache, const struct addition *node)
+static int add_file(struct cache *cache, const struct addition *node, const char *origin)
 {
 	struct found file = { node->to, node->to_name, .trail = node->trail };
-	char *origin = trail_text(node->origin, NULL);
-	const int err = add_and_fill(cache, &file, origin, NULL);
 
-	free(origin);
-	return err;
+	return add_and_fill(cache, &file, origin, NULL);
+}
+
+/* Does a symlink at that path in the tree lead out of it, if only on its way? */
+static bool leaves_tree(const char *path, const char *target)
+{
+	int depth = 0;
+
+	while ((path = strchr(path + 1, '/')))
+		depth++;
+	for (const char *part = target; *part && depth >= 0; part += strspn(part, "/")) {
+		const size_t length = strcspn(part, "/");
+
+		depth += length > 2 || strncmp(part, "..", length) ? 1 : length == 2 ? -1 : 0;
+		part += length;
+	}
+	return depth < 0 || target[0] == '/';
+}
+
+/* One that leaves the tree would dangle in the copy, as all of a model hub's snapshot would. */
+static int add_symlink(struct cache *cache, const struct addition *node, const char *origin)
+{
+	char target[FAMFS_TARGET_MAX + 1], end[PATH_MAX];
+	struct famfs_stat there;
+	const bool exists = !node_stat(node->to, node->to_name, &there);
+	const int err = node_readlink(node->from, node->name, target);
+	struct stat st;
+	const bool leaves = !err && leaves_tree(origin + cache->top_length, target) &&
+			    realpath(origin, end) && !stat(end, &st);
+
+	if (err)
+		return err;
+	if (leaves && S_ISREG(st.st_mode))
+		return (exists && S_ISLNK(there.mode) ? node_remove(node->to, node->to_name, false)
+						      : 0)
+			       ?: add_file(cache, node, end);
+	if (exists && !S_ISLNK(there.mode))
+		return because(-EEXIST, "%s", strerror(EEXIST));
+	return node_symlink(node->to, node->to_name, leaves && target[0] != '/' ? end : target,
+			    &(struct famfs_attr){ 0 });
 }
 
 /* Adds anything but a directory, and returns the node's type. Releases the trails. */
 static uint32_t add(struct cache *cache, const struct addition *node)
 {
+	char *origin = trail_text(node->origin, NULL);
 	struct famfs_stat st;
 	int err = node_stat(node->from, node->name, &st);
 
 	if (!err && S_ISLNK(st.mode))
-		err = add_symlink(node);
+		err = add_symlink(cache, node, origin);
 	else if (!err && S_ISREG(st.mode))
-		err = add_file(cache, node);
+		err = add_file(cache, node, origin);
 	else if (!err && !S_ISDIR(st.mode))
 		err = because(-EPERM, "skipped: a special file");
 	if (err)
 		add_failed(cache, node->origin, node->trail, err);
+	free(origin);
 	trail_release(node->origin);
 	trail_release(node->trail);
 	return st.mode & S_IFMT;
@@ -310,6 +340,7 @@ static void add_operand(struct cache *cache, const char *source, const char *des
 		const char *name = to.name ?: (is_dots(typed.name) ? "." : typed.name);
 		char *path = to.name ? must(strdup(dest)) : join_path(dest, name);
 
+		cache->top_length = strcmp(origin, "/") ? strlen(origin) : 0;
 		if (S_ISDIR(add(cache, &(struct addition){ &from.dir, &to.dir, from.name, name,
 							   trail_new(NULL, origin),
 							   trail_new(NULL, path) })))

@@ -4,6 +4,7 @@
 #include "base/random.h"
 #include "lib/file.h"
 #include "lib/multi.h"
+#include "lib/placement.h"
 #include "lib/progress.h"
 #include "upstream/seeded.h"
 
@@ -12,6 +13,7 @@
 struct creat {
 	struct famfs_attr attr;
 	struct draft_shape shape;
+	struct placement placement;
 	bool verbose;
 };
 
@@ -80,6 +82,9 @@ static int create(struct item *item, const void *context)
 		return err ? fail(item->path, err) : EXIT_SUCCESS;
 	}
 	shape.size = item->size;
+	err = placement_apply(&creat->placement, &place->dir, &shape.layout);
+	if (err)
+		return fail(item->path, err);
 	err = draft_open(&place->dir, &shape, &draft);
 	if (!err && item->seeded)
 		err = write_seeded(&draft.file, item);
@@ -122,12 +127,12 @@ static int run(struct args *args)
 		{ 'M', "multi", "NAME,SIZE[,SEED]", parse_multi, &items,
 		  "a file; may be repeated" },
 		THREADS_FLAG(&threads),
-		LAYOUT_FLAGS(&creat.shape.layout),
+		PLACEMENT_FLAGS(&creat.placement),
 		{ 0 },
 	};
 
 	parse_args(args, flags, 0, MANY);
-	check_layout(args, &creat.shape.layout);
+	placement_check(args, &creat.placement);
 	if (!args->count && !items.count)
 		bad_usage(args, "an operand is missing");
 	if (args->count && common.size == NO_SIZE)

@@ -12,14 +12,17 @@ struct fsck {
 	json_object *json;
 };
 
-/* Bytes of file data in each of `count` equal parts of the pool. */
+/* Bytes of file data in each of `count` equal parts of the pool, its devices laid end to end. */
 struct buckets {
 	uint64_t *used, size;
 	uint32_t count;
+	uint64_t starts[FAMFS_DEVICE_NUMBERS];
 };
 
 static void add_extent(struct buckets *buckets, struct famfs_extent extent)
 {
+	extent.offset = buckets->starts[FAMFS_DEVICE_OF(extent.offset) % FAMFS_DEVICE_NUMBERS] +
+			FAMFS_WITHIN_DEVICE(extent.offset);
 	while (extent.offset && extent.length && extent.offset / buckets->size < buckets->count) {
 		const uint64_t room = buckets->size - extent.offset % buckets->size;
 		const uint64_t part = extent.length < room ? extent.length : room;
@@ -46,13 +49,19 @@ static struct words amount(const struct fsck *fsck, uint64_t bytes)
 	return words;
 }
 
-static int report_buckets(const struct fsck *fsck, struct famfs *fs, uint64_t pool_size)
+static int report_buckets(const struct fsck *fsck, struct famfs *fs)
 {
 	struct buckets buckets = { .count = fsck->buckets };
 	json_object *list = fsck->json ? json_list(fsck->json, "buckets") : NULL;
 	struct famfs_watch *watch;
-	int err = famfs_watch_open(fs, 0, &watch);
+	struct famfs_device *devices = NULL;
+	uint64_t pool_size = 0;
+	size_t count = 0;
+	int err = famfs_devices(fs, &devices, &count) ?: famfs_watch_open(fs, 0, &watch);
 
+	for (size_t i = 0; i < count; pool_size += devices[i++].size)
+		buckets.starts[devices[i].number] = pool_size;
+	free(devices);
 	if (err)
 		return err;
 	buckets.size = (pool_size + buckets.count - 1) / buckets.count;
@@ -115,7 +124,7 @@ static int summarize(const struct fsck *fsck, const struct target *target)
 		survey_json_usage(&survey, fsck->json);
 	else
 		print_summary(fsck, &survey);
-	return fsck->buckets ? report_buckets(fsck, fs, survey.info.pool_size) : 0;
+	return fsck->buckets ? report_buckets(fsck, fs) : 0;
 }
 
 static int conclude(const struct fsck *fsck, const char *pool, const struct famfs_verdict *verdict)

@@ -4,8 +4,16 @@
 #include "lib/file.h"
 #include "lib/mounts.h"
 
+static bool is_cached(const struct file *file)
+{
+	struct call call = { 0 };
+
+	return file->fs ? file->st.flags & FAMFS_STAT_CACHED
+			: !mount_call(file->fd, CALL_CACHE_STATUS, &call);
+}
+
 static void print_text(const char *path, uint64_t size, const struct famfs_extent *extents,
-		       size_t count)
+		       size_t count, bool is_cached)
 {
 	uint64_t at = 0;
 
@@ -13,9 +21,13 @@ static void print_text(const char *path, uint64_t size, const struct famfs_exten
 	printf(": %" PRIu64 " bytes in %zu extent%s\n", size, count, count == 1 ? "" : "s");
 	if (count)
 		printf("%16s %16s %16s\n", "FILE OFFSET", "POOL OFFSET", "LENGTH");
-	for (size_t i = 0; i < count; at += extents[i++].length)
-		printf("%16" PRIu64 " %#16" PRIx64 " %16" PRIu64 "%s\n", at, extents[i].offset,
-		       extents[i].length, extents[i].offset ? "" : " (no space yet)");
+	for (size_t i = 0; i < count; at += extents[i++].length) {
+		printf("%16" PRIu64 " %#16" PRIx64 " %16" PRIu64, at,
+		       FAMFS_WITHIN_DEVICE(extents[i].offset), extents[i].length);
+		if (FAMFS_DEVICE_OF(extents[i].offset))
+			printf(" (on device #%" PRIu32 ")", FAMFS_DEVICE_OF(extents[i].offset));
+		puts(extents[i].offset ? "" : is_cached ? " (no space yet)" : " (hole)");
+	}
 }
 
 static void add_json(json_object *item, const char *path, uint64_t size,
@@ -31,7 +43,8 @@ static void add_json(json_object *item, const char *path, uint64_t size,
 		json_object *extent = json_item(list);
 
 		json_number(extent, "file_offset", at);
-		json_number(extent, "offset", extents[i].offset);
+		json_number(extent, "device", FAMFS_DEVICE_OF(extents[i].offset));
+		json_number(extent, "offset", FAMFS_WITHIN_DEVICE(extents[i].offset));
 		json_number(extent, "length", extents[i].length);
 	}
 }
@@ -66,7 +79,7 @@ static int run(struct args *args)
 		else if (json)
 			add_json(json_item(list), path, file.st.size, extents, count);
 		else if (!quiet)
-			print_text(path, file.st.size, extents, count);
+			print_text(path, file.st.size, extents, count, is_cached(&file));
 		free(extents);
 		file_close(&file);
 	}

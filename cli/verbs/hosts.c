@@ -1,32 +1,7 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
 #include "verbs.h"
 
-#include "mount/times.h"
 #include "lib/survey.h"
-
-static const char *state_word(const struct famfs_host *host)
-{
-	switch (host->state) {
-	case FAMFS_HOST_IDLE:
-		return "idle";
-	case FAMFS_HOST_JOINED:
-		return "joined";
-	case FAMFS_HOST_EVICTED:
-		return "evicted";
-	default:
-		return "damaged";
-	}
-}
-
-/* In ns. It is only as right as the two hosts' clocks agree. */
-static int64_t heartbeat_age(const struct famfs_host *host)
-{
-	int64_t age;
-
-	if (__builtin_sub_overflow(clock_ns(CLOCK_REALTIME), host->heartbeat, &age))
-		return INT64_MAX;
-	return age > 0 ? age : 0;
-}
 
 static void print_text(struct survey *survey, bool verbose)
 {
@@ -35,10 +10,10 @@ static void print_text(struct survey *survey, bool verbose)
 	for (size_t i = 0; i < survey->host_count; i++) {
 		const struct famfs_host *host = &survey->hosts[i];
 
-		printf("%4u  %-8s %9u %10s %10s %10s  ", host->slot, state_word(host),
+		printf("%4u  %-8s %9u %10s %10s %10s  ", host->slot, host_state_word(host),
 		       host->processes,
 		       host->state == FAMFS_HOST_JOINED
-			       ? duration_words(heartbeat_age(host) / 1e9).text
+			       ? duration_words(host_heartbeat_age(host) / 1e9).text
 			       : "-",
 		       size_words(host->lag).text, size_words(host->pinned).text);
 		print_name(host->name);
@@ -56,15 +31,7 @@ static void print_json(const struct survey *survey)
 		const struct famfs_host *host = &survey->hosts[i];
 		json_object *item = json_item(list);
 
-		json_text(item, "name", host->name);
-		json_number(item, "slot", host->slot);
-		json_text(item, "state", state_word(host));
-		json_truth(item, "self", host->is_self);
-		json_number(item, "processes", host->processes);
-		json_time(item, "heartbeat_age_ns", heartbeat_age(host));
-		json_number(item, "lag", host->lag);
-		json_number(item, "pinned", host->pinned);
-		json_truth(item, "holds_lock", host->holds_lock);
+		host_json(host, host_state_word(host), item);
 		survey_json_pins(survey, host->name, item);
 	}
 	json_print(list);

@@ -21,12 +21,13 @@ static int restart(const struct mount *mount)
 	struct mount_outcome outcome;
 
 	if (mount->fuse)
-		return because(-ENOTCONN, "the mount's server has died, and FUSE cannot take a new "
-					  "one; run 'famfs umount' on it, and mount again");
+		return because(-ENOTCONN,
+			       "the mount's server has died for good, as the system log explains; "
+			       "run 'famfs umount' on it, and mount again");
 	if (geteuid())
 		return because(-EPERM,
 			       "the mount's server has died; run this as root to start one");
-	server_restart(mount->dir, &outcome);
+	server_attach(mount->dir, &outcome);
 	/* Another logplay may have been quicker. */
 	if (outcome.error && outcome.error != -EBUSY)
 		return because(outcome.error, "cannot start a new server: %s", outcome.why);
@@ -83,5 +84,5 @@ const struct verb verb_logplay = {
 	.run = run,
 	.synopsis = "[-n] DIR",
 	.summary = "Wait until a mount shows everything committed so far.\n"
-		   "Starts a new server for a mount of the module whose server has died",
+		   "Starts a new server for a mount of the module that has lost its keeper",
 };

@@ -4,6 +4,7 @@
 #include <grp.h>
 #include <pwd.h>
 #include <sys/ioctl.h>
+#include <sys/sysmacros.h>
 #include <unistd.h>
 
 #include "lib/walk.h"
@@ -29,12 +30,36 @@ static int by_name(const void *a, const void *b)
 	return strcoll(x, y) ?: strcmp(x, y);
 }
 
+static const struct type {
+	uint32_t mode;
+	char letter;
+	const char *word;
+} types[] = {
+	{ S_IFREG, '-', "file" },	  { S_IFDIR, 'd', "directory" },
+	{ S_IFLNK, 'l', "symlink" },	  { S_IFIFO, 'p', "fifo" },
+	{ S_IFSOCK, 's', "socket" },	  { S_IFCHR, 'c', "character device" },
+	{ S_IFBLK, 'b', "block device" }, { 0, '?', "unknown" },
+};
+
+static const struct type *type_of(uint32_t mode)
+{
+	const struct type *type = types;
+
+	while (type->mode && type->mode != (mode & S_IFMT))
+		type++;
+	return type;
+}
+
+static bool is_device(uint32_t mode)
+{
+	return S_ISCHR(mode) || S_ISBLK(mode);
+}
+
 static struct words mode_words(uint32_t mode)
 {
 	struct words words = { "-rwxrwxrwx" };
 
-	if (!S_ISREG(mode))
-		words.text[0] = S_ISDIR(mode) ? 'd' : (S_ISLNK(mode) ? 'l' : '?');
+	words.text[0] = type_of(mode)->letter;
 	for (int i = 0; i < 9; i++)
 		if (!(mode & 0400 >> i))
 			words.text[1 + i] = '-';
@@ -76,7 +101,10 @@ static void cells_of(const struct ls *ls, const struct famfs_stat *st, struct wo
 	cell[2] = owner_words(ls, st->uid, false);
 	cell[3] = owner_words(ls, st->gid, true);
 	snprintf(cell[4].text, sizeof(cell[4].text), "%" PRIu64, st->size);
-	if (ls->human)
+	if (is_device(st->mode))
+		snprintf(cell[4].text, sizeof(cell[4].text), "%u, %u", major(st->rdev),
+			 minor(st->rdev));
+	else if (ls->human)
 		cell[4] = size_words(st->size);
 }
 
@@ -140,7 +168,7 @@ static void print_json(struct ls *ls, const char *dir, const struct row *row)
 
 	json_text(item, "name", row->name);
 	json_text(item, "path", path);
-	json_text(item, "type", S_ISDIR(mode) ? "directory" : (S_ISLNK(mode) ? "symlink" : "file"));
+	json_text(item, "type", type_of(mode)->word);
 	json_number(item, "id", row->st.id);
 	json_number(item, "size", row->st.size);
 	json_number(item, "space", row->st.space);
@@ -148,6 +176,11 @@ static void print_json(struct ls *ls, const char *dir, const struct row *row)
 	json_number(item, "uid", row->st.uid);
 	json_number(item, "gid", row->st.gid);
 	json_time(item, "mtime_ns", row->st.mtime);
+	json_number(item, "links", row->st.nlink);
+	if (is_device(mode)) {
+		json_number(item, "major", major(row->st.rdev));
+		json_number(item, "minor", minor(row->st.rdev));
+	}
 	if (row->target)
 		json_text(item, "target", row->target);
 	json_print_item(item, !ls->printed);

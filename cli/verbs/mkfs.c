@@ -1,17 +1,8 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
 #include "verbs.h"
 
-#include <libgen.h>
-#include <unistd.h>
-
 #include "lib/daxmode.h"
-#include "lib/pools.h"
-
-static const char *parse_pool_size(const char *text, void *value)
-{
-	/* The library takes 0 for no size at all. */
-	return parse_size(text, value) ?: (*(uint64_t *)value ? NULL : "a pool needs at least 32M");
-}
+#include "lib/devices.h"
 
 static int describe(const char *pool)
 {
@@ -29,15 +20,38 @@ static int describe(const char *pool)
 	return EXIT_SUCCESS;
 }
 
-/* A mistyped device must not become a pool file that no other host can see. */
-static bool is_missing_device(const char *pool)
+/* Before any is written, so that a wrong one changes nothing. */
+static int check_all(const struct args *args, const struct famfs_format_options *options)
 {
-	char *copy = must(strdup(pool)), dir[PATH_MAX];
-	const bool missing = access(pool, F_OK) && errno == ENOENT &&
-			     realpath(dirname(copy), dir) && !strcmp(dir, "/dev");
+	int kind = 0;
 
-	free(copy);
-	return missing;
+	for (int i = 0; i < args->count; i++) {
+		const char *path = args->operands[i];
+		struct famfs_device earlier = { 0 };
+
+		for (int j = 0; j < i; j++) {
+			snprintf(earlier.path, sizeof(earlier.path), "%s", args->operands[j]);
+			earlier.number = UINT32_MAX;
+			if (!device_number(&earlier, 1, path, &(uint32_t){ 0 }))
+				return complain(path, "is named twice");
+		}
+		kind = famfs_check_device(path, options->size, options->flags & FAMFS_FORMAT_FORCE,
+					  kind);
+		if (kind < 0)
+			return fail(path, kind);
+	}
+	return EXIT_SUCCESS;
+}
+
+static int add_the_rest(const struct args *args, const struct famfs_format_options *options)
+{
+	struct famfs *fs;
+	int err = pool_get(args->operands[0], 0, &fs), i = 0;
+
+	while (!err && ++i < args->count)
+		err = famfs_add_device(fs, args->operands[i], options->size,
+				       options->flags & FAMFS_FORMAT_FORCE);
+	return err ? fail(args->operands[i], err) : EXIT_SUCCESS;
 }
 
 static int run(struct args *args)
@@ -61,24 +75,34 @@ static int run(struct args *args)
 	const char *pool;
 	int err;
 
-	parse_args(args, flags, 1, 1);
+	parse_args(args, flags, 1, MANY);
+	if (args->count > FAMFS_DEVICES_MAX)
+		bad_usage(args, "a pool has at most %d devices", FAMFS_DEVICES_MAX);
 	if (erase && !force)
 		bad_usage(args, "--kill destroys the file system, so it needs --force");
 	pool = args->operands[0];
-	if (is_missing_device(pool))
-		return complain(pool, "no such device; 'famfs doctor' lists those that there are");
 	options.flags = (force ? FAMFS_FORMAT_FORCE : 0) | (erase ? FAMFS_FORMAT_ERASE : 0) |
 			(coherent ? FAMFS_FORMAT_COHERENT : 0);
-	err = (set_mode ? dax_set_mode(pool, ONLINE_TAKE_OFFLINE) : 0)
-		      ?: famfs_format(pool, &options);
-	if (err)
-		return fail(pool, err);
+	for (int i = 0; i < args->count; i++) {
+		err = check_not_mistyped(args->operands[i])
+			      ?: set_mode ? dax_set_mode(args->operands[i], ONLINE_TAKE_OFFLINE)
+					  : 0;
+		if (err)
+			return fail(args->operands[i], err);
+	}
+	if (args->count > 1 && check_all(args, &options))
+		return EXIT_FAILURE;
+	for (int i = 0; i < (erase ? args->count : 1); i++)
+		if ((err = famfs_format(args->operands[i], &options)))
+			return fail(args->operands[i], err);
+	if (!erase && args->count > 1 && add_the_rest(args, &options))
+		return EXIT_FAILURE;
 	return erase || quiet ? EXIT_SUCCESS : describe(pool);
 }
 
 const struct verb verb_mkfs = {
 	.name = "mkfs",
 	.run = run,
-	.synopsis = "[-f] [-s SIZE] [-L LABEL] [-l LOGLEN] [--coherent] POOL",
-	.summary = "Format a pool. POOL is a /dev/daxX.Y, a /dev/pmemN or a file",
+	.synopsis = "[-f] [-s SIZE] [-L LABEL] [-l LOGLEN] [--coherent] DEVICE...",
+	.summary = "Format a pool. Each DEVICE is a /dev/daxX.Y, a /dev/pmemN or a file",
 };

@@ -3,24 +3,60 @@
 
 #include <fcntl.h>
 #include <poll.h>
-#include <spawn.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
+#include "lib/devices.h"
 #include "lib/mounts.h"
+#include "mount/fuse/fusermount.h"
 
 #define SERVER_EXIT_MS 10000
+
+/* The mount table keeps the path that was mounted, even once that has left the pool. */
+static bool has_device(const struct mount *mount, const char *path)
+{
+	const bool is_trusted = !mount->owner || mount->owner == geteuid();
+	const int fd = is_trusted ? open(mount->dir, O_PATH | O_CLOEXEC) : -1;
+	bool has = !strcmp(mount->source, path);
+	struct famfs_device *devices;
+	uint32_t number;
+	size_t count;
+
+	if (fd >= 0 && !mount_list(fd, CALL_DEVICES, sizeof(*devices), (void **)&devices, &count)) {
+		has = (has && count == 1 && !devices->number) ||
+		      !device_number(devices, count, path, &number);
+		free(devices);
+	}
+	if (fd >= 0)
+		close(fd);
+	return has;
+}
+
+/* Returns how many it has found. Other mounts are asked last, as their servers may be stopped. */
+static uint32_t find_by_device(const char *path, const struct mount **found)
+{
+	uint32_t count = 0;
+
+	for (int others = 0; others <= 1 && !count; others++)
+		for (const struct mount *mount = mounts_all(); mount; mount = mount->next)
+			if ((strcmp(mount->source, path) != 0) == others &&
+			    has_device(mount, path)) {
+				*found = mount;
+				count++;
+			}
+	return count;
+}
 
 static const struct mount *find_mount(const char *text)
 {
 	const struct mount *mount = mount_of_path(text), *found = NULL;
 	char path[PATH_MAX];
 	struct statx st;
+	uint32_t count = 0;
 
-	if (statx(AT_FDCWD, text, AT_STATX_DONT_SYNC, 0, &st)) {
+	if (statx(AT_FDCWD, text, AT_STATX_DONT_SYNC, STATX_TYPE, &st)) {
 		fail(text, system_error());
 		return NULL;
 	}
@@ -31,18 +67,12 @@ static const struct mount *find_mount(const char *text)
 		return NULL;
 	}
 	/* As with umount(8), the pool names its mount, if there is just one. */
-	for (mount = realpath(text, path) ? mounts_all() : NULL; mount; mount = mount->next) {
-		if (strcmp(mount->source, path))
-			continue;
-		if (found) {
-			complain(text, "mounted more than once; name the directory");
-			return NULL;
-		}
-		found = mount;
-	}
-	if (!found)
-		complain(text, "not a famfs mount");
-	return found;
+	if (!S_ISDIR(st.stx_mode) && realpath(text, path))
+		count = find_by_device(path, &found);
+	if (count != 1)
+		complain(text, count ? "mounted more than once; name the directory"
+				     : "not a famfs mount");
+	return count == 1 ? found : NULL;
 }
 
 /* A descriptor of the server, if this unmount will end it; or else -1. */
@@ -62,17 +92,11 @@ static int watch_server(const struct mount *mount)
 	return err ? -1 : (int)syscall(SYS_pidfd_open, call.mount.server_pid, 0);
 }
 
-/* A user's own FUSE mount goes the way it came. fusermount3 says what is wrong. */
 static int fusermount(const struct mount *mount, bool lazy)
 {
-	char *argv[] = { "fusermount3", lazy ? "-uz" : "-u", "--", mount->dir, NULL };
-	int status;
-	pid_t pid;
-	const int err = posix_spawnp(&pid, argv[0], NULL, NULL, argv, environ);
+	const int result = fusermount_unmount(mount->dir, lazy);
 
-	if (err)
-		return complain(argv[0], "%s", strerror(err));
-	return waitpid(pid, &status, 0) < 0 || status ? EXIT_FAILURE : EXIT_SUCCESS;
+	return result < 0 ? complain("fusermount3", "%s", strerror(-result)) : result;
 }
 
 static int unmount(const struct mount *mount, bool lazy)

@@ -6,12 +6,13 @@ mkfs.famfs - format a famfs pool
 
 # SYNOPSIS
 
-*mkfs.famfs* [_OPTION_]... _POOL_
+*mkfs.famfs* [_OPTION_]... _POOL_ [_DEVICE_]...
 
 # DESCRIPTION
 
 Makes an empty file system on a /dev/daxX.Y, a /dev/pmemN or a regular file, of
 32 MiB to 64 TiB. Run it on one host only. It refuses a pool that live hosts use.
+Further devices, up to 16 in all and of one kind, join the same pool.
 
 # OPTIONS
 
@@ -19,7 +20,7 @@ Makes an empty file system on a /dev/daxX.Y, a /dev/pmemN or a regular file, of
 	Overwrite a file system.
 
 *-s*, *--size* _SIZE_
-	Create a pool file.
+	Create a pool file, or each of several.
 
 *-L*, *--label* _LABEL_
 	Name the file system, in up to 63 bytes.

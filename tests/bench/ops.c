@@ -118,6 +118,19 @@ static char *map_whole(const char *path, bool writable, uint64_t *size)
 	return bytes;
 }
 
+/* Prints the ns to map a file, read a byte of each 64 KiB, and unmap it. */
+static void touch(char **operands)
+{
+	const int64_t start = now();
+	uint64_t size;
+	char *bytes = map_whole(operands[0], false, &size);
+
+	for (uint64_t at = 0; at < size; at += 16 * PAGE)
+		(void)*(volatile char *)(bytes + at);
+	munmap(bytes, size);
+	printf("%" PRId64 "\n", now() - start);
+}
+
 static void bare_copy(char **operands)
 {
 	const uint64_t count = number(operands[2]);
@@ -237,6 +250,43 @@ static void create(char **operands)
 static void create_together(char **operands)
 {
 	create_in_pool(operands, true);
+}
+
+struct creator {
+	pthread_t thread;
+	struct famfs *fs;
+	famfs_id dir;
+	uint64_t count;
+};
+
+static void *create_own(void *context)
+{
+	const struct creator *creator = context;
+
+	for (uint64_t i = 0; i < creator->count; i++)
+		check(famfs_create(creator->fs, creator->dir, name_of(i).text, NULL, NULL));
+	return NULL;
+}
+
+/* Prints the ns for each file, of all threads together. */
+static void create_in_threads(char **operands)
+{
+	const uint64_t files = number(operands[1]), count = number(operands[2]);
+	struct creator *creators = calloc(count, sizeof(*creators));
+	struct famfs *fs = open_pool(operands[0]);
+	const int64_t start = now();
+
+	for (uint64_t i = 0; i < count; i++) {
+		creators[i] = (struct creator){ .fs = fs, .count = files / count };
+		check(famfs_mkdir(fs, FAMFS_ROOT, name_of(i).text, NULL, &creators[i].dir));
+		if (pthread_create(&creators[i].thread, NULL, create_own, &creators[i]))
+			errx(1, "cannot start a thread");
+	}
+	for (uint64_t i = 0; i < count; i++)
+		pthread_join(creators[i].thread, NULL);
+	printf("%.1f\n", (double)(now() - start) / (double)files);
+	famfs_close(fs);
+	free(creators);
 }
 
 static void create_in_kernel(char **operands)
@@ -432,10 +482,12 @@ static const struct {
 	void (*run)(char **operands);
 } works[] = {
 	{ "bare-copy", "FROM TO THREADS", 3, bare_copy },
+	{ "touch", "FILE", 1, touch },
 	{ "make-tree", "DIR FILES LARGEST", 3, make_tree },
 	{ "populate", "POOL FILES EVERY", 3, populate },
 	{ "create", "POOL FILES", 2, create },
 	{ "create-together", "POOL FILES", 2, create_together },
+	{ "create-in-threads", "POOL FILES THREADS", 3, create_in_threads },
 	{ "create-in-kernel", "DIR FILES", 2, create_in_kernel },
 	{ "join", "POOL", 1, join },
 	{ "open-file", "POOL COUNT", 2, open_and_close },

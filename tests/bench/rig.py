@@ -51,24 +51,24 @@ def new_file(path: str, size: int) -> str:
     return path
 
 
-def new_pool(name: str, size: int, sparse: bool = False) -> str:
+def new_pool(name: str, size: int, sparse: bool = False, famfs: str = "famfs") -> str:
     """Unless sparse, its memory exists beforehand, as a device's does."""
     path = f"huge/{name}"
     if not sparse:
         new_file(path, size)
-    run(f"famfs mkfs -q -f -s {size} {path}")
+    run(f"{famfs} mkfs -q -f -s {size} {path}")
     return path
 
 
 @contextlib.contextmanager
-def mounted(pool: str, host: str = "a") -> Iterator[str]:
+def mounted(pool: str, host: str = "a", options: str = "", famfs: str = "famfs") -> Iterator[str]:
     folder = os.path.abspath(f"{pool}.{host}")
     os.makedirs(folder, exist_ok=True)
-    run(f"famfs mount --fuse {pool} {os.path.relpath(folder)}", host)
+    run(f"{famfs} mount --fuse {options} {pool} {os.path.relpath(folder)}", host)
     try:
         yield os.path.relpath(folder)
     finally:
-        run(f"famfs umount {os.path.relpath(folder)}", host)
+        run(f"{famfs} umount {os.path.relpath(folder)}", host)
 
 
 @contextlib.contextmanager

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Iterator
 from functools import partial
 
+from everyday import everyday
 from figures import Figure, Row
 from rig import (GIB, MIB, ROUNDS, in_turn, measured, mounted, new_file, new_pool, run, started,
                  timed)
@@ -61,6 +62,14 @@ def create() -> Iterator[Row]:
                                creates(populated("many", 1_000_000)))
     yield Row("one create, one commit", few, "open + close on tmpfs", tmpfs, 0.5)
     yield Row("create among 1,000,000 files", many, "among 1,000", few, WITHIN_HALF)
+    pool = new_pool("pool", GIB)
+
+    def by_threads(count: int) -> float:
+        run(f"famfs mkfs -q -f {pool}")
+        return measured(f"ops create-in-threads {pool} {CREATES} {count}")
+
+    eight, one = in_turn(partial(by_threads, 8), partial(by_threads, 1))
+    yield Row("creates by 8 threads of one host, in all", eight, "one thread", one, 1)
 
 
 def hosts() -> Iterator[Row]:
@@ -112,6 +121,24 @@ def open_pool() -> Iterator[Row]:
                          partial(timed, "find plain/tree"))
     yield Row("open a pool of 1,000,000 files", ours, "find on tmpfs", find, 1)
     yield limited("memory for each, less its name", memory, 200, "bytes")
+
+
+def fresh() -> Iterator[Row]:
+    rival, pool = new_file("huge/file", 4 * GIB), new_pool("pool", 4 * GIB + 256 * MIB)
+    run(f"famfs cp {rival} {pool}:/file")
+    with mounted(pool) as here, mounted(pool, "b") as there:
+        run(f"famfs mount -o remount,rw {there}", "b")
+        touch = partial(measured, f"famfs run -- ops touch {here}/file")
+
+        def after_change() -> float:
+            run(f"dd if=/dev/urandom of={there}/file bs=4k count=1 seek=999 conv=notrunc status=none")
+            return touch()
+
+        changed, again, tmpfs = in_turn(after_change, touch, partial(measured, f"ops touch {rival}"),
+                                        rounds=3 * ROUNDS)
+    yield Row("famfs run, a second process maps and touches 4 GiB", again, "tmpfs", tmpfs, 0.8)
+    yield Row("famfs run, the same after another host changed 4 KiB", changed, "no change", again,
+              0.5)
 
 
 def mount() -> Iterator[Row]:
@@ -193,7 +220,8 @@ def latency() -> Iterator[Row]:
     with mounted(pool, "b") as folder:
         yield limited("new file listed on another host, p99",
                       [slowest(folder) for _ in range(ROUNDS)], 10e6, "ns")
-        server = int(run(f"pgrep -o -f ^famfs.mount.*{folder}$"))
+        keeper = int(run(f"pgrep -o -f ^famfs.mount.*{folder}$"))
+        server = int(run(f"pgrep -P {keeper}"))
         yield limited("idle mount server", [idle_share(server) for _ in range(ROUNDS)], 1,
                       "% CPU")
 
@@ -231,5 +259,5 @@ def sparse() -> Iterator[Row]:
 GROUPS: dict[str, Callable[[], Iterator[Row]]] = {
     "copy": copy, "tree": tree, "create": create, "hosts": hosts, "checkpoint": checkpoint,
     "open": open_pool, "mount": mount, "run": preload, "cache": cache, "latency": latency,
-    "ten-times": ten_times, "sparse": sparse,
+    "fresh": fresh, "ten-times": ten_times, "sparse": sparse, "everyday": everyday,
 }

@@ -16,6 +16,8 @@ echo one >src/one
 echo two >src/sub/two
 ln -s one src/link
 ln -s src dirlink
+mkdir links
+ln -s ../dirlink ../src/link links
 famfs mkdir -p pool:/ours/dir
 # Each line runs with both, with @ standing for the destination's root.
 while read -r line; do
@@ -49,6 +51,8 @@ src/link @/followed
 -r src @/new
 -r dirlink @/dirlink
 -r dirlink/ @/entered
+-r -H dirlink @/operand
+-r -L dirlink links @/dir
 -T src/one @/dir
 src/sub/two @/made/link
 -n src/sub/two @/made2/one
@@ -61,9 +65,10 @@ exits 1 'into itself' famfs cp -r pool:/ours pool:/ours/dir
 exits 1 'earlier source' famfs cp src/one gnu/dir/one pool:/
 
 # Each file that is skipped is named, and the rest are copied.
-mkfifo src/pipe1 src/sub/pipe2
-exits 1 'src/pipe1: skipped' famfs cp -r src pool:/skips1
-exits 1 'src/sub/pipe2: skipped' famfs cp -r src pool:/skips2
+ln -s missing src/dangling
+ln -s .. src/sub/up
+exits 1 'src/dangling: No such file' famfs cp -rL src pool:/skips1
+exits 1 'src/sub/up: skipped' famfs cp -rL src pool:/skips2
 same "$(famfs cat pool:/skips1/sub/two)" two
 
 # Sources with no size, and a destination that is no file.

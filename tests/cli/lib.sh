@@ -16,6 +16,9 @@ export PATH=$BUILD:$PATH:/usr/sbin:/sbin LC_ALL=C.UTF-8 FAMFS_HOST=a PYTHONDONTW
 # A server has no stderr, so the sanitizers write to files, which finish() looks for.
 mkdir -m 1777 "$T/reports"
 export ASAN_OPTIONS=log_path=$T/reports/asan:verify_asan_link_order=0
+# fuse_open_channel() does not free its own arguments.
+echo leak:fuse_opt_add_arg >"$T/.leaks"
+export LSAN_OPTIONS=suppressions=$T/.leaks:print_suppressions=0
 export TSAN_OPTIONS=log_path=$T/reports/tsan
 export UBSAN_OPTIONS=log_path=$T/reports/ubsan:print_stacktrace=1
 
@@ -167,8 +170,12 @@ server_of() { # HOST
 	pgrep -x famfs -a | awk -v dir="$T/$1" '$NF == dir && $3 == "mount" { print $1 }'
 }
 
+keeper_of() { # HOST
+	ps -o ppid= -p "$(server_of "$1")" | tr -d ' '
+}
+
 is_gone() { # PID
-	[ ! -e "/proc/$1" ] || grep -qs '^State:.Z' "/proc/$1/status"
+	! grep -qs '^State:.[^ZX]' "/proc/$1/status"
 }
 
 # As a user with no access to anything. The build directory may be out of that user's reach.

@@ -20,7 +20,7 @@ new_pool 32M
 free=$(df_of free)
 echo precious >file
 famfs cp file pool:/file
-truncate -s 40M toobig
+head -c 40M /dev/zero >toobig
 exits 1 'space|full' famfs cp toobig pool:/file
 exits 1 'space|full' famfs creat -s 1T pool:/new
 exits 1 'space|full' famfs cp /dev/zero pool:/file

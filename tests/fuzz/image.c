@@ -43,6 +43,12 @@ static struct super super = { .pool_size = POOL_SIZE,
 			      .slot_count = 8 };
 static uint64_t log_at[COPIES], log_length, root_at[COPIES], checkpoint_length, first_chain;
 
+/* A hang in a commit must not keep the fuzzer's alarm out. */
+void __wrap_machine_block_signals(sigset_t *saved)
+{
+	pthread_sigmask(SIG_BLOCK, NULL, saved);
+}
+
 static struct famfs *open_as(const char *host, uint32_t flags)
 {
 	struct famfs *fs = NULL;

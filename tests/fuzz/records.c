@@ -21,11 +21,15 @@ static int collect(void *context, const struct record *record)
 
 static void check_space(const struct catalog *catalog)
 {
-	uint64_t owned = node_space(catalog->metadata);
+	const uint64_t devices =
+		DEVICES - __builtin_popcount(catalog_devices(catalog, DEVICE_GONE));
+	uint64_t owned = node_space(catalog->metadata) + node_space(catalog->uses) +
+			 node_space(catalog->mirror);
 
 	for (struct link *at = NULL; (at = table_next(&catalog->by_id, at));)
 		owned += node_space(container_of(at, struct node, by_id));
-	REQUIRE(owned + catalog->space.free == super.pool_size - super.data_start);
+	REQUIRE(owned + space_free_on(&catalog->space, UINT32_MAX) ==
+		catalog_size(catalog) - devices * super.data_start);
 }
 
 static void check_snapshot(const struct catalog *catalog)

@@ -14,6 +14,9 @@ int main(void)
 	static const struct media_extent more[] = { { 10 * MIB, 513, 0, 0 } },
 					 own[] = { { 3 * MIB, 4, 0, 0 } },
 					 part[] = { { 14 * MIB, 1, 0, 0 } };
+	static const struct media_extent gap[] = { { 0, 4, 0, 0 }, { 13 * MIB, 3, 0, 0 } };
+	static const struct media_extent mirror[] = { { 3 * MIB, 4, 1, 0 } },
+					 uses[] = { { 4 * MIB, 1, 1, 0 } };
 	static const uint64_t sums[] = { 1, 2 }, ids[] = { 8 };
 	static const uint8_t bits[] = { 5 };
 	static const struct record records[] = {
@@ -55,6 +58,39 @@ int main(void)
 		{ RECORD_ORIGIN, 0, .id = 10, NAMED("/o") },
 		{ RECORD_EXTEND, 0, .id = 10, LIST(part) },
 		{ RECORD_PRESENT, 0, .id = 10, .length = PAGE },
+		/* A file with holes, other names, attributes and locks. */
+		{ RECORD_NODE, NODE_HAS_ATIME, .id = 12, .dir = 1, .atime = 5, .mode = S_IFREG,
+		  NAMED("h") },
+		{ RECORD_EXTEND, 0, .id = 12, LIST(gap) },
+		{ RECORD_CUT, 0, .id = 12, .other = 13, .offset = 5 * PAGE, .length = PAGE },
+		{ RECORD_NODE, NODE_NAMELESS | NODE_HAS_EXTENT, .id = 14, .mode = S_IFREG,
+		  .extent = { 2 * MIB + PAGE, PAGE }, NAMED("") },
+		{ RECORD_SWAP, 0, .id = 12, .other = 14, .offset = PAGE },
+		{ RECORD_TRAITS, 0, .id = 12, .size = PAGE, .bits = TRAIT_ATOMICS },
+		{ RECORD_ALIAS, 0, .id = 15, .dir = 2, .other = 12, NAMED("second") },
+		{ RECORD_ALIAS, 0, .id = 16, .dir = 1, .other = 12, NAMED("i") },
+		{ RECORD_HAND_OVER, 0, .id = 12, .other = 15 },
+		{ RECORD_XATTR, 0, .id = 12, NAMED("user.a\0\1\0v") },
+		{ RECORD_XATTR, 0, .id = 2, NAMED("user.a\0\0\0") },
+		{ RECORD_XATTR, 0, .id = 2, NAMED("user.a\0") },
+		{ RECORD_CLAIM, 0, .id = 12, .owner = 7, .bits = CLAIM_WANT },
+		{ RECORD_LOCK, 0, .id = 12, .owner = 7, .last = 9, .bits = CLAIM_SHARED },
+		{ RECORD_LOCK, 0, .id = 12, .owner = 7, .first = 3, .last = 4,
+		  .bits = CLAIM_EXCLUSIVE },
+		{ RECORD_NODE, 0, .id = 17, .dir = 1, .born = 259, .mode = S_IFCHR, NAMED("n") },
+		/* More devices, the pool's own files on one, and a quota. */
+		{ RECORD_DEVICE, 0, .other = 1, .bits = DEVICE_ACTIVE, .size = 8 * MIB,
+		  .length = 24 * MIB },
+		{ RECORD_DEVICE, 0, .other = 2, .bits = DEVICE_RETIRING, .size = 4 * MIB,
+		  .length = 28 * MIB },
+		{ RECORD_EXTEND, 0, .id = MIRROR_ID, LIST(mirror) },
+		{ RECORD_EXTEND, 0, .id = USES_ID, LIST(uses) },
+		{ RECORD_DEVICE, 0, .other = 2, .length = 28 * MIB },
+		/* Not whole pages, which must be refused. */
+		{ RECORD_DEVICE, 0, .other = 3, .bits = DEVICE_ACTIVE, .size = 9 * MIB + 1 },
+		{ RECORD_TRAITS, 0, .id = 2, .size = 4 * MIB, .bits = TRAIT_EVICTS },
+		{ RECORD_NODE, NODE_NAMELESS, .id = 18, .mode = S_IFREG, NAMED("") },
+		{ RECORD_CHARGE, 0, .id = 18, .other = 2 },
 	};
 	byte_array bytes = { 0 };
 	int err = 0;

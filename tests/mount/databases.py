@@ -1,10 +1,13 @@
 # SPDX-License-Identifier: LGPL-2.1-or-later
 """
-databases.py sqlite|lmdb DIR SEED KILLS
+databases.py journal|wal|lmdb SEED KILLS DIR...
 
 Three writers add rows to one database, and report each commit. KILLS times, one is killed and
 replaced. Each row has the count of rows before it as its key, so a lost commit shows. Each
 reported row must be there, and no other but the last of a writer that was killed.
+
+Each DIR is the same directory, on another host. A WAL or LMDB is then one host's at a time, so
+writers may wait or fail.
 """
 import os
 import random
@@ -23,9 +26,9 @@ VALUE = 900
 
 
 class Sqlite:
-    def __init__(self, directory: str) -> None:
+    def __init__(self, directory: str, journal: str) -> None:
         self.db = sqlite3.connect(f"{directory}/db", isolation_level=None, timeout=300)
-        self.db.executescript("""pragma journal_mode = wal; pragma wal_autocheckpoint = 50;
+        self.db.executescript(f"""pragma journal_mode = {journal}; pragma wal_autocheckpoint = 50;
             pragma mmap_size = 1000000;
             create table if not exists t(key integer primary key, value);
             create index if not exists by_value on t(value)""")
@@ -52,7 +55,9 @@ class Lmdb:
 
 
 def connect(engine: str, directory: str) -> Union[Sqlite, Lmdb]:
-    return Sqlite(directory) if engine == "sqlite" else Lmdb(directory)
+    if engine == "lmdb":
+        return Lmdb(directory)
+    return Sqlite(directory, "wal" if engine == "wal" else "delete")
 
 
 def value_of(pid: int, number: int) -> bytes:
@@ -67,30 +72,8 @@ def write(engine: str, directory: str) -> None:
         time.sleep(0.002)  # or it would starve the others
 
 
-def check(engine: str, directory: str, under_run: int, dice: random.Random, kills: int) -> int:
-    reported: dict[int, int] = {}
-
-    def start(place: int) -> "subprocess.Popen[bytes]":
-        prefix = ["famfs", "run", "--"] * (place < under_run)
-        writer = subprocess.Popen(prefix + [sys.executable, __file__, engine, directory],
-                                  stdout=subprocess.PIPE)
-        assert writer.stdout and select.select([writer.stdout], [], [], 300)[0], "no commit"
-        return writer
-
-    def kill(writer: "subprocess.Popen[bytes]") -> None:
-        writer.kill()
-        reported[writer.pid] = len(writer.communicate()[0])
-        assert writer.returncode == -9, f"a writer ended by itself, with {writer.returncode}"
-
-    os.mkdir(directory)
-    writers = [start(place) for place in range(WRITERS)]
-    for _ in range(kills):
-        time.sleep(dice.random() / 20)
-        place = dice.randrange(WRITERS)
-        kill(writers[place])
-        writers[place] = start(place)
-    for writer in writers:
-        kill(writer)
+def count_rows(engine: str, directory: str, reported: dict[int, int]) -> int:
+    """Checks them against the commits that each writer reported."""
     rows = connect(engine, directory).rows()
     assert [key for key, _ in rows] == list(range(len(rows)))
     found = {value for _, value in rows}
@@ -100,15 +83,47 @@ def check(engine: str, directory: str, under_run: int, dice: random.Random, kill
     return len(rows)
 
 
-def main(engine: str, parent: str, seed: str, kills: str) -> None:
-    for under_run in range(WRITERS + 1):
+def check(engine: str, directories: list[str], under_run: int, dice: random.Random, kills: int) -> int:
+    reported: dict[int, int] = {}
+    takes_turns = engine != "journal" and len(directories) > 1
+
+    def start(place: int) -> "subprocess.Popen[bytes]":
+        prefix = ["famfs", "run", "--"] * (place < under_run)
+        directory = directories[place % len(directories)]
+        writer = subprocess.Popen(prefix + [sys.executable, __file__, engine, directory],
+                                  stdout=subprocess.PIPE,
+                                  stderr=subprocess.DEVNULL if takes_turns else None)
+        assert writer.stdout
+        assert select.select([writer.stdout], [], [], 0.2 if takes_turns else 300)[0] or takes_turns
+        return writer
+
+    def kill(writer: "subprocess.Popen[bytes]") -> None:
+        writer.kill()
+        reported[writer.pid] = len(writer.communicate()[0])
+        assert writer.returncode in (-9, 1 if takes_turns else -9), f"status {writer.returncode}"
+
+    os.mkdir(directories[0])
+    writers = [start(place) for place in range(WRITERS)]
+    for _ in range(kills):
+        time.sleep(dice.random() / 20)
+        place = dice.randrange(WRITERS)
+        kill(writers[place])
+        writers[place] = start(place)
+    for writer in writers:
+        kill(writer)
+    return count_rows(engine, directories[-1], reported)
+
+
+def main(engine: str, seed: str, kills: str, *parents: str) -> None:
+    for under_run in range(WRITERS + 1) if len(parents) == 1 else (0, 2):
         print(f"{engine}, seed {seed}, {under_run} of {WRITERS} under famfs run: ", end="", flush=True)
-        directory = f"{parent}/{engine}{under_run}"
-        print(check(engine, directory, under_run, random.Random(seed), int(kills)), "rows")
-        shutil.rmtree(directory)
+        directories = [f"{parent}/{engine}{under_run}" for parent in parents]
+        print(check(engine, directories, under_run, random.Random(seed), int(kills)), "rows")
+        shutil.rmtree(directories[0])
 
 
-if len(sys.argv) == 3:
-    write(*sys.argv[1:])
-else:
-    main(*sys.argv[1:])
+if __name__ == "__main__":
+    if len(sys.argv) == 3:
+        write(*sys.argv[1:])
+    else:
+        main(*sys.argv[1:])

@@ -51,7 +51,9 @@ same "$(counts)" "19 $((3 * DEPTH + 2))"
 same "$(tight famfs cache status --json a/tree | jq '.size == .present and .size > 0')" true
 tight famfs rm -r pool:/tree
 
-tight famfs mkdir -p "a/$bottom" "pool:/$bottom/last"
+# One at a time, as arguments lie on the stack too.
+tight famfs mkdir -p "a/$bottom"
+tight famfs mkdir -p "pool:/$bottom/last"
 same "$(famfs ls "pool:/$bottom")" last
 # With no access to the pool, every step goes through the kernel.
 if [ "$(id -u)" = 0 ]; then

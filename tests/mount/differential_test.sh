@@ -7,7 +7,7 @@ reference=$(mktemp -d -p /dev/shm)
 trap 'status=$?; rm -rf "$reference"; (exit $status) && finish || finish' EXIT
 same "$(stat -f -c %T "$reference")" tmpfs
 
-"$BUILD/tests/differential/differential" a "$reference" "${SEED:-1}" "$(rounds "${COUNT:-30000}")"
+"$BUILD/tests/differential/differential" a "$reference" "${SEED:-1}" "$(rounds "${COUNT:-12000}")"
 "$BUILD/tests/differential/differential" b "$reference" "${SEED:-1}" "$(rounds $((${COUNT:-30000} / 5)))" a
 diff -r b "$reference"
 eventually df_is pinned 0

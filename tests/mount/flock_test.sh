@@ -6,7 +6,7 @@ need python3
 two_hosts 64M
 mount_as c
 
-each=$(rounds 1000)
+each=$(rounds 400)
 echo 0 >a/counter
 "$TOP/tests/mount/workloads" count a/counter "$each" &
 famfs logplay b

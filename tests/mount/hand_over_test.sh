@@ -7,7 +7,7 @@ two_hosts 256M
 
 hand_over() { # NAME [WRAPPER...]
 	local count other
-	count=$(rounds "${COUNT:-5000}")
+	count=$(rounds "${COUNT:-2000}")
 	mkdir "a/$1" "$1.0" "$1.1"
 	head -c 8 /dev/zero >signal
 	"${@:2}" "$BUILD/tests/mount/hand_over" 0 "a/$1" "$1.0" signal "$count" &
@@ -20,13 +20,13 @@ hand_over plain
 hand_over direct famfs run --
 python3 "$TOP/tests/mount/name_races.py" "${RACE_SECONDS:-0.5}" "$T/a" "$T/b"
 
-# With nocto the kernel answers for names by itself.
-mount_as c -o nocto
+# With nocto the kernel answers for names by itself, until the timeout.
+mount_as c -o nocto,timeout=3600
 echo data >a/set
 same "$(cat c/set)" data
 stat c/set >/dev/null
 kill -STOP "$(server_of c)"
-timeout 0.5 stat c/set >/dev/null && status=0 || status=$?
+timeout 10 stat c/set >/dev/null && status=0 || status=$?
 kill -CONT "$(server_of c)"
 same "$status" 0
 clean

@@ -66,13 +66,6 @@ kill "$server"
 eventually is_gone "$server"
 fails mountpoint b
 
-mount_as b
-server=$(server_of b)
-kill -9 "$server"
-eventually is_gone "$server"
-exits 1 'died' famfs logplay b
-famfs umount b
-
 # An evicted mount, and one whose pool was reformatted, fail their files.
 mount_as b
 server=$(server_of b)

@@ -18,7 +18,7 @@ from run_support import MIB, PLAIN, eventually, libc, new_file, plain
 
 PAGE = mmap.PAGESIZE
 READ_WRITE = mmap.PROT_READ | mmap.PROT_WRITE
-MAY_MOVE = KEEP_SIZE = 1
+MAY_MOVE = 1
 SYS_CLOSE, SYS_CLONE = {"x86_64": (3, 56), "aarch64": (57, 220)}[platform.machine()]
 libc.mremap.restype = ctypes.c_void_p
 libc.mremap.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_size_t, ctypes.c_int]
@@ -255,8 +255,8 @@ class Descriptors(unittest.TestCase):
     def test_a_follower_never_reads_room_that_a_writer_gave_back(self) -> None:
         os.close(new_file("spare", bytes(16 * MIB)))
         writer = os.open("a/followed", os.O_WRONLY | os.O_CREAT | os.O_APPEND)
-        self.assertEqual(libc.fallocate(writer, KEEP_SIZE, ctypes.c_long(0), ctypes.c_long(8 * MIB)), 0)
-        os.ftruncate(writer, 6 * MIB)
+        for _ in range(6):
+            os.write(writer, bytes(MIB))
         reader = os.open("a/followed", os.O_RDONLY)
         os.pread(reader, 1, 0)
         free = os.statvfs("a").f_bfree

@@ -5,8 +5,9 @@
  * Does the same seeded mix of file operations in two empty directories, one of
  * them on tmpfs, and stops at the first result, errno or byte that differs.
  *
- * Left out, as famfs differs on purpose: hard links, special files, xattrs, holes
- * (SEEK_HOLE, punching, st_blocks), atime, and the size of a directory.
+ * Left out: hard links, special files, xattrs, holes (SEEK_HOLE, punching, st_blocks),
+ * atime, and the size of a directory. With $APPENDERS_ONLY_WRITE set, what is opened with
+ * O_APPEND can't be read, nor so mapped.
  */
 #include <dirent.h>
 #include <errno.h>
@@ -105,9 +106,12 @@ OP(open)
 		O_RDWR | O_NOFOLLOW,
 		O_RDWR | O_TRUNC,
 	};
-	const int fd = openat(side->root, step->path, flags[step->choice % COUNT_OF(flags)], 0664);
+	int how = flags[step->choice % COUNT_OF(flags)], fd;
 	struct stat st;
 
+	if (how & O_APPEND && getenv("APPENDERS_ONLY_WRITE"))
+		how = (how & ~O_ACCMODE) | O_WRONLY;
+	fd = openat(side->root, step->path, how, 0664);
 	if (fd >= 0 && !fstat(fd, &st) && S_ISDIR(st.st_mode))
 		return close(fd);
 	return put_in_slot(side, step, fd);
@@ -425,12 +429,13 @@ int main(int argc, char **argv)
 		succeeded += found.result >= 0;
 		if (found.result == expected.result && found.seen == expected.seen)
 			continue;
-		printf("seed %s, step %" PRIu64 ": %s(path %s, other %s, slot %u, choice %u, "
-		       "offset %" PRIu64 ", length %" PRIu64 ") gave %" PRId64
-		       ", and the reference %" PRId64 "%s\n",
-		       argv[3], n, op->name, step.path, step.other, step.slot, step.choice,
-		       step.offset, step.length, found.result, expected.result,
-		       found.seen == expected.seen ? "" : ", with other data");
+		fprintf(stderr,
+			"seed %s, step %" PRIu64 ": %s(path %s, other %s, slot %u, choice %u, "
+			"offset %" PRIu64 ", length %" PRIu64 ") gave %" PRId64
+			", and the reference %" PRId64 "%s\n",
+			argv[3], n, op->name, step.path, step.other, step.slot, step.choice,
+			step.offset, step.length, found.result, expected.result,
+			found.seen == expected.seen ? "" : ", with other data");
 		return 1;
 	}
 	printf("%" PRIu64 " operations agree; %" PRIu64 " of them succeeded\n", count, succeeded);

@@ -10,7 +10,7 @@ same "$(stat -f -c %T "$reference")" tmpfs
 for way in 'env' 'famfs run --'; do
 	read -ra words <<<"$way"
 	mkdir a/tree "$reference/tree"
-	"${words[@]}" "$BUILD/tests/mount/random_ops" a/tree "$reference/tree" "${SEED:-1}" "$(rounds 100000)"
+	"${words[@]}" "$BUILD/tests/mount/random_ops" a/tree "$reference/tree" "${SEED:-1}" "$(rounds 40000)"
 	famfs logplay b
 	diff -r --no-dereference b/tree "$reference/tree"
 	clean

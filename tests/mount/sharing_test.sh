@@ -84,12 +84,11 @@ is_tidy() {
 eventually is_tidy
 cmp v1 b/grown
 
-# Two hosts cannot grow one file at once.
+# A host that has a log open makes way for another.
 exec 3>>a/log
 echo first >&3
-exits 1 'busy' bash -c 'echo second >>b/log'
-exec 3>&-
 echo second >>b/log
+exec 3>&-
 echo third >>a/log
 famfs logplay b
 reads b/log $'first\nsecond\nthird'
@@ -98,7 +97,4 @@ reads b/log $'first\nsecond\nthird'
 flock -s a/followed sh -c 'echo first >>a/followed && echo second >>b/followed'
 reads b/followed $'first\nsecond'
 
-exits 1 'not permitted' ln a/log a/link
-exits 1 'not permitted' mkfifo a/fifo
-exits 1 'not supported' python3 -c 'import os; os.setxattr("a/log", "user.x", b"")'
 famfs fsck a >/dev/null

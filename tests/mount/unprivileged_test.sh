@@ -27,6 +27,8 @@ famfs mount pool a
 echo mine >a/file
 famfs cp a/file a/copy
 [ "$(famfs run -- cat a/copy)" = mine ]
+famfs mount -o remount,nocto a
+[ "$(cat a/file)" = mine ]
 famfs fsck a
 famfs umount a
 [ ! -e a/file ]

@@ -28,14 +28,19 @@ void content_generate(const struct content *c, uint16_t serial, void *to, uint64
 		words[i] = tag(c, serial, (offset + i * 8) / CELL);
 }
 
+void content_zero(struct content *c, uint64_t offset, uint64_t length)
+{
+	c->serial++;
+	for (uint64_t cell = offset / CELL; cell < (offset + length) / CELL; cell++)
+		c->written.at[cell] = c->zeroed[cell] = c->serial;
+}
+
 void content_resize(struct content *c, uint64_t size)
 {
 	/* Without the lock, nobody knows the size. */
 	const uint64_t from = c->is_wild ? 0 : min_u64(size, c->wanted);
 
-	c->serial++;
-	for (uint64_t cell = from / CELL; cell < CELLS; cell++)
-		c->written.at[cell] = c->zeroed[cell] = c->serial;
+	content_zero(c, from, FILE_MAX - from);
 	c->wanted_before = c->wanted;
 	c->wanted = size;
 }

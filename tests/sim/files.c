@@ -106,6 +106,31 @@ static void read_file(const struct worker *w, const struct held *h, const struct
 	}
 }
 
+static void read_mapping(const struct worker *w, const struct held *h, const struct floors *floors)
+{
+	file_bytes bytes;
+
+	for_each_span(piece, view_spans(h->address), 0, FILE_MAX)
+		read_or_zero(w->fs->volume.pool, piece.offset, (uint8_t *)bytes + piece.start,
+			     piece.length);
+	content_check(h->content, floors, bytes, 0, h->length, "a mapping");
+	content_check(h->content, NULL, bytes + h->length / 8, h->length,
+		      round_up(h->length, PAGE) - h->length, "a mapping's last page");
+}
+
+static void read_view(const struct worker *w, struct held h, const struct floors *floors)
+{
+	const int64_t length = famfs_view(h.file, 0, UINT64_MAX, NULL, (const void **)&h.address);
+	int err = length < 0 ? (int)length : 0;
+
+	EXPECT(err, "viewing");
+	h.length = (uint64_t)length;
+	if (h.address)
+		read_mapping(w, &h, floors);
+	err = famfs_unmap(w->fs, h.address);
+	EXPECT(err, "unmapping a view");
+}
+
 static void open_held(struct worker *w, struct held *h)
 {
 	const uint64_t since = committed;
@@ -125,20 +150,11 @@ static void open_held(struct worker *w, struct held *h)
 	/* Guarantee 9. */
 	if (!err && !w->fs->may_lag && !w->fs->broken && since != hidden) {
 		check_view(w->fs, since);
-		read_file(w, h, &floors, false);
+		if (!w->observes && one_in(3))
+			read_view(w, *h, &floors);
+		else
+			read_file(w, h, &floors, false);
 	}
-}
-
-static void read_mapping(const struct worker *w, const struct held *h, const struct floors *floors)
-{
-	file_bytes bytes;
-
-	for_each_span(piece, view_spans(h->address), 0, FILE_MAX)
-		pool_read(w->fs->volume.pool, piece.offset, (uint8_t *)bytes + piece.start,
-			  piece.length);
-	content_check(h->content, floors, bytes, 0, h->length, "a mapping");
-	content_check(h->content, NULL, bytes + h->length / 8, h->length,
-		      round_up(h->length, PAGE) - h->length, "a mapping's last page");
 }
 
 /* Guarantee 3: what was published before a host caught up is what it reads. */
@@ -173,6 +189,21 @@ static void store_through_mapping(const struct worker *w, const struct held *h)
 	pool_write(w->fs->volume.pool, piece.offset, bytes, CELL);
 }
 
+static int allocate(const struct held *h, uint64_t offset, uint64_t length)
+{
+	static const uint32_t modes[] = { 0, FAMFS_KEEP_SIZE, FAMFS_ZERO_RANGE,
+					  FAMFS_PUNCH_HOLE | FAMFS_KEEP_SIZE,
+					  FAMFS_PUNCH_HOLE | FAMFS_KEEP_SIZE };
+	const uint32_t mode = modes[random_below(sizeof(modes) / sizeof(*modes))];
+	struct content *c = h->content;
+
+	if (!(mode & FAMFS_KEEP_SIZE) && (offset + length > c->wanted || c->is_wild))
+		content_resize(c, offset + length);
+	if (mode & ~FAMFS_KEEP_SIZE)
+		content_zero(c, offset, length);
+	return famfs_allocate(h->file, mode, offset, length);
+}
+
 static int modify(const struct held *h)
 {
 	struct content *c = h->content;
@@ -186,6 +217,8 @@ static int modify(const struct held *h)
 		content_resize(c, size);
 		return famfs_truncate(h->file, size);
 	}
+	if (one_in(4))
+		return allocate(h, offset, length);
 	append = offset == c->wanted && !c->is_wild;
 	content_write(c, bytes, offset, length);
 	done = famfs_write(h->file, bytes, length, append ? FAMFS_APPEND : offset);
@@ -203,7 +236,8 @@ static int store_under_pin(const struct worker *w, const struct held *h)
 	const int64_t got = err ?: famfs_read(h->file, bytes, CELL, 0);
 
 	err = got < 0 ? (int)got : 0;
-	if (got == (int64_t)CELL && count && !(err = famfs_file_wrote(h->file, 0, 1))) {
+	if (got == (int64_t)CELL && count && extents[0].offset &&
+	    !(err = famfs_file_wrote(h->file, 0, 1))) {
 		content_write(h->content, bytes, 0, CELL);
 		pool_write(w->fs->volume.pool, extents[0].offset, bytes, CELL);
 		err = one_in(2) ? modify(h) : famfs_sync(w->fs);

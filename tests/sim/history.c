@@ -14,11 +14,23 @@ static uint32_t choose(const uint32_t *values, size_t count)
 #define CHOOSE(...)                                                                                \
 	choose((const uint32_t[]){ __VA_ARGS__ }, sizeof((uint32_t[]){ __VA_ARGS__ }) / 4)
 
+void plan_pages(uint32_t pages)
+{
+	static const uint32_t needed[STORIES] = { [CONVERSION] = DATA_PAGES_MAX,
+						  [JOURNAL] = DATA_PAGES_MAX / SCALE_MAX,
+						  [APPENDING] = DATA_PAGES_MAX / SCALE_MAX,
+						  [QUOTA] = DATA_PAGES_MAX / SCALE_MAX,
+						  [PATCHING] = DATA_PAGES_MAX / 2 };
+
+	plan.data_pages = needed[plan.story] ?: pages;
+}
+
 void plan_from_seed(uint64_t seed)
 {
-	static const uint8_t others[] = { MIXED,    REFORMAT,	QUEUE,	   JOINING, SLOT,
-					  CHURN,    SALVAGE,	JOINING,   CHURN,   SLOT,
-					  DROPPING, FORMATTERS, CONVERSION };
+	static const uint8_t others[] = { MIXED,     REFORMAT,	 QUEUE,	     JOINING,	SLOT,
+					  CHURN,     SALVAGE,	 JOINING,    CHURN,	SLOT,
+					  DROPPING,  FORMATTERS, CONVERSION, PROOF,	JOURNAL,
+					  APPENDING, QUOTA,	 REPLACING,  REPLACING, PATCHING };
 
 	plan = (struct plan){ .seed = ~seed };
 	schedule_reset();
@@ -43,11 +55,12 @@ void plan_from_seed(uint64_t seed)
 	plan.dwells = one_in(6) && plan.story == MIXED;
 	plan.asks = !one_in(3);
 	plan.scale = one_in(10) && plan.story == MIXED ? SCALE_MAX : 1;
-	plan.data_pages = plan.story == CONVERSION ? DATA_PAGES_MAX : plan.data_pages * plan.scale;
+	plan_pages(plan.data_pages * plan.scale);
 	if (one_in(3))
 		plan.focus = __start_sim_sites + random_below(__stop_sim_sites - __start_sim_sites);
 }
 
+const char *pool_name;
 static uint8_t uuid_byte;
 
 static void write_empty(void)
@@ -82,8 +95,8 @@ void format_pool(uint8_t uuid)
 struct famfs *open_pool(uint32_t flags)
 {
 	struct famfs *fs = NULL;
-	const int err =
-		famfs_open("", &(struct famfs_options){ .flags = flags | FAMFS_MANUAL }, &fs);
+	const int err = famfs_open(pool_name,
+				   &(struct famfs_options){ .flags = flags | FAMFS_MANUAL }, &fs);
 
 	EXPECT(err, "opening the pool");
 	return fs;
@@ -219,11 +232,23 @@ bool run_history(void)
 						 [DROPPING] = story_dropping,
 						 [SALVAGE] = story_salvage,
 						 [FORMATTERS] = story_formatters,
-						 [CONVERSION] = story_conversion };
+						 [CONVERSION] = story_conversion,
+						 [PROOF] = story_proof,
+						 [JOURNAL] = story_journal,
+						 [APPENDING] = story_appending,
+						 [QUOTA] = story_quota,
+						 [REPLACING] = story_replacing,
+						 [PATCHING] = story_patching };
+	const uint64_t size = memory_size();
 
 	schedule_reset();
 	memory_reset();
+	modules_reset();
+	pool_name = "";
 	current = NULL;
 	run_guarded(stories[plan.story]);
+	/* What the reset left out would hold an earlier history's lines. */
+	if (memory_size() != size)
+		snprintf(outcome.violation, sizeof(outcome.violation), "the story resized memory");
 	return !outcome.violation[0];
 }

@@ -97,8 +97,7 @@ int machine_boot_id(uint64_t *boot)
 
 uint64_t machine_device_id(const char *path)
 {
-	(void)path;
-	return 1;
+	return path[0] ? (uint64_t)(path[0] - '0') + 1 : 1;
 }
 
 int64_t machine_clock(void)

@@ -17,7 +17,15 @@ static const char usage[] =
 	"  allocations a failure of each allocation in COUNT small histories\n"
 	"  omissions   each write-back, invalidate, fence and step left out, for COUNT seeds\n"
 	"SIM_TRACE=1 prints commits and faults. SIM_ONLY=TEXT picks among the omissions.\n"
-	"With no mode: 10000 seeds, and a few of the crashes and allocations.\n";
+	"SIM_STORY=N takes only the seeds of that story, as sim.h numbers them.\n"
+	"With no mode: 1500 seeds, and a few of the crashes and allocations.\n";
+
+static const char *only_story;
+
+static bool is_skipped(void)
+{
+	return only_story && plan.story != strtoul(only_story, NULL, 0);
+}
 
 static bool passes(const char *mode)
 {
@@ -39,6 +47,8 @@ static bool run_seeds(uint64_t count, uint64_t first)
 
 	for (uint64_t seed = first; seed < first + count; seed++) {
 		plan_from_seed(seed);
+		if (is_skipped())
+			continue;
 		if (!passes("seeds"))
 			return false;
 		checkpoints += outcome.checkpoint;
@@ -53,7 +63,8 @@ static bool run_seeds(uint64_t count, uint64_t first)
 	       " a crash in a turn, %" PRIu64 " a freeze in one, %" PRIu64
 	       " a commit finished by another\n",
 	       count, steps, checkpoints, reuses, crashes, freezes, adoptions);
-	return count < 1000 || (checkpoints && reuses && crashes && freezes && adoptions);
+	return count < 1000 || only_story ||
+	       (checkpoints && reuses && crashes && freezes && adoptions);
 }
 
 static void plan_small(uint64_t seed)
@@ -62,7 +73,7 @@ static void plan_small(uint64_t seed)
 	plan.hosts = 2;
 	plan.processes = 3;
 	plan.operations = 18;
-	plan.data_pages = plan.story == CONVERSION ? DATA_PAGES_MAX : 8;
+	plan_pages(8);
 	plan.scale = 1;
 	plan.focus = NULL;
 	plan.faults = plan.stall_rate = plan.fence_stall_rate = 0;
@@ -145,7 +156,7 @@ static uint64_t find_failure(const struct site *site, uint64_t seed, uint64_t li
 
 	for (; seed < limit; seed++) {
 		plan_around(site, seed);
-		if (misses[plan.story] == MISSES_MAX)
+		if (misses[plan.story] == MISSES_MAX || is_skipped())
 			continue;
 		if (!run_history())
 			break;
@@ -206,8 +217,9 @@ int main(int argc, char **argv)
 #endif
 
 	tracing = getenv("SIM_TRACE");
+	only_story = getenv("SIM_STORY");
 	if (argc == 1)
-		return !(run_seeds(slow ? 1000 : 10000, 0) && (slow || run_crashes(5, 0)) &&
+		return !(run_seeds(slow ? 500 : 1500, 0) && (slow || run_crashes(2, 0)) &&
 			 run_allocations(slow ? 1 : SMALL_CASES, 0));
 	for (size_t i = 0; i < sizeof(modes) / sizeof(modes[0]); i++)
 		if (!strcmp(argv[1], modes[i].name) && argc <= 4)

@@ -7,15 +7,6 @@
 #include "fs/fs.h"
 
 #define WORDS (LINE / 8)
-#define POOLS 64
-
-struct pool {
-	struct pool_facts facts;
-	struct process *process;
-	struct pool *next;
-	bool in_use, anchor_is_kept;
-	char holders[2]; /* their addresses stand for enum pool_holder */
-};
 
 struct host hosts[HOSTS];
 uint64_t memory[POOL_LINES][WORDS];
@@ -23,19 +14,14 @@ void (*on_commit)(void), (*on_stream)(uint64_t offset, const void *bytes);
 void (*on_landing)(uint64_t offset, const void *bytes);
 void (*on_word)(uint64_t offset, uint64_t value);
 
-static struct pool pools[POOLS];
-
-static uint64_t pool_size(void)
-{
-	return DATA_START + plan.data_pages * PAGE;
-}
-
 void memory_reset(void)
 {
 	memset(memory, 0, SLOTS_START);
 	/* What an earlier file system left. */
-	memset(memory[SLOTS_START / LINE], 0xee, pool_size() - SLOTS_START);
-	memset(pools, 0, sizeof(pools));
+	memset(memory[SLOTS_START / LINE], 0xee, memory_size() - SLOTS_START);
+	for (uint64_t at = MODULE_STRIDE; plan.story == REPLACING && at < memory_size();
+	     at += MODULE_STRIDE)
+		memset(memory[at / LINE], 0, SLOTS_START);
 	for (uint32_t i = 0; i < HOSTS; i++) {
 		struct host *host = &hosts[i];
 
@@ -45,7 +31,7 @@ void memory_reset(void)
 		host->is_down = host->being_evicted = host->was_evicted = false;
 		host->lock_count = 0;
 		host->user = NULL;
-		memset(host->state, UNCACHED, pool_size() / LINE);
+		memset(host->state, UNCACHED, memory_size() / LINE);
 		memset(host->dirty_in_page, 0, sizeof(host->dirty_in_page));
 	}
 }
@@ -84,7 +70,8 @@ uint64_t offset_in_desk(uint64_t offset)
 
 static bool is_head(uint64_t line)
 {
-	return offset_in_desk(line * LINE) == DESK_TURN;
+	return offset_in_desk(plan.story == REPLACING ? line * LINE % MODULE_STRIDE
+						      : line * LINE) == DESK_TURN;
 }
 
 /* Whole, unless `words` says which of its words a crash lets through. */
@@ -124,8 +111,8 @@ void memory_stir(void)
 	if (!one_in(plan.evict_rate))
 		return;
 	host = &hosts[random_below(plan.hosts)];
-	page = random_below(pool_size() / PAGE);
-	while (page + 1 < pool_size() / PAGE && !host->dirty_in_page[page])
+	page = random_below(memory_size() / PAGE);
+	while (page + 1 < memory_size() / PAGE && !host->dirty_in_page[page])
 		page++;
 	for (uint64_t i = 0, skip = random_below(PAGE / LINE); i < PAGE / LINE; i++) {
 		const uint32_t line = (uint32_t)(page * PAGE / LINE + (skip + i) % (PAGE / LINE));
@@ -141,17 +128,17 @@ void memory_crash(struct host *host)
 {
 	const uint32_t landing_rate = (uint32_t)random_below(4);
 
-	for (uint64_t line = 0; line < pool_size() / LINE; line++)
+	for (uint64_t line = 0; line < memory_size() / LINE; line++)
 		if (host->state[line] == DIRTY && one_in(landing_rate))
 			land(host, line, one_in(2) ? UINT64_MAX : random_below(1U << WORDS));
-	memset(host->state, UNCACHED, pool_size() / LINE);
+	memset(host->state, UNCACHED, memory_size() / LINE);
 	memset(host->dirty_in_page, 0, sizeof(host->dirty_in_page));
 }
 
 void memory_land_all(void)
 {
 	for (uint32_t i = 0; i < plan.hosts; i++)
-		for (uint32_t page = 0; page < pool_size() / PAGE; page++)
+		for (uint32_t page = 0; page < memory_size() / PAGE; page++)
 			if (hosts[i].dirty_in_page[page])
 				complete(&hosts[i],
 					 (struct flush){ page * (PAGE / LINE),
@@ -174,7 +161,7 @@ static void begin_flush(uint64_t offset, uint64_t length, bool drops)
 			       (uint32_t)(round_up(offset + length, LINE) / LINE), drops };
 	const uint32_t capacity = sizeof(current->flushes) / sizeof(current->flushes[0]);
 
-	if (!current->host || !length)
+	if (!current->host || !length || offset == UINT64_MAX)
 		return;
 	/* Unfenced flushes end in any order: this one, or a part of it, may overtake the others. */
 	if (current->flush_count == capacity || (!calm && one_in(plan.early_rate))) {
@@ -189,11 +176,14 @@ static void begin_flush(uint64_t offset, uint64_t length, bool drops)
 		current->flushes[current->flush_count++] = flush;
 }
 
-static void check_range(const struct pool *pool, uint64_t offset, uint64_t length, bool write)
+void memory_peek(uint64_t address, void *buffer, size_t length)
 {
-	REQUIRE(offset <= pool->facts.size && length <= pool->facts.size - offset,
-		"an access outside the pool, at %" PRIu64, offset);
-	REQUIRE(!write || pool->facts.writable, "a store to a pool that is open for reading");
+	step();
+	if (current->host)
+		complete(current->host,
+			 (struct flush){ address / LINE, round_up(address + length, LINE) / LINE,
+					 true });
+	memcpy(buffer, (uint8_t *)memory + address, length);
 }
 
 static bool is_poisoned(uint64_t offset)
@@ -205,13 +195,13 @@ static bool is_poisoned(uint64_t offset)
 		       SLOT_SIZE;
 }
 
-int pool_read(struct pool *pool, uint64_t offset, void *buffer, size_t length)
+int pool_read(struct pool *pool, uint64_t at, void *buffer, size_t length)
 {
+	const uint64_t offset = address_of(pool, at, length);
 	struct host *host = current->host;
 
-	check_range(pool, offset, length, false);
 	step();
-	if (is_poisoned(offset))
+	if (offset == UINT64_MAX || is_poisoned(offset))
 		return refuse(EIO);
 	for (uint64_t line = offset / LINE; host && line * LINE < offset + length; line++)
 		fetch(host, line);
@@ -219,13 +209,15 @@ int pool_read(struct pool *pool, uint64_t offset, void *buffer, size_t length)
 	return 0;
 }
 
-/* `buffer` may be NULL, for zeros. */
-static void store(struct pool *pool, uint64_t offset, const void *buffer, size_t length)
+/* `buffer` may be NULL, for zeros. Returns the address. */
+static uint64_t store(struct pool *pool, uint64_t at, const void *buffer, size_t length)
 {
+	const uint64_t offset = address_of(pool, at, length);
 	struct host *host = current->host;
 	uint8_t *to = (uint8_t *)(host ? host->lines : memory) + offset;
 
-	check_range(pool, offset, length, true);
+	REQUIRE(offset != UINT64_MAX, "a store to a device that has left");
+	REQUIRE(pool_facts(pool)->writable, "a store to a pool that is open for reading");
 	step();
 	for (uint64_t line = offset / LINE; line * LINE < offset + length; line++) {
 		if (!host) {
@@ -240,6 +232,7 @@ static void store(struct pool *pool, uint64_t offset, const void *buffer, size_t
 		memcpy(to, buffer, length);
 	else
 		memset(to, 0, length);
+	return offset;
 }
 
 int pool_write(struct pool *pool, uint64_t offset, const void *buffer, size_t length)
@@ -282,7 +275,7 @@ int pool_store(struct pool *pool, uint64_t offset, uint64_t value)
 int pool_stream(struct pool *pool, uint64_t offset, const void *buffer, size_t length)
 {
 	REQUIRE(offset % LINE == 0 && length % LINE == 0, "a streaming store of part of a line");
-	if (is_poisoned(offset))
+	if (is_poisoned(offset) || (plan.has_lost_module && pool_check_reach(pool, offset, length)))
 		return refuse(EIO);
 	if (on_stream)
 		on_stream(offset, buffer);
@@ -292,8 +285,7 @@ int pool_stream(struct pool *pool, uint64_t offset, const void *buffer, size_t l
 		plan.fault[1] = plan.freezes ? FREEZE : one_in(2) ? KILL : CRASH;
 		plan.fault_at[1] = outcome.steps + random_below(40);
 	}
-	store(pool, offset, buffer, length);
-	begin_flush(offset, length, false);
+	begin_flush(store(pool, offset, buffer, length), length, false);
 	return 0;
 }
 
@@ -309,14 +301,14 @@ int pool_guard(int (*run)(void *context), void *context)
 
 void pool_write_back(struct pool *pool, uint64_t offset, uint64_t length)
 {
-	check_range(pool, offset, length, false);
+	offset = address_of(pool, offset, length);
 	step();
 	begin_flush(offset, length, false);
 }
 
 void pool_invalidate(struct pool *pool, uint64_t offset, uint64_t length)
 {
-	check_range(pool, offset, length, false);
+	offset = address_of(pool, offset, length);
 	step();
 	begin_flush(offset, length, true);
 }
@@ -324,10 +316,8 @@ void pool_invalidate(struct pool *pool, uint64_t offset, uint64_t length)
 void pool_invalidate_lines(struct pool *pool, const uint64_t *offsets, size_t count)
 {
 	step();
-	for (size_t i = 0; i < count; i++) {
-		check_range(pool, offsets[i], LINE, false);
-		begin_flush(offsets[i], LINE, true);
-	}
+	for (size_t i = 0; i < count; i++)
+		begin_flush(address_of(pool, offsets[i], LINE), LINE, true);
 }
 
 void pool_fence(struct pool *pool)
@@ -346,108 +336,18 @@ void pool_fence(struct pool *pool)
 	}
 }
 
-int pool_open(const char *path, enum pool_access access, struct pool **result)
-{
-	struct pool *pool = pools;
-
-	(void)path;
-	while (pool < pools + POOLS && (pool->in_use || pool->anchor_is_kept))
-		pool++;
-	REQUIRE(pool < pools + POOLS, "too many open pools");
-	*pool = (struct pool){
-		.facts = { pool_size(), PAGE, 1, FAMFS_POOL_FILE, access != POOL_READ },
-		.process = current,
-		.next = current->pools,
-		.in_use = true,
-	};
-	*result = current->pools = pool;
-	return 0;
-}
-
-static void locks_drop(struct host *host, const void *holder)
-{
-	for (uint32_t i = 0; host && i < host->lock_count;)
-		if (host->locks[i].holder == holder)
-			host->locks[i] = host->locks[--host->lock_count];
-		else
-			i++;
-}
-
-void pool_drop_anchor(struct pool *pool)
-{
-	if (!pool->anchor_is_kept)
-		locks_drop(pool->process->host, &pool->holders[POOL_ANCHOR]);
-}
-
-void pool_close(struct pool *pool)
-{
-	struct pool **at = &pool->process->pools;
-
-	while (*at != pool)
-		at = &(*at)->next;
-	*at = pool->next;
-	pool_drop_anchor(pool);
-	locks_drop(pool->process->host, &pool->holders[POOL_PROCESS]);
-	pool->in_use = false;
-}
-
-void pools_drop(struct process *process)
-{
-	while (process->pools)
-		pool_close(process->pools);
-}
-
-struct pool *anchor_keep(void)
-{
-	current->pools->anchor_is_kept = true;
-	return current->pools;
-}
-
-void anchor_release(struct pool *pool)
-{
-	pool->anchor_is_kept = false;
-	if (!pool->in_use)
-		locks_drop(current->host, &pool->holders[POOL_ANCHOR]);
-}
-
-bool pool_lock(struct pool *pool, enum pool_holder which, uint64_t key, enum pool_lock type)
-{
-	struct host *host = current->host;
-	const void *holder = &pool->holders[which];
-	struct lock *own = NULL;
-
-	step();
-	for (struct lock *lock = host->locks; lock < host->locks + host->lock_count; lock++)
-		if (lock->key == key && lock->holder == holder)
-			own = lock;
-		else if (lock->key == key && type &&
-			 (type == POOL_EXCLUSIVE || lock->type == POOL_EXCLUSIVE))
-			return false;
-	if (own)
-		*own = host->locks[--host->lock_count];
-	if (type)
-		host->locks[host->lock_count++] = (struct lock){ key, holder, type };
-	return true;
-}
-
-bool pool_is_locked(struct pool *pool, uint64_t key, uint64_t count)
-{
-	const struct host *host = current->host;
-
-	for (uint32_t i = 0; i < host->lock_count; i++)
-		if (host->locks[i].key - key < count &&
-		    host->locks[i].holder != &pool->holders[POOL_PROCESS])
-			return true;
-	return false;
-}
-
 /* A view's address leads to its spans, which the workload loads and stores through. */
 int pool_map(struct pool *pool, const struct spans *spans, uint64_t length, bool writable,
 	     struct pool_view *view)
 {
 	(void)pool;
 	(void)writable;
-	*view = (struct pool_view){ .address = (void *)spans, .length = length };
+	/* Such an address can't be added to, so views get no mapping of the whole pool. */
+	if (length >= plan.data_pages * PAGE)
+		return refuse(ENOMEM);
+	*view = (struct pool_view){ .address = (void *)spans,
+				    .base = (void *)spans,
+				    .length = length };
 	return 0;
 }
 
@@ -461,6 +361,14 @@ int pool_remap(struct pool *pool, const struct spans *spans, bool writable,
 	return 0;
 }
 
+void read_or_zero(struct pool *pool, uint64_t offset, void *bytes, uint64_t length)
+{
+	if (offset)
+		pool_read(pool, offset, bytes, length);
+	else
+		memset(bytes, 0, length);
+}
+
 const struct spans *view_spans(const void *address)
 {
 	return address;
@@ -469,32 +377,4 @@ const struct spans *view_spans(const void *address)
 void pool_unmap(const struct pool_view *view)
 {
 	(void)view;
-}
-
-const struct pool_facts *pool_facts(const struct pool *pool)
-{
-	return &pool->facts;
-}
-
-const char *pool_path(const struct pool *pool)
-{
-	(void)pool;
-	return "POOL";
-}
-
-bool pool_is_inherited(const struct pool *pool)
-{
-	(void)pool;
-	return false;
-}
-
-void pool_set_coherent(struct pool *pool, bool coherent)
-{
-	(void)pool;
-	REQUIRE(!coherent, "this memory is not coherent");
-}
-
-int pool_anchor(const struct pool *pool)
-{
-	return (int)(pool - pools);
 }

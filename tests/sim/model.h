@@ -46,6 +46,7 @@ void content_generate(const struct content *c, uint16_t serial, void *to, uint64
 		      uint64_t length);
 /* Records a write that is about to be made, and gives its bytes. */
 void content_write(struct content *c, void *to, uint64_t offset, uint64_t length);
+void content_zero(struct content *c, uint64_t offset, uint64_t length);
 void content_resize(struct content *c, uint64_t size);
 /* `floors` may be NULL. */
 void content_check(const struct content *c, const struct floors *floors, const void *bytes,
@@ -55,12 +56,15 @@ void content_check(const struct content *c, const struct floors *floors, const v
 
 #define NODES 32
 #define CHANGES_MAX 3
+#define XATTR_NAME "user.a"
 
+/* One for each name, so several may have an id. */
 struct model_node {
 	famfs_id id, parent;
 	char name;
 	uint32_t mode;
 	struct content *content;
+	uint32_t xattrs; /* their length */
 };
 
 struct tree {
@@ -80,7 +84,7 @@ struct attempt {
 struct model_node *tree_find(struct tree *tree, famfs_id id);
 /* Returns an errno. A new node has the id FAMFS_RESULT_OF() its change. */
 int tree_apply(struct tree *tree, const struct attempt *attempt);
-uint64_t node_digest(famfs_id id, famfs_id parent, char name, uint32_t mode);
+uint64_t node_digest(const struct model_node *node);
 uint64_t tree_digest(const struct tree *tree);
 
 /* ---- oracle.c: sees every commit, as it reaches memory ---- */
@@ -135,6 +139,8 @@ void files_check_all(struct famfs *fs);
 
 /* A stand-in for the module: it reaches the pool by itself, where a server's watch says. */
 uint64_t user_owner(const struct host *host);
+/* Commits the worker's attempt: with a receipt, if it is a server's and has one change. */
+int user_commit(struct worker *w, struct famfs_change *changes);
 void user_abandon(struct host *host);
 void user_serve(struct worker *w);
 void user_read(void);

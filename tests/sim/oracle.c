@@ -36,9 +36,13 @@ static uint64_t catalog_digest(const struct catalog *catalog)
 {
 	uint64_t digest = 0;
 
-	for (const struct node *n = catalog->root; n; n = node_walk(catalog->root, n))
-		digest +=
-			node_digest(n->id, n->parent ? n->parent->id : 0, node_name(n)[0], n->mode);
+	for (const struct node *n = catalog->root; n; n = node_walk(catalog->root, n)) {
+		const struct node *file = node_behind(n);
+
+		digest += node_digest(&(struct model_node){
+			file->id, n->parent ? n->parent->id : 0, node_name(n)[0], file->mode,
+			.xattrs = node_rare(file, xattrs_length) });
+	}
 	return digest;
 }
 
@@ -53,7 +57,7 @@ void check_view(struct famfs *fs, uint64_t since)
 	/* Guarantee 4: a host that pins all may open all that it shows. */
 	for (const struct node *n = fs->catalog->root; n && fs->hosts.pins_all;
 	     n = node_walk(fs->catalog->root, n))
-		REQUIRE(catalog_find(oracle->catalog, n->id),
+		REQUIRE(catalog_find(oracle->catalog, node_behind(n)->id),
 			"a file that a host still shows was freed");
 	while (i && states[i].position > position)
 		i--;
@@ -69,6 +73,10 @@ static void note_result(struct attempt *attempt)
 	/* Success needs a commit, unless there is nothing to change. */
 	if (error || tree_digest(&copy) == tree_digest(&model))
 		attempt->results |= UINT64_C(1) << error;
+	/* A removed file may have been freed as well. */
+	for (uint32_t i = 0; i < attempt->count; i++)
+		if (attempt->changes[i].id && !tree_find(&model, attempt->changes[i].id))
+			attempt->results |= UINT64_C(1) << ENOENT;
 }
 
 void attempt_begin(struct attempt *attempt)
@@ -80,11 +88,13 @@ void attempt_begin(struct attempt *attempt)
 
 void attempt_end(const struct attempt *attempt, int err)
 {
+	const int code = err == -ESTALE ? ENOENT : -err;
+
 	acknowledged = max_u64(acknowledged, attempt->applied);
 	if (attempt->applied)
 		REQUIRE(!err, "a change was committed, and yet failed: %s", famfs_strerror(err));
 	else
-		REQUIRE(is_excusable(err) || (-err < 64 && (attempt->results >> -err & 1)),
+		REQUIRE(is_excusable(err) || (code < 64 && (attempt->results >> code & 1)),
 			"a change of kind %u that is not in memory gave: %s",
 			attempt->changes[0].kind, famfs_strerror(err));
 }
@@ -149,19 +159,20 @@ static void explain_tree(void)
 static void check_memory(const struct content *c, const struct node *node,
 			 const struct floors *floors)
 {
+	static const uint64_t hole[PAGE / 8];
 	uint64_t at = 0;
 
 	for (uint32_t i = 0; i < node->extent_count; i++)
 		for (uint64_t done = 0; done < node_extents(node)[i].length && at < node->size;
 		     done += PAGE, at += PAGE) {
+			const uint64_t offset = node_extents(node)[i].offset;
 			bool present;
 
 			node_presence_run(node, at, at + PAGE, &present);
 			if (present)
 				content_check(c, floors,
-					      memory[(node_extents(node)[i].offset + done) / LINE],
-					      at, min_u64(PAGE, node->size - at),
-					      "memory at a commit");
+					      offset ? memory[(offset + done) / LINE] : hole, at,
+					      min_u64(PAGE, node->size - at), "memory at a commit");
 		}
 }
 
@@ -378,8 +389,8 @@ static void check_ticket_release(uint64_t ticket)
 	const uint64_t length = cached_word(ticket + TICKET_LENGTH * sizeof(uint64_t));
 
 	for (uint32_t copy = 0; copy < COPIES && length != WORD_BAD; copy++) {
-		const uint64_t reach =
-			cached_word(ticket + (TICKET_REACH + copy) * sizeof(uint64_t));
+		const uint64_t reach = offset_unpack(
+			cached_word(ticket + (TICKET_REACH + copy) * sizeof(uint64_t)));
 
 		/* Once it is in use, commits write there. */
 		if (reach < oracle->volume.super.pool_size &&

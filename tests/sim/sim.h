@@ -24,7 +24,11 @@
 #define DATA_START (LOG_AT + 4 * PAGE)
 #define SCALE_MAX 8
 #define DATA_PAGES_MAX (48 * SCALE_MAX)
-#define POOL_LINES ((DATA_START + DATA_PAGES_MAX * PAGE) / LINE)
+/* Modules of memory lie end to end. Only one story has more than the first, and they are small. */
+#define MODULES 3
+#define MODULE_PAGES (DATA_PAGES_MAX / MODULES)
+#define MODULE_STRIDE (DATA_START + MODULE_PAGES * PAGE)
+#define POOL_LINES (MODULES * MODULE_STRIDE / LINE)
 #define POOL_PAGES (POOL_LINES * LINE / PAGE)
 
 /* ---- What a seed chooses before its history begins ---- */
@@ -46,6 +50,12 @@ enum story {
 	SALVAGE,
 	FORMATTERS,
 	CONVERSION,
+	PROOF,
+	JOURNAL,
+	APPENDING,
+	QUOTA,
+	REPLACING,
+	PATCHING,
 	STORIES
 };
 
@@ -63,6 +73,7 @@ struct plan {
 	bool blinds;		/* poison keeps host 1, and no other, from one copy of its desk */
 	bool damages;
 	bool freezes;
+	bool has_lost_module;
 	const struct site
 		*focus; /* a place in the library, soon after which processes meet trouble */
 	bool asks;	/* mounts do, at each open */
@@ -85,6 +96,7 @@ struct lock {
 	uint64_t key;
 	const void *holder;
 	enum pool_lock type;
+	uint32_t modules; /* a bit for each on which it is held */
 };
 
 enum line_state {
@@ -178,10 +190,8 @@ void memory_crash(struct host *host);
 /* Every dirty line of every host lands. */
 void memory_land_all(void);
 void memory_damage(uint64_t offset);
-void pools_drop(struct process *process);
-/* Keeps the anchor of this process's pool, and lets go of what was kept. */
-struct pool *anchor_keep(void);
-void anchor_release(struct pool *pool);
+/* As pool_read(), but an offset of 0 is a hole. */
+void read_or_zero(struct pool *pool, uint64_t offset, void *bytes, uint64_t length);
 const struct spans *view_spans(const void *address);
 /* Called when the end of the log in memory may have moved, and before each streaming store. */
 extern void (*on_commit)(void), (*on_stream)(uint64_t offset, const void *bytes);
@@ -189,6 +199,23 @@ extern void (*on_commit)(void), (*on_stream)(uint64_t offset, const void *bytes)
 extern void (*on_landing)(uint64_t offset, const void *bytes);
 /* Called before a host stores a word. */
 extern void (*on_word)(uint64_t offset, uint64_t value);
+
+/* As a host would see it after an invalidation. */
+void memory_peek(uint64_t address, void *buffer, size_t length);
+
+/* ---- modules.c: a module's path is its index, and "" is the first's ---- */
+
+extern uint64_t module_sizes[MODULES]; /* 0 if there is none */
+
+void modules_reset(void);
+/* Of `memory`, as far as it is in use. */
+uint64_t memory_size(void);
+/* Where an offset of the pool lies in `memory`; UINT64_MAX if its device is out of reach. */
+uint64_t address_of(struct pool *pool, uint64_t offset, uint64_t length);
+void pools_drop(struct process *process);
+/* Keeps the anchor of this process's pool, and lets go of what was kept. */
+struct pool *anchor_keep(void);
+void anchor_release(struct pool *pool);
 
 /* ---- machine.c ---- */
 
@@ -199,11 +226,14 @@ extern const struct site __start_sim_sites[], __stop_sim_sites[]; /* NOLINT */
 /* ---- history.c ---- */
 
 void plan_from_seed(uint64_t seed);
+/* Sizes the pool: `pages`, unless the story needs a size of its own. */
+void plan_pages(uint32_t pages);
 /* Runs `plan`. Returns false, with outcome.violation set, if a guarantee broke. */
 bool run_history(void);
 void format_pool(uint8_t uuid);
 /* Runs one process to its end. */
 void run_on(struct host *host, void (*run)(void));
+extern const char *pool_name;
 struct famfs *open_pool(uint32_t flags);
 
 /* ---- stories.c ---- */
@@ -222,6 +252,27 @@ void story_conversion(void);
 /* ---- slot.c ---- */
 
 void story_slot(void);
+
+/* ---- proof.c ---- */
+
+void story_proof(void);
+
+/* ---- counting.c ---- */
+
+void story_journal(void);
+void story_appending(void);
+
+/* ---- quota.c ---- */
+
+void story_quota(void);
+
+/* ---- replacing.c ---- */
+
+void story_replacing(void);
+
+/* ---- patching.c ---- */
+
+void story_patching(void);
 
 /* ---- queue.c ---- */
 

@@ -45,6 +45,7 @@ static int add(struct tree *tree, const struct famfs_change *c, famfs_id id, str
 	struct model_node *old = child(tree, c->dir, c->name);
 	const uint32_t type = c->kind == FAMFS_MKDIR	 ? S_IFDIR
 			      : c->kind == FAMFS_SYMLINK ? S_IFLNK
+			      : c->kind == FAMFS_MKNOD	 ? c->type
 							 : S_IFREG;
 	const bool replaces =
 		c->kind == FAMFS_PUBLISH ? !(c->flags & FAMFS_NOREPLACE) : c->flags & FAMFS_REPLACE;
@@ -55,6 +56,28 @@ static int add(struct tree *tree, const struct famfs_change *c, famfs_id id, str
 	drop(tree, old);
 	tree->nodes[tree->count++] =
 		(struct model_node){ id, c->dir, c->name[0], type | c->attr.mode, made };
+	return 0;
+}
+
+static int add_link(struct tree *tree, const struct famfs_change *c)
+{
+	const struct model_node *file = tree_find(tree, c->id);
+
+	if (child(tree, c->dir, c->name))
+		return EEXIST;
+	if (!file)
+		return ENOENT;
+	tree->nodes[tree->count] = *file;
+	tree->nodes[tree->count].parent = c->dir;
+	tree->nodes[tree->count++].name = c->name[0];
+	return 0;
+}
+
+static int set_xattr(struct tree *tree, const struct famfs_change *c)
+{
+	for (uint32_t i = 0; i < tree->count; i++)
+		if (tree->nodes[i].id == c->id)
+			tree->nodes[i].xattrs = (uint32_t)(sizeof(XATTR_NAME) + 2 + c->size);
 	return 0;
 }
 
@@ -69,7 +92,7 @@ static int move(struct tree *tree, const struct famfs_change *c)
 		return ENOENT;
 	if (to && (c->flags & FAMFS_NOREPLACE))
 		return EEXIST;
-	if (from == to)
+	if (to && from->id == to->id)
 		return 0;
 	if (is_within(tree, c->to_dir, from->id))
 		return EINVAL;
@@ -95,6 +118,8 @@ static int apply(struct tree *tree, const struct attempt *attempt, uint32_t inde
 	struct model_node *node = child(tree, c->dir, c->name);
 	int error;
 
+	if (c->kind == FAMFS_SET_XATTR)
+		return set_xattr(tree, c);
 	if (!tree_find(tree, c->dir))
 		return ENOENT;
 	switch (c->kind) {
@@ -105,6 +130,8 @@ static int apply(struct tree *tree, const struct attempt *attempt, uint32_t inde
 		return error;
 	case FAMFS_RENAME:
 		return move(tree, c);
+	case FAMFS_LINK:
+		return add_link(tree, c);
 	default:
 		return add(tree, c, FAMFS_RESULT_OF(index), attempt->made[index]);
 	}
@@ -119,9 +146,10 @@ int tree_apply(struct tree *tree, const struct attempt *attempt)
 	return error;
 }
 
-uint64_t node_digest(famfs_id id, famfs_id parent, char name, uint32_t mode)
+uint64_t node_digest(const struct model_node *n)
 {
-	return mix64(mix64(mix64(id) + parent) + ((uint64_t)mode << 8 | (uint8_t)name));
+	return mix64(mix64(mix64(n->id) + n->parent) +
+		     ((uint64_t)n->xattrs << 32 | n->mode << 8 | (uint8_t)n->name));
 }
 
 uint64_t tree_digest(const struct tree *tree)
@@ -129,6 +157,6 @@ uint64_t tree_digest(const struct tree *tree)
 	uint64_t digest = 0;
 
 	for (const struct model_node *n = tree->nodes; n < tree->nodes + tree->count; n++)
-		digest += node_digest(n->id, n->parent, n->name, n->mode);
+		digest += node_digest(n);
 	return digest;
 }

@@ -22,6 +22,8 @@ struct user {
 	struct famfs_watch *watch;
 	uint64_t owner;
 	struct pool *anchor;
+	struct famfs_receipt receipt;
+	const struct attempt *in_doubt; /* that it is for */
 	struct known_file files[FILES];
 	struct floors floors[FILES];
 };
@@ -38,7 +40,8 @@ static int invalidate(void *context, __u64 offset, __u64 length)
 	const struct known_file *file = context;
 
 	for (uint64_t i = offset / PAGE; i < pages_for(min_u64(file->size, offset + length)); i++)
-		pool_invalidate(current->pools, file->pages[i], PAGE);
+		if (file->pages[i])
+			pool_invalidate(current->pools, file->pages[i], PAGE);
 	pool_fence(current->pools);
 	return 0;
 }
@@ -60,7 +63,7 @@ void user_read(void)
 		famfs_chunks_use(&(struct famfs_chunks){ file->chunks, sizeof(file->chunks) }, 0,
 				 file->size, false, invalidate, file);
 		for (uint64_t at = 0; at < file->size; at += PAGE) {
-			pool_read(current->pools, file->pages[at / PAGE], bytes, PAGE);
+			read_or_zero(current->pools, file->pages[at / PAGE], bytes, PAGE);
 			content_check(&contents[i], &user->floors[i], bytes, at,
 				      min_u64(PAGE, file->size - at), "a mount");
 		}
@@ -96,8 +99,15 @@ static int take_event(void *context, const struct famfs_event *event)
 	file->version = node->st.version;
 	for (size_t i = 0; i < node->extent_count; i++)
 		for (uint64_t at = 0; at < node->extents[i].length && page < FILE_MAX / PAGE;
-		     at += PAGE)
-			file->pages[page++] = node->extents[i].offset + at;
+		     at += PAGE) {
+			const uint64_t place =
+				node->extents[i].offset ? node->extents[i].offset + at : 0;
+
+			/* A hole is filled with no new version. */
+			if (file->pages[page] != place)
+				file->chunks[page * PAGE / CHUNK] = 0;
+			file->pages[page++] = place;
+		}
 	return 0;
 }
 
@@ -200,6 +210,7 @@ void user_serve(struct worker *w)
 		user->owner = famfs_owner(w->fs);
 		user->anchor = anchor_keep();
 		user->watch = NULL;
+		user->in_doubt = NULL;
 		memset(user->files, 0, sizeof(user->files));
 		famfs_anchor(w->fs);
 		start_serving(w, user);
@@ -226,6 +237,42 @@ void user_serve(struct worker *w)
 	user_read();
 }
 
+int user_commit(struct worker *w, struct famfs_change *changes)
+{
+	struct user *user = current->host->user;
+	int err;
+
+	if (!user || user->server != w || user->in_doubt || w->attempt.count > 1 ||
+	    changes->kind == FAMFS_DRAFT)
+		return famfs_commit(w->fs, changes, w->attempt.count, 0);
+	user->receipt = (struct famfs_receipt){ 0 };
+	user->in_doubt = &w->attempt;
+	err = famfs_commit_once(w->fs, changes, &user->receipt);
+	user->in_doubt = NULL;
+	return err;
+}
+
+/* Some commits, such as a rename of a name to itself, change nothing that the oracle sees. */
+static void check_receipt(struct user *user, struct famfs *fs)
+{
+	const struct attempt *attempt = user->in_doubt;
+	struct famfs_file *made;
+	int err;
+
+	if (!attempt)
+		return;
+	err = famfs_adopt_receipt(fs, &user->receipt, &made);
+	EXPECT(err, "adopting a receipt");
+	famfs_file_close(made);
+	if (err)
+		return;
+	REQUIRE(receipt_state(&user->receipt) == RECEIPT_COMMITTED
+			? attempt->applied || attempt->results & 1
+			: !attempt->applied,
+		"a receipt is wrong about a dead server's commit");
+	user->in_doubt = NULL;
+}
+
 void user_adopt(struct worker *w)
 {
 	struct user *user = current->host->user;
@@ -243,6 +290,7 @@ void user_adopt(struct worker *w)
 		return;
 	}
 	w->fs = fs;
+	check_receipt(user, fs);
 	start_serving(w, user);
 	err = famfs_adopted(fs);
 	EXPECT(err, "adopting");

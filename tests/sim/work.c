@@ -40,7 +40,7 @@ int commit_attempt(struct worker *w)
 
 	memcpy(changes, w->attempt.changes, sizeof(changes));
 	attempt_begin(&w->attempt);
-	err = famfs_commit(w->fs, changes, w->attempt.count, 0);
+	err = user_commit(w, changes);
 	attempt_end(&w->attempt, err);
 	if (!w->fs->broken)
 		check_view(w->fs, 0);
@@ -62,9 +62,10 @@ int remove_node(struct worker *w, const struct model_node *node)
 
 static void choose_change(struct attempt *attempt, struct famfs_origin *origin)
 {
-	static const uint8_t kinds[] = { FAMFS_UNLINK, FAMFS_UNLINK,  FAMFS_UNLINK, FAMFS_RMDIR,
-					 FAMFS_RENAME, FAMFS_RENAME,  FAMFS_CREATE, FAMFS_CREATE,
-					 FAMFS_MKDIR,  FAMFS_SYMLINK, FAMFS_CACHE };
+	static const uint8_t kinds[] = { FAMFS_UNLINK, FAMFS_UNLINK,   FAMFS_UNLINK, FAMFS_RMDIR,
+					 FAMFS_RENAME, FAMFS_RENAME,   FAMFS_CREATE, FAMFS_CREATE,
+					 FAMFS_MKDIR,  FAMFS_SYMLINK,  FAMFS_CACHE,  FAMFS_LINK,
+					 FAMFS_LINK,   FAMFS_SET_XATTR };
 	static const uint8_t rename_flags[] = { 0, 0, FAMFS_NOREPLACE, FAMFS_EXCHANGE };
 	static char long_target[1500];
 	const uint32_t index = attempt->count++;
@@ -88,6 +89,19 @@ static void choose_change(struct attempt *attempt, struct famfs_origin *origin)
 		c->name = (const char *[]){ "a", "b", "c", "d" }[some->name - 'a'];
 	} else if (index && c[-1].kind == FAMFS_MKDIR) {
 		c->dir = FAMFS_RESULT_OF(index - 1);
+	}
+	if (c->kind == FAMFS_LINK && S_ISDIR(some->mode)) {
+		c->kind = FAMFS_MKNOD;
+		c->type = S_IFCHR;
+		c->size = random_below(1000);
+	} else if (c->kind == FAMFS_LINK) {
+		c->id = some->id;
+	}
+	if (c->kind == FAMFS_SET_XATTR) {
+		c->id = some->id;
+		c->name = XATTR_NAME;
+		c->target = long_target;
+		c->size = random_below(one_in(4) ? sizeof(long_target) : 20);
 	}
 	if (c->kind == FAMFS_RENAME)
 		c->flags = rename_flags[random_below(4)];

@@ -271,6 +271,7 @@ TEST(groups_that_the_asker_may_have_dropped_let_no_file_in)
 
 	if (geteuid())
 		skip();
+	need_real_kernel("openat2");
 	begin();
 	assert_return_code(fchown(origin_fd, 0, TEAM) ?: fchmod(origin_fd, 0640), errno);
 	FAILS(famfs_origin_describe(origin_path, NOBODY, NOBODY, &origin, NULL), EACCES, "origin");

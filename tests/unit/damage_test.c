@@ -13,6 +13,7 @@ static uint64_t metadata_end;
 static struct super super;
 /* What fsck must vouch for; each even entry's other copy follows it. */
 static extent_array live;
+static struct media_pair second_hosts_first_frame;
 
 /* The same pool in every run, as a word's check misses one change in 65,534. */
 void uuid_generate_random(uuid_t uuid)
@@ -91,6 +92,8 @@ static void populate(void)
 		OK(famfs_setattr(fs, FAMFS_ROOT, NULL));
 	close_host(fs);
 	fs = open_host("b", FAMFS_MANUAL);
+	second_hosts_first_frame = generation_pair(
+		&fs->log.generation, generation_line(&fs->log.generation, fs->log.position));
 	put_files(fs, REPLACED, REPLACED + 1);
 	put_files(fs, FILES / 2, FILES);
 	close_host(fs);
@@ -247,6 +250,20 @@ TEST(heavy_damage_is_reported_and_never_read_as_data)
 	free(data);
 }
 
+/* The other desk and the blank line then agree on an end that is too early. */
+TEST(commits_behind_a_lost_desk_and_a_lost_frame_are_found)
+{
+	populate();
+	for (uint32_t copy = 0; copy < COPIES; copy++) {
+		memset(memory + desk_at(&super, 1, copy), 0, place_size(&super) / 4);
+		memset(memory + second_hosts_first_frame.offset[copy], 0, LINE);
+	}
+	assert_true(check_pool(FAMFS_REPAIR).lost);
+	assert_int_equal(
+		path_holds(open_host("c", 0), path_of(FILES - 1), size_of(FILES - 1), FILES - 1),
+		1);
+}
+
 /* The kernel can poison a whole huge page. */
 TEST(the_loss_of_any_one_chunk_of_metadata_costs_no_file)
 {
@@ -320,4 +337,5 @@ TEST(scrub_names_one_flipped_bit)
 RUN(CASE(the_loss_of_any_one_chunk_of_metadata_costs_no_file),
     CASE(any_one_line_costs_nothing_and_is_repaired),
     CASE(heavy_damage_is_reported_and_never_read_as_data),
+    CASE(commits_behind_a_lost_desk_and_a_lost_frame_are_found),
     CASE(a_log_that_has_grown_is_found_without_its_roots), CASE(scrub_names_one_flipped_bit))

@@ -4,16 +4,9 @@
 
 static struct famfs *a, *b;
 
-/* With every byte of its free space set, so that none can pass for a zero. */
 static void two_hosts_on_used_memory(void)
 {
-	uint8_t *memory;
-
-	blank_pool(32 * MIB);
-	memory = mmap(NULL, 32 * MIB, PROT_WRITE, MAP_SHARED, pool_fd, 0);
-	memset(memory, 0xa5, 32 * MIB);
-	munmap(memory, 32 * MIB);
-	OK(famfs_format(pool, &(struct famfs_format_options){ .host = "a" }));
+	used_pool(32 * MIB);
 	a = open_host("a", 0);
 	b = open_host("b", 0);
 }
@@ -151,7 +144,6 @@ TEST(a_file_that_grew_ends_up_in_huge_pages_with_no_excess)
 	for (uint64_t done = 0; done < size; done += 3000)
 		OK(famfs_write(file, bytes + done, min_u64(3000, size - done), FAMFS_APPEND));
 	assert_int_equal(stat_of(b, "f").size, 0);
-	FAILS(famfs_write(open_file(b, "f", FAMFS_WRITE), "x", 1, 0), EBUSY, "host a");
 	close_host(b);
 	OK(famfs_file_close(file));
 	EXPECT_FILE(open_host("b", 0), "f", size, 1);
@@ -286,7 +278,7 @@ TEST(a_full_pool_refuses_the_write_and_can_be_emptied)
 	two_hosts_on_used_memory();
 	file = create_file(a, "f");
 	files = fill_pool(a, 100 * KIB);
-	FAILS(famfs_write(file, "x", 1, MIB), ENOSPC, "");
+	FAILS(famfs_allocate(file, 0, 0, MIB), ENOSPC, "");
 	OK(famfs_file_close(file));
 	while (!(err = famfs_create(b, FAMFS_ROOT, text("%200u", names), NULL, NULL)))
 		names++;
@@ -402,10 +394,10 @@ TEST(a_mapping_does_not_pin_the_room_that_appends_give_back)
 	put_file(a, "large", 48 * MIB, 2);
 }
 
-RUN(CASE(what_a_mapping_stored_past_the_end_never_becomes_contents),
+RUN(CASE(a_source_that_shrinks_is_an_error_and_no_crash),
+    CASE(what_a_mapping_stored_past_the_end_never_becomes_contents),
     CASE(a_lock_moves_a_mapping_to_where_the_file_is_now),
     CASE(a_mapping_does_not_pin_the_room_that_appends_give_back),
-    CASE(a_source_that_shrinks_is_an_error_and_no_crash),
     CASE(a_draft_is_zeros_and_has_no_name_until_published),
     CASE(writes_and_truncations_agree_with_a_buffer),
     CASE(a_file_that_grew_ends_up_in_huge_pages_with_no_excess),

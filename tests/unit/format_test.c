@@ -136,7 +136,8 @@ TEST(a_word_checks_itself_its_place_and_its_pool)
 TEST(a_record_comes_back_whole_or_not_at_all)
 {
 	const struct record in = { .type = RECORD_NODE,
-				   .flags = NODE_HAS_EXTENT | NODE_HAS_SUM,
+				   .flags = NODE_HAS_EXTENT | NODE_HAS_SUM | NODE_HAS_ATIME,
+				   .atime = 4,
 				   .id = 7,
 				   .dir = 3,
 				   .mode = S_IFREG | 04751,

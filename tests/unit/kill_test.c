@@ -108,12 +108,19 @@ static void expect_no_leak(void)
 {
 	struct famfs *fs = open_host("a", 0);
 	const struct famfs_usage usage = usage_of(fs);
-	uint64_t space = stat_of(fs, "shared").space;
+	uint64_t space = stat_of(fs, "shared").space, within = 0;
+	struct famfs_extent *extents;
+	size_t count;
 
 	for (uint32_t host = 0; host < HOSTS; host++)
 		for (uint32_t file = 0; file < FILES; file++)
 			space += round_up(size_of(ledgers[host].acknowledged[file]), PAGE);
-	assert_int_equal(stat_of(fs, "shared").space, round_up(stat_of(fs, "shared").size, PAGE));
+	/* It may have a hole, but no room past its end. */
+	OK(famfs_extents(fs, stat_of(fs, "shared").id, &extents, &count));
+	while (count--)
+		within += extents[count].offset ? extents[count].length : 0;
+	free(extents);
+	assert_int_equal(stat_of(fs, "shared").space, within);
 	assert_int_equal(usage.used - usage.metadata, space);
 }
 

@@ -63,6 +63,17 @@ void new_pool(uint64_t size)
 	OK(famfs_format(pool, &(struct famfs_format_options){ .host = "a" }));
 }
 
+void used_pool(uint64_t size)
+{
+	uint8_t *memory;
+
+	blank_pool(size);
+	memory = mmap(NULL, size, PROT_WRITE, MAP_SHARED, pool_fd, 0);
+	memset(memory, 0xa5, size);
+	munmap(memory, size);
+	OK(famfs_format(pool, &(struct famfs_format_options){ .host = "a" }));
+}
+
 void flip_bits(uint64_t offset, uint8_t bits)
 {
 	uint8_t byte;
@@ -103,6 +114,14 @@ int close_all(void **state)
 		close(pool_fd);
 	pool_fd = -1;
 	return 0;
+}
+
+void need_real_kernel(const char *for_what)
+{
+	if (!getenv("TEST_EMULATOR"))
+		return;
+	print_message("the emulator lacks %s\n", for_what);
+	skip();
 }
 
 pid_t start_child(void (*run)(uint64_t argument), uint64_t argument)
@@ -238,6 +257,12 @@ struct famfs_info info_of(struct famfs *fs)
 
 	OK(famfs_sync(fs) ?: famfs_info(fs, &info));
 	return info;
+}
+
+void pass_checkpoints(struct famfs *fs)
+{
+	for (uint64_t end = info_of(fs).generation + 2; info_of(fs).generation < end;)
+		OK(famfs_setattr(fs, FAMFS_ROOT, NULL));
 }
 
 struct famfs_verdict check_pool(uint32_t flags)

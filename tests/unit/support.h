@@ -53,11 +53,17 @@ extern char pool[];
 extern int pool_fd;
 void blank_pool(uint64_t size);
 void new_pool(uint64_t size);
+/* With every byte of its free space set, so that none can pass for a zero. */
+void used_pool(uint64_t size);
 void flip_bits(uint64_t offset, uint8_t bits);
 struct famfs *open_host(const char *name, uint32_t flags);
 void close_host(struct famfs *fs);
 int evict(const char *by, const char *host);
 int close_all(void **state);
+
+/* Skips a test that needs what qemu-user 7.2 lacks. */
+void need_real_kernel(const char *for_what);
+#define THREADS_AFTER_FORK "threads in the child of a process with threads"
 
 /* Runs `run` in a child process, where a failed check is an abort. */
 pid_t start_child(void (*run)(uint64_t argument), uint64_t argument);
@@ -80,6 +86,8 @@ struct famfs_file *open_file(struct famfs *fs, const char *path, uint32_t flags)
 struct famfs_file *create_file(struct famfs *fs, const char *name);
 struct famfs_usage usage_of(struct famfs *fs);
 struct famfs_info info_of(struct famfs *fs);
+/* Commits until the log is two generations on, so that a handle that slept must load it. */
+void pass_checkpoints(struct famfs *fs);
 struct famfs_verdict check_pool(uint32_t flags);
 void expect_clean(void);
 

@@ -37,10 +37,15 @@ static void two_hosts(void)
 static void *race_for_names(void *number)
 {
 	for (uint32_t i = 0; i < 10 * ROUNDS; i++) {
+		famfs_id id = 0;
 		const int err = famfs_create(hosts[*(uint32_t *)number % 2], FAMFS_ROOT,
-					     text("%u", i), NULL, NULL);
+					     text("%u", i), NULL, &id);
 
-		assert_true(!err || err == -EEXIST);
+		assert_true(err ? err == -EEXIST : id == stat_of(hosts[0], text("%u", i)).id);
+		/* In a commit that threads share, each has its own result and its own words. */
+		FAILS(famfs_create(hosts[*(uint32_t *)number % 2], FAMFS_ROOT, text("%0256u", i),
+				   NULL, NULL),
+		      ENAMETOOLONG, "255");
 		__atomic_fetch_add(&wins, !err, __ATOMIC_RELAXED);
 	}
 	return NULL;

@@ -8,6 +8,8 @@ shopt -s inherit_errexit
 . tests/vm/rig/bin/barrier
 
 export MIB=$((1 << 20))
+# shellcheck disable=SC2034,SC2153 # from the rig, for the cases
+read -ra devices <<<"$DEVICES"
 
 fail() {
 	echo "${BASH_SOURCE[-1]}:${BASH_LINENO[-2]}: $*" >&2
@@ -72,6 +74,24 @@ driver() {
 	basename "$(readlink /sys/bus/dax/devices/dax0.0/driver)"
 }
 
+# The path of the mounted pool's hub.
+hub() {
+	famfs device list /mnt | awk '/ hub / { print $NF }'
+}
+
+# Usage: unbind DEVICE, and later bind_again DEVICE
+unbind() {
+	local device=/sys/bus/dax/devices/${1##*/}
+	[[ -c $1 ]] || device=$(readlink -f "/sys/block/${1##*/}/device")
+	unbound=("${device##*/}" "$(readlink -f "$device/driver")")
+	echo "${unbound[0]}" >"${unbound[1]}/unbind"
+}
+
+bind_again() {
+	echo "${unbound[0]}" >"${unbound[1]}/bind"
+	eventually test -e "$1"
+}
+
 # Notes for the other guest, outside the pool.
 tell() {
 	echo "$2" >"/run/vm/note.$1"
@@ -111,12 +131,13 @@ leave_pool() {
 	if turn 0; then famfs fsck "$POOL" >/tmp/fsck || fail "$(cat /tmp/fsck)"; fi
 }
 
-# Fills the pool with files under /mnt/NAME.
+# Usage: fill_pool NAME [OPTION OF FALLOCATE]. Fills the pool with files under /mnt/NAME.
 fill_pool() {
 	local size=$((1024 * MIB)) count=0
 	mkdir "/mnt/$1"
 	while ((size >= 4096)); do
-		fallocate -l "$size" "/mnt/$1/$((count++))" 2>/dev/null || size=$((size / 4))
+		: >"/mnt/$1/$count"
+		fallocate "${@:2}" -l "$size" "/mnt/$1/$((count++))" 2>/dev/null || size=$((size / 4))
 	done
 }
 
@@ -126,10 +147,32 @@ server() {
 }
 
 kill_server() {
-	local pid
-	pid=$(server)
+	local keeper pid
+	keeper=$(pgrep --exact --oldest famfs-keeper)
+	eventually pgrep --parent "$keeper" >/tmp/server
+	pid=$(</tmp/server)
 	kill -9 "$pid"
 	eventually test ! -e "/proc/$pid"
+}
+
+kill_keeper_and_server() {
+	local pid
+	pid=$(server)
+	pkill -9 --exact famfs-keeper
+	kill -9 "$pid"
+	eventually test ! -e "/proc/$pid"
+}
+
+# This guest is about to be reset. It then boots again, and goes on with this case.
+resume_after_reset() {
+	mkdir "/run/vm/resume.$HOST"
+	cp /run/barrier.* "/run/vm/resume.$HOST"
+	echo "$CASE" >"/run/vm/resume.$HOST/case"
+	: >"/run/vm/reboot.$HOST"
+}
+
+has_resumed() {
+	[[ ${RESUMED:-} == "$CASE" ]]
 }
 
 # Usage: hold hold|hold-rw FILE. Keeps the file open and mapped, for `ask`, until `let_go`.
@@ -165,4 +208,9 @@ let_go() {
 	local pid=$HOLDER_PID input=${HOLDER[1]}
 	exec {input}>&-
 	wait "$pid"
+}
+
+# Usage: across ROWS [CASE...]. Both guests call it, once in a case.
+across() {
+	PYTHONPATH=tests/mount /usr/bin/python3 tests/vm/programs/across.py "$@"
 }

@@ -12,19 +12,22 @@ $(VM_PROGRAMS): $(B)/%: $(B)/obj/%.o
 	$(LINK)
 
 # tests/run wants one executable for each test: a link, whose name tells `boot` what to do.
-vm-tests = $(foreach kernel,$(2),$(VM_DEVICES:%=$(B)/tests/vm/$(1)-$(kernel)-%))
+# Neighbours differ in kernel, so that two runs at once fetch and build for both.
+vm-tests = $(foreach device,$(VM_DEVICES),$(2:%=$(B)/tests/vm/$(1)-%-$(device)))
 VM_TESTS := $(call vm-tests,quick,$(VM_KERNELS))
-VM_SOAK_TESTS := $(call vm-tests,soak,$(VM_SOAK_KERNELS))
-VM_DEBUG_TESTS := $(call vm-tests,quick,debug)
+VM_SOAK_TESTS := $(call vm-tests,soak,$(VM_SOAK_KERNELS)) $(call vm-tests,pair,$(VM_SOAK_KERNELS))
+VM_DEBUG_TESTS := $(call vm-tests,quick,debug) $(call vm-tests,pair,debug)
 VM_LINKS := $(sort $(VM_TESTS) $(VM_SOAK_TESTS) $(VM_DEBUG_TESTS))
 $(VM_LINKS):
 	$(Q)mkdir -p $(@D) && ln -sf $(abspath tests/vm/boot) $@
 
-vm-programs: all $(B)/tests/mount/random_ops $(B)/tests/mount/hand_over $(VM_PROGRAMS) $(VM_LINKS)
+vm-programs: all $(addprefix $(B)/tests/mount/,random_ops hand_over steady) $(VM_PROGRAMS) $(VM_LINKS)
 
-test-vm:
+# For `make test`: each kernel and each kind of device, once.
+test-vm-brief: VM_TESTS := $(addprefix $(B)/tests/vm/quick-,6.1-pmem 6.12-dax)
+test-vm test-vm-brief:
 	@$(MAKE) -j$(JOBS) vm-programs
-	@TEST_TIMEOUT=1800 tests/run $(VM_TESTS)
+	@TEST_JOBS=$(JOBS) TEST_TIMEOUT=1800 tests/run $(VM_TESTS)
 soak-vm:
 	@$(MAKE) -j$(JOBS) vm-programs
 	@TEST_TIMEOUT=14400 tests/run $(VM_SOAK_TESTS) tests/vm/install
@@ -47,4 +50,4 @@ demo:
 	@$(MAKE) -s -j$(JOBS) all >/dev/null
 	@scripts/demo
 
-.PHONY: bench-vm debug-vm demo fuzz-vm soak-vm test-cxl test-vm vm-programs
+.PHONY: bench-vm debug-vm demo fuzz-vm soak-vm test-cxl test-vm test-vm-brief vm-programs

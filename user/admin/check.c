@@ -8,6 +8,8 @@
 
 #include <stdio.h>
 
+#include "admin/remains.h"
+
 #define SURVEY_TRIES 100
 #define FLAWS_MAX 10000
 
@@ -80,6 +82,43 @@ static void survey_supers(struct survey *s)
 	}
 }
 
+/* The device is named once, for all that lies there. */
+static bool is_out_of_reach(const struct survey *s, uint64_t offset)
+{
+	return offset >= s->fs->volume.super.data_start && FAMFS_DEVICE_OF(offset) < DEVICES &&
+	       LOAD(s->fs->volume.members->missing) >> FAMFS_DEVICE_OF(offset) & 1;
+}
+
+static void survey_head(struct survey *s, uint32_t device)
+{
+	struct members *members = s->fs->volume.members;
+	const uint64_t start = members_head(members, device);
+	struct media_roster roster;
+
+	members_roster(members, &roster);
+	if (!roster.epoch || start == UINT64_MAX)
+		return;
+	for (uint32_t copy = 0; copy < COPIES; copy++) {
+		/* A change of devices has one copy torn for a moment. */
+		if (!roster_epoch(members->pool, start, copy) &&
+		    (machine_sleep(BEAT_PERIOD), !roster_epoch(members->pool, start, copy))) {
+			note_flaw(s, start + ROSTER_AT(copy), sizeof(roster),
+				  "one copy of the roster of devices is damaged");
+			if (s->mend)
+				roster_write(members->pool, members->super, start, &roster, device,
+					     roster.members[device].token);
+		}
+		if (device == pool_hub(members->pool) ||
+		    super_is_good(&s->fs->volume, start + SUPER_AT(copy)))
+			continue;
+		note_flaw(s, start + SUPER_AT(copy), sizeof(struct media_super),
+			  "one copy of the superblock is damaged");
+		copy_over(s, start + SUPER_AT(copy),
+			  SUPER_AT(!super_is_good(&s->fs->volume, SUPER_AT(0))),
+			  sizeof(struct media_super));
+	}
+}
+
 static void survey_hosts(struct survey *s)
 {
 	struct famfs *fs = s->fs;
@@ -110,7 +149,7 @@ static void survey_roots(struct survey *s, const struct log_end *end, const stru
 			generation_free(&other);
 		if (err == -ENOMEM)
 			s->err = err;
-		if (err == -ENOMEM ||
+		if (err == -ENOMEM || is_out_of_reach(s, end->root[copy]) ||
 		    (!err && other.number == g->number && other.token == g->token))
 			continue;
 		note_flaw(s, end->root[copy], g->checkpoint_line * LINE,
@@ -137,7 +176,9 @@ static int survey_frame(struct log *log, uint64_t line, const struct media_frame
 
 		if (err == -ENOMEM)
 			return err;
-		if (!err && other.sum == header->sum)
+		if ((!err && other.sum == header->sum) ||
+		    is_out_of_reach(r->survey,
+				    generation_pair(&log->generation, line).offset[copy]))
 			continue;
 		note_flaw(r->survey, generation_pair(&log->generation, line).offset[copy],
 			  lines * LINE,
@@ -148,21 +189,29 @@ static int survey_frame(struct log *log, uint64_t line, const struct media_frame
 	return 0;
 }
 
-/* Both copies must lie in the log's own space, and apart. */
+/* Both copies must lie in the log's own space, and apart. A device that is going has no other use.
+ */
 static int check_bounds(const struct super *super, const struct catalog *catalog,
 			const struct generation *g)
 {
-	const struct node *added = catalog->metadata;
+	const struct node *const added[] = { catalog->metadata, catalog->mirror };
 	struct famfs_extent first[FIRST_EXTENTS];
 	struct space own;
 	int err = space_init(&own, 0, LINE);
 
-	own.end = super->pool_size;
+	for (uint32_t i = 0; i < DEVICES; i++)
+		own.areas[i].end = device_start(i + 1);
+	for (uint32_t i = 0; i < DEVICES && !err; i++)
+		if (catalog->states[i] == DEVICE_RETIRING)
+			err = space_give(&own, (struct famfs_extent){
+						       catalog->space.areas[i].start,
+						       space_size(&catalog->space, 1U << i) });
 	super_first_space(super, first);
 	for (uint32_t i = 0; i < FIRST_EXTENTS && !err; i++)
 		err = first[i].length ? space_give(&own, first[i]) : 0;
-	for (uint32_t i = 0; i < added->extent_count && !err; i++)
-		err = space_give(&own, node_extents(added)[i]);
+	for (size_t n = 0; n < 2; n++)
+		for (uint32_t i = 0; i < added[n]->extent_count && !err; i++)
+			err = space_give(&own, node_extents(added[n])[i]);
 	for (uint32_t copy = 0; copy < COPIES; copy++)
 		for_each_span(span, &g->copy[copy], 0, UINT64_MAX)
 			err = err
@@ -178,8 +227,9 @@ static void count_files(struct survey *s, const struct catalog *catalog)
 	s->bytes = catalog->record_bytes;
 	for (const struct node *node = catalog->root; node; node = node_walk(catalog->root, node))
 		if (!node->claims)
-			s->idle_bytes += node_length(node) -
-					 min_u64(node_length(node), round_up(node->size, PAGE));
+			s->idle_bytes +=
+				node_length(node) -
+				min_u64(node_length(node), node_kept_length(node, node->size));
 }
 
 static void survey_log(struct survey *s)
@@ -194,8 +244,7 @@ static void survey_log(struct survey *s)
 			    .mirror = { .hosts = &fs->hosts } };
 	struct catalog *catalog = NULL;
 	struct log_end end = { 0 };
-	int err = log_find_end(&fs->hosts, &end)
-			  ?: log_find_generation(volume, &end, &r.log.generation);
+	int err = fs_find_end(fs, &end) ?: log_find_generation(volume, &end, &r.log.generation);
 
 	s->generation = err ? 0 : r.log.generation.number;
 	s->end = end.position;
@@ -211,6 +260,9 @@ static void survey_log(struct survey *s)
 			  0);
 	else
 		count_files(s, catalog);
+	for (uint32_t i = 0; i < DEVICES && !err; i++)
+		if (catalog->states[i] == DEVICE_ACTIVE)
+			survey_head(s, i);
 	catalog_free(catalog);
 	log_free(&r.log);
 	array_free(&r.mirror.frame);
@@ -222,6 +274,8 @@ static bool log_has_moved(const struct survey *s)
 	struct generation g = { 0 };
 	struct log_end end = { 0 };
 
+	if (log_find_end(&s->fs->hosts, &end) == HUB_MOVED)
+		return true;
 	if (log_find_end(&s->fs->hosts, &end) || log_find_generation(&s->fs->volume, &end, &g))
 		return s->generation || end.position != s->end;
 	generation_free(&g);
@@ -243,21 +297,24 @@ static int run_survey(struct famfs *fs, bool mend, struct survey *s)
 }
 
 /* Where a desk is gone: did its host commit past what the other desks show? */
-static bool end_is_in_doubt(struct famfs *fs)
+static bool end_is_in_doubt(struct famfs *fs, const struct reporter *to)
 {
-	struct log log = { .hosts = &fs->hosts };
-	struct media_frame header;
+	struct remains remains = { 0 };
 	struct log_end end;
 	bool doubt;
 
-	if (!log_find_end(&fs->hosts, &end))
-		return false;
-	doubt = !end.position || log_find_generation(&fs->volume, &end, &log.generation);
-	for (uint32_t copy = 0; copy < COPIES && !doubt; copy++)
-		doubt = !log_read_frame(&log, copy, generation_line(&log.generation, end.position),
-					UINT64_MAX, &header) &&
-			header.position == end.position;
-	log_free(&log);
+	if (!log_find_end(&fs->hosts, &end) || !end.lost)
+		return !end.position;
+	/* Any frame counts, as the one at the end may be gone too. */
+	doubt = !end.position || remains_find(fs, &end, &remains) || remains.last > end.position;
+	remains_free(&remains);
+	if (!doubt)
+		report(to,
+		       (struct famfs_finding){
+			       .kind = FAMFS_NOTE,
+			       .what = "a head of the log is gone, and no commit lies past the "
+				       "others; "
+				       "one that was destroyed with it would have left no trace" });
 	return doubt;
 }
 
@@ -281,7 +338,7 @@ static int renew_log(struct famfs *fs, bool by_salvage, const struct reporter *t
 		txn_end(&txn);
 	}
 	fs->turn.repairing = false;
-	return err;
+	return err == HUB_MOVED ? TURN_LOST : err;
 }
 
 static int mend_pool(struct famfs *fs, const struct famfs_options *options,
@@ -297,7 +354,7 @@ static int mend_pool(struct famfs *fs, const struct famfs_options *options,
 	err = err ?: fs_join(fs, options);
 	if (err)
 		return err;
-	if (!end_is_in_doubt(fs))
+	if (!end_is_in_doubt(fs, to))
 		mend_desks(fs);
 	err = run_survey(fs, true, &s);
 	for (uint32_t tries = 0; !err && (s.needs_salvage || s.needs_checkpoint); tries++) {
@@ -397,6 +454,7 @@ int famfs_check(const char *path, const struct famfs_options *given, uint32_t fl
 	}
 	if (!err) {
 		report_flaws(&to, last, NULL, FAMFS_DAMAGE);
+		err = report_missing(fs, &to);
 		if (last->idle_bytes)
 			report(&to,
 			       (struct famfs_finding){ .kind = FAMFS_NOTE,

@@ -27,6 +27,9 @@ int salvage(struct txn *txn, const struct reporter *to);
  */
 int restore_supers(const char *path, bool mend, int err, const struct reporter *to);
 
+/* Names each device that is missing on this host, and the files that lie there. */
+int report_missing(struct famfs *fs, const struct reporter *to);
+
 /* ---- reconcile.c: making a catalog of records with gaps between them ---- */
 
 struct reconciler {

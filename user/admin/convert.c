@@ -13,7 +13,7 @@
 /* `has_dead`: processes of this host were killed, and may have left lines dirty. */
 static int check_no_old_host(struct famfs *fs, bool *has_dead)
 {
-	const char *path = pool_path(fs->volume.pool);
+	const char *path = pool_facts(fs->volume.pool)->path;
 
 	for (uint32_t i = 0, count = hosts_slot_count(&fs->hosts); i < count; i++) {
 		struct slot slot;
@@ -134,7 +134,7 @@ static int convert_alone(struct famfs *fs)
 		return fail(EBUSY,
 			    "another host is converting the pool to format 2. If it died at "
 			    "that, run `famfs hosts evict %s '" CONVERTER "'`",
-			    pool_path(pool));
+			    pool_facts(pool)->path);
 	if (err)
 		return err;
 	err = volume_init(&fs->volume, pool);

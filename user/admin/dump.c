@@ -42,7 +42,7 @@ static int dump_frame(void *context, const struct media_frame *header, const uin
 		if (used < 0)
 			return used;
 		if (record_has_text(&r))
-			*(char *)mempcpy(text, r.tail, r.tail_length) = '\0';
+			*(char *)mempcpy(text, r.tail, strnlen(r.tail, r.tail_length)) = '\0';
 		record_describe(&r, detail, sizeof(detail));
 		dump->stopped = dump->callback(
 			dump->context,
@@ -103,8 +103,8 @@ static int dump_to(struct log *log, struct dump *dump, const struct log_end *end
 	for (uint32_t i = 0; i < desks.count && err && !dump->stopped; i++) {
 		from.position = dump->from;
 		for (uint32_t copy = 0; copy < COPIES; copy++)
-			from.root[copy] = desks_highest(
-				&desks, i, TURN_ROOTS + (end->parity ? 0 : COPIES) + copy);
+			from.root[copy] = offset_unpack(desks_highest(
+				&desks, i, TURN_ROOTS + (end->parity ? 0 : COPIES) + copy));
 		err = resume(log, dump, &from, end->position);
 	}
 	if (err && !dump->stopped) {
@@ -124,7 +124,7 @@ int famfs_read_log(struct famfs *fs, uint64_t *position, famfs_record_fn *callba
 		.fs = fs, .from = *position, .callback = callback, .context = context, .log = &log
 	};
 	struct log_end end;
-	int err = fs_check(fs) ?: log_find_end(&fs->hosts, &end);
+	int err = fs_check(fs) ?: fs_find_end(fs, &end);
 
 	while (!err && dump.from < end.position &&
 	       ((err = dump_to(&log, &dump, &end)) == -EUCLEAN || err == -ESTALE)) {
@@ -132,9 +132,7 @@ int famfs_read_log(struct famfs *fs, uint64_t *position, famfs_record_fn *callba
 		const uint64_t tried = end.position;
 
 		/* It is damage only if no writer has moved on meanwhile. */
-		err = log_find_end(&fs->hosts, &end)
-			      ?: end.position == tried ? error_restore(&cause)
-						       : 0;
+		err = fs_find_end(fs, &end) ?: end.position == tried ? error_restore(&cause) : 0;
 	}
 	log_free(&log);
 	*position = dump.from;

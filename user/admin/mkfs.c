@@ -5,8 +5,8 @@
 #include <unistd.h>
 #include <uuid/uuid.h>
 
+#include "admin/devices.h"
 #include "admin/format_lock.h"
-#include "fs/fs.h"
 #include "pool/device.h"
 
 #define LOG_SIZE_MIN (16 * KIB)
@@ -42,7 +42,7 @@ static int write_first_generation(const struct volume *volume)
 	return err;
 }
 
-static int erase_supers(struct pool *pool)
+int erase_supers(struct pool *pool)
 {
 	int err = 0;
 
@@ -74,18 +74,28 @@ int fs_write_empty(struct pool *pool, struct super *super)
 	return err;
 }
 
-static int plan_layout(uint64_t size, const struct famfs_format_options *options,
-		       struct super *super)
+struct making {
+	const struct famfs_format_options *options;
+	struct super super;
+};
+
+static int write_new_pool(void *context, struct pool *pool)
 {
+	struct making *making = context;
+
+	return making->options->flags & FAMFS_FORMAT_ERASE ? erase_supers(pool)
+							   : fs_write_empty(pool, &making->super);
+}
+
+static int plan_layout(void *context, const struct pool_facts *facts, uint64_t size)
+{
+	const struct famfs_format_options *options = ((struct making *)context)->options;
+	struct super *super = &((struct making *)context)->super;
 	const char *label = options->label ?: "";
 	struct identity identity;
 	int err;
 
-	if (size < FAMFS_POOL_MIN)
-		return fail(EINVAL,
-			    "too small: a pool needs 32 MiB, and this has %" PRIu64 " bytes", size);
-	if (size > FAMFS_POOL_MAX)
-		return fail(EFBIG, "too large: the limit is 64 TiB");
+	(void)facts;
 	if (strlen(label) > FAMFS_LABEL_MAX)
 		return fail(EINVAL, "a label has at most %d bytes", FAMFS_LABEL_MAX);
 	if (options->log_size > size / 8)
@@ -145,16 +155,33 @@ static int check_no_live_host(const struct volume *volume)
 	return 0;
 }
 
+/* Its host table may be on another device. If that is missing, nobody here can be using it. */
+static int check_pool_idle(const struct volume *alone)
+{
+	struct volume whole = { .super = alone->super };
+	int err = pool_open(pool_facts(alone->pool)->path, POOL_READ, &whole.pool);
+
+	if (err)
+		return err;
+	err = members_open(whole.pool, &whole.super, &whole.members);
+	err = !err ? check_no_live_host(&whole) : err == -ENOMEM ? err : 0;
+	pool_close(whole.pool);
+	members_close(whole.members);
+	return err;
+}
+
 /* `foreign` is set if another file system's signatures need erasing. */
 static int check_contents(struct pool *pool, bool force, bool *foreign)
 {
-	struct volume volume;
+	struct media_roster roster;
+	struct volume volume = { 0 };
 	uint64_t magic = 0;
 	char type[32] = "famfs";
 	int err = volume_init(&volume, pool);
 
 	*foreign = err == -EMEDIUMTYPE;
-	if (!err && (err = check_no_live_host(&volume)))
+	if (!err &&
+	    (err = (roster_read(pool, 0, &roster) ? check_pool_idle : check_no_live_host)(&volume)))
 		return err;
 	pool_set_coherent(pool, false);
 	if (*foreign) {
@@ -182,12 +209,13 @@ static int erase_signatures(struct pool *pool)
 				  ?: pool_zero(pool, size - SIGNATURE_REACH, SIGNATURE_REACH);
 }
 
-static int write_locked(struct pool *pool, uint32_t flags, bool foreign, struct super *super)
+static int write_locked(struct pool *pool, uint32_t flags, bool foreign,
+			const struct formatter *formatter)
 {
 	const bool force = flags & FAMFS_FORMAT_FORCE;
 	struct format_lock lock;
 	bool foreign_now = false;
-	int err = format_lock(pool, force, 0, &lock);
+	int err = format_lock(pool, force, formatter->holder, &lock);
 
 	if (err)
 		return err;
@@ -195,7 +223,7 @@ static int write_locked(struct pool *pool, uint32_t flags, bool foreign, struct 
 	err = check_contents(pool, force, &foreign_now);
 	if (!err && (foreign || foreign_now))
 		err = erase_signatures(pool);
-	err = err ?: flags & FAMFS_FORMAT_ERASE ? erase_supers(pool) : fs_write_empty(pool, super);
+	err = err ?: formatter->write(formatter->context, pool);
 	if (!format_unlock(&lock) && !err)
 		return fail(EBUSY, "a mkfs -f on another host broke in while this one had stalled, "
 				   "so the pool may be damaged; format it again");
@@ -203,12 +231,13 @@ static int write_locked(struct pool *pool, uint32_t flags, bool foreign, struct 
 }
 
 /* With the machine's lock. Stores nothing before all that can refuse has agreed. */
-static int format_alone(const char *path, const struct famfs_format_options *options)
+static int format_alone(const char *path, const struct famfs_format_options *options,
+			const struct formatter *formatter)
 {
 	bool foreign = false, created;
 	struct pool_facts facts;
-	struct super super;
 	struct pool *pool;
+	uint64_t size;
 	int err = pool_open(path, POOL_WRITE, &pool);
 
 	if (err)
@@ -219,13 +248,20 @@ static int format_alone(const char *path, const struct famfs_format_options *opt
 		err = fail(EINVAL, "the device has only %" PRIu64 " bytes", facts.size);
 	err = err ?: check_contents(pool, options->flags & FAMFS_FORMAT_FORCE, &foreign);
 	pool_close(pool);
-	err = err ?: plan_layout(options->size ?: facts.size, options, &super);
+	size = options->size ?: facts.size;
+	if (!err && size < FAMFS_POOL_MIN)
+		err = fail(EINVAL, "too small: a pool needs 32 MiB, and this has %" PRIu64 " bytes",
+			   size);
+	if (!err && size > FAMFS_POOL_MAX)
+		err = fail(EFBIG, "too large: the limit is 64 TiB");
+	facts.path = path;
+	err = err ?: formatter->plan(formatter->context, &facts, size);
 	if (!err && options->size && facts.kind == FAMFS_POOL_FILE &&
 	    !(options->flags & FAMFS_FORMAT_ERASE))
 		err = device_size_file(path, options->size, &created);
 	if (err || (err = pool_open(path, POOL_WRITE, &pool)))
 		return err;
-	err = write_locked(pool, options->flags, foreign, &super);
+	err = write_locked(pool, options->flags, foreign, formatter);
 	pool_close(pool);
 	return err;
 }
@@ -248,18 +284,26 @@ static int make_file(const char *path, const struct famfs_format_options *option
 int famfs_format(const char *path, const struct famfs_format_options *options)
 {
 	static const struct famfs_format_options defaults;
-	struct pool *guard;
-	bool created = false;
-	int err;
+	struct making making = { .options = options ?: &defaults };
 
-	options = options ?: &defaults;
+	options = making.options;
 	if (options->flags & ~(FAMFS_FORMAT_FORCE | FAMFS_FORMAT_COHERENT | FAMFS_FORMAT_ERASE))
 		return refuse(EINVAL);
 	if (check_reserved(options))
 		return -EINVAL;
 	if ((options->flags & FAMFS_FORMAT_ERASE) && !(options->flags & FAMFS_FORMAT_FORCE))
 		return fail(EINVAL, "erasing a file system needs -f");
-	err = device_check_unclaimed(path) ?: make_file(path, options, &created);
+	return format_device(path, options,
+			     &(struct formatter){ plan_layout, write_new_pool, &making, 0 });
+}
+
+int format_device(const char *path, const struct famfs_format_options *options,
+		  const struct formatter *formatter)
+{
+	struct pool *guard;
+	bool created = false;
+	int err = device_check_unclaimed(path) ?: make_file(path, options, &created);
+
 	if (!err)
 		err = pool_open(path, POOL_LOCKS_ONLY, &guard);
 	if (err == -ENOENT && !options->size)
@@ -272,7 +316,7 @@ int famfs_format(const char *path, const struct famfs_format_options *options)
 
 		/* Unless another mkfs has been quicker with the file that we made. */
 		created = created && !stat(path, &st) && !st.st_size;
-		err = format_alone(path, options);
+		err = format_alone(path, options, formatter);
 		if (err && created)
 			unlink(path);
 	} else {

@@ -93,8 +93,8 @@ static int report_node(const struct reconciler *p, const struct node *node, cons
 	return node_is_named(node) && !path ? -ENOMEM : 0;
 }
 
-int reconcile_set_aside(struct reconciler *p, const struct node *node, const char *heading,
-			const char *why)
+static int set_name_aside(struct reconciler *p, const struct node *node, const char *heading,
+			  const char *why)
 {
 	char *path = node_path(node->parent), *rest = path, *part, name[FAMFS_NAME_MAX + 1];
 	struct node *dir;
@@ -115,6 +115,38 @@ int reconcile_set_aside(struct reconciler *p, const struct node *node, const cha
 	return err > 0 ? 0 : err;
 }
 
+int reconcile_set_aside(struct reconciler *p, const struct node *node, const char *heading,
+			const char *why)
+{
+	int err = set_name_aside(p, node, heading, why);
+
+	for (const struct node *alias = node_rare(node, aliases); alias && !err;
+	     alias = alias->alias.next)
+		err = set_name_aside(p, alias, heading, why);
+	return err;
+}
+
+/* Of a file that keeps another. */
+static int drop_name(struct reconciler *p, const struct node *entry, const char *why)
+{
+	const struct node *alias = node_rare(entry, aliases);
+
+	return (why ? report_node(p, entry, why) : 0)
+		       ?: must(p,
+			       &(struct record){ .type = alias ? RECORD_HAND_OVER : RECORD_UNLINK,
+						 .id = entry->id,
+						 .other = alias ? alias->id : 0 });
+}
+
+static int drop_aliases(struct reconciler *p, const struct node *node, const char *why)
+{
+	int err = 0;
+
+	while (!err && node_rare(node, aliases))
+		err = drop_name(p, node->extra->aliases, why);
+	return err;
+}
+
 int reconcile_discard(struct reconciler *p, const struct node *node, const char *why)
 {
 	const famfs_id id = node->id;
@@ -122,12 +154,15 @@ int reconcile_discard(struct reconciler *p, const struct node *node, const char 
 
 	if (node == p->catalog->root)
 		return 0;
+	if (node->flags & IS_ALIAS)
+		return drop_name(p, node, why);
 	if (S_ISDIR(node->mode) && node->dir.first)
 		return reconcile_set_aside(
 			p, node, "displaced",
 			"removed or moved in the lost records; now in /lost+found/displaced");
 	if (why)
 		err = report_node(p, node, why);
+	err = err ?: drop_aliases(p, node, why);
 	while (!err && node->claims)
 		err = must(p, &(struct record){ .type = RECORD_CLAIM,
 						.id = id,
@@ -165,9 +200,13 @@ static int clear_space(struct reconciler *p, famfs_id for_id, struct famfs_exten
 		const struct node *node = container_of(at, struct node, by_id);
 
 		next = table_next(nodes, at);
-		if (node->id != for_id && overlaps(node, extent))
-			err = reconcile_discard(
-				p, node, "its space went to another file in the lost records");
+		if (node->id == for_id || !overlaps(node, extent))
+			continue;
+		/* Its aliases go with it. */
+		while (next && node_behind(container_of(next, struct node, by_id)) == node)
+			next = table_next(nodes, next);
+		err = reconcile_discard(p, node,
+					"its space went to another file in the lost records");
 	}
 	return err;
 }
@@ -190,10 +229,10 @@ static int clear_name(struct reconciler *p, const struct record *r)
 	holder = dir && S_ISDIR(dir->mode)
 			 ? catalog_lookup(p->catalog, dir, r->tail, r->tail_length)
 			 : NULL;
-	return holder && holder->id != r->id
-		       ? reconcile_discard(p, holder,
-					   "its name went to another file in the lost records")
-		       : 0;
+	if (!holder || holder->id == r->id)
+		return 0;
+	return (node_rare(holder, aliases) ? drop_name : reconcile_discard)(
+		p, holder, "its name went to another file in the lost records");
 }
 
 static int report_lost_name(const struct reconciler *p, const struct record *r)
@@ -231,8 +270,8 @@ static int free_each(struct reconciler *p, const struct record *r)
 
 int reconcile_apply(struct reconciler *p, const struct record *r)
 {
-	const bool names =
-		r->type == RECORD_LINK || (r->type == RECORD_NODE && !(r->flags & NODE_NAMELESS));
+	const bool names = r->type == RECORD_LINK || r->type == RECORD_ALIAS ||
+			   (r->type == RECORD_NODE && !(r->flags & NODE_NAMELESS));
 	const struct node *node;
 	int err;
 
@@ -241,10 +280,13 @@ int reconcile_apply(struct reconciler *p, const struct record *r)
 	err = try(p, r);
 	if (err <= 0)
 		return err;
-	node = catalog_find(p->catalog, r->id);
-	if (r->type == RECORD_LINK && !node)
+	node = catalog_find(p->catalog, r->type == RECORD_ALIAS ? r->other : r->id);
+	if ((r->type == RECORD_LINK || r->type == RECORD_ALIAS) && !node)
 		return report_lost_name(p, r);
 	err = reconcile_root(p);
+	/* It had no other name by then. */
+	if (!err && node && r->type == RECORD_UNLINK)
+		err = drop_aliases(p, node, NULL);
 	if (!err && names && r->id != FAMFS_ROOT)
 		err = clear_name(p, r);
 	if (!err && (r->flags & NODE_HAS_EXTENT))

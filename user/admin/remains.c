@@ -57,12 +57,11 @@ static int try_pairs(const struct famfs *fs, struct remains *r, uint64_t at)
 	int err = 0;
 
 	for (uint64_t used = LINE;
-	     !err && used + sizeof(pair) <= room && at < volume->super.pool_size - room;
+	     !err && used + sizeof(pair) <= room && !pool_check_reach(volume->pool, at, room);
 	     used += sizeof(pair)) {
 		pool_refresh(volume->pool, at + used, sizeof(pair));
 		if (pool_read(volume->pool, at + used, &pair, sizeof(pair)) ||
-		    !pair_is_valid(&volume->super, &pair) ||
-		    g.copy[0].length + pair.length > volume->super.pool_size ||
+		    !pair_is_valid(&pair) || g.copy[0].length + pair.length > fs_size(fs) ||
 		    (used == LINE && pair.offset[0] != at && pair.offset[1] != at))
 			break;
 		room = used == LINE ? pair.length : room;
@@ -88,8 +87,14 @@ static int search(struct famfs *fs, struct remains *r, uint32_t area, bool for_r
 	int err = 0;
 
 	for (uint64_t line = 0; line < spans.length / LINE && !err; line++) {
+		const struct span rest = spans_find(&spans, line * LINE, UINT64_MAX);
 		struct media_frame header;
 
+		/* A wrong root may name terabytes that the pool does not have. */
+		if (pool_check_reach(fs->volume.pool, rest.offset, LINE)) {
+			line += rest.length / LINE - 1;
+			continue;
+		}
 		err = read_in(&spans, line, &log, &header);
 		log.fresh_to = log.fresh_to ?: 1;
 		if (!err) {
@@ -103,8 +108,7 @@ static int search(struct famfs *fs, struct remains *r, uint32_t area, bool for_r
 					      !memcmp(log.frame.at +
 							      offsetof(struct media_root, magic),
 						      ROOT_MAGIC, sizeof(ROOT_MAGIC) - 1)
-				      ? try_root(fs, r,
-						 spans_find(&spans, line * LINE, UINT64_MAX).offset)
+				      ? try_root(fs, r, rest.offset)
 				      : 0;
 		}
 	}
@@ -114,7 +118,7 @@ static int search(struct famfs *fs, struct remains *r, uint32_t area, bool for_r
 
 static uint64_t named_root(const struct desks *desks, uint32_t i)
 {
-	return desks_highest(desks, i % desks->count, TURN_ROOTS + i / desks->count);
+	return offset_unpack(desks_highest(desks, i % desks->count, TURN_ROOTS + i / desks->count));
 }
 
 static bool is_first_at(const struct desks *desks, uint32_t i, uint64_t at)
@@ -202,9 +206,8 @@ static void sift(struct remains *r, uint32_t token)
 	r->last = max_u64(r->last, r->end);
 }
 
-int remains_find(struct famfs *fs, struct remains *r)
+int remains_find(struct famfs *fs, const struct log_end *end, struct remains *r)
 {
-	const struct log_end *end = &fs->turn.end;
 	struct relic best = { 0 };
 	struct generation g = { 0 };
 	bool chosen;

@@ -24,7 +24,7 @@ struct remains {
 };
 
 /* Call remains_free() whatever it gives. */
-int remains_find(struct famfs *fs, struct remains *remains);
+int remains_find(struct famfs *fs, const struct log_end *end, struct remains *remains);
 /* Into log->frame. */
 int remains_read(const struct remains *remains, const struct relic *relic, struct log *log,
 		 struct media_frame *header);

@@ -15,7 +15,7 @@ int famfs_info(struct famfs *fs, struct famfs_info *info)
 	if (err)
 		return err;
 	*info = (struct famfs_info){
-		.pool_size = super->pool_size,
+		.pool_size = catalog_size(fs->catalog),
 		.data_start = super->data_start,
 		.alignment = facts->alignment,
 		.position = fs->log.position,
@@ -34,6 +34,86 @@ int famfs_info(struct famfs *fs, struct famfs_info *info)
 	memcpy(info->label, super->label, sizeof(info->label));
 	memcpy(info->host, fs->hosts.identity.name, sizeof(info->host));
 	return 0;
+}
+
+int famfs_commit_times(struct famfs *fs, struct famfs_timing *timing)
+{
+	const int err = fs_enter(fs);
+
+	if (err)
+		return err;
+	*timing = fs->commits;
+	fs_leave(fs);
+	return 0;
+}
+
+/* Leaves the handle, and gives the caller the list, or after an error none. */
+#define hand_over(fs, found, list, length, err)                                                    \
+	(fs_leave(fs), (err) ? array_free(found) : 0, *(list) = (found)->at,                       \
+	 *(length) = (found)->count, (err))
+
+int famfs_features(struct famfs *fs, struct famfs_feature **features, size_t *count)
+{
+	ARRAY(struct famfs_feature) found = { 0 };
+	int err = fs_enter_current(fs);
+
+	if (err)
+		return err;
+	for (uint32_t i = 0; i < FEATURES_MAX && !err; i++) {
+		struct famfs_feature feature = { "" };
+
+		if (!fs->catalog->features[i])
+			continue;
+		snprintf(feature.name, sizeof(feature.name), "%s", fs->catalog->features[i]);
+		err = array_push(&found, feature);
+	}
+	return hand_over(fs, &found, features, count, err);
+}
+
+typedef ARRAY(struct famfs_user) user_array;
+
+/* NULL for lack of memory. */
+static struct famfs_user *find_user(user_array *users, uint32_t uid)
+{
+	size_t low = 0, high = users->count;
+
+	while (low < high) {
+		const size_t middle = (low + high) / 2;
+
+		if (users->at[middle].uid == uid)
+			return &users->at[middle];
+		if (users->at[middle].uid < uid)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	if (array_reserve(users, 1))
+		return NULL;
+	memmove(users->at + low + 1, users->at + low, (users->count++ - low) * sizeof(*users->at));
+	users->at[low] = (struct famfs_user){ .uid = uid };
+	return &users->at[low];
+}
+
+int famfs_users(struct famfs *fs, struct famfs_user **users, size_t *count)
+{
+	user_array found = { 0 };
+	int err = fs_enter_current(fs);
+
+	if (err)
+		return err;
+	for (const struct node *root = fs->catalog->root, *node = root; node;
+	     node = node_walk(root, node)) {
+		struct famfs_user *user = find_user(&found, node_behind(node)->uid);
+
+		if (!user) {
+			err = -ENOMEM;
+			break;
+		}
+		user->names++;
+		user->space += node_space(node);
+		user->cached += node->flags & IS_CACHED ? node_space(node) : 0;
+	}
+	return hand_over(fs, &found, users, count, err);
 }
 
 /* With the mutex, which is not held after an error. */
@@ -70,6 +150,7 @@ int famfs_usage(struct famfs *fs, struct famfs_usage *usage)
 	if (err)
 		return err;
 	catalog = fs->catalog;
+	fs_choose_devices(fs);
 	for (const struct node *node = NULL; (node = next_nameless(catalog, node));)
 		for (size_t i = 0; i < fs->seats.count; i++)
 			if (pin_reason(&fs->seats.at[i], node)) {
@@ -78,9 +159,11 @@ int famfs_usage(struct famfs *fs, struct famfs_usage *usage)
 			}
 	/* What nobody pins is freed by the first commit that needs it. */
 	*usage = (struct famfs_usage){
-		.size = catalog->space.end - catalog->space.start,
+		.size = space_size(&catalog->space, ALL_DEVICES) -
+			space_free_on(&catalog->space, ~catalog->space.usable),
 		.free = catalog->space.free + catalog->nameless_bytes - pinned,
-		.metadata = node_length(catalog->metadata),
+		.metadata = node_length(catalog->metadata) + node_length(catalog->uses) +
+			    node_length(catalog->mirror),
 		.pinned = pinned,
 		.file_bytes = catalog->file_bytes,
 		.files = catalog->files,
@@ -130,12 +213,62 @@ int famfs_pins(struct famfs *fs, struct famfs_pin **pins, size_t *count)
 			snprintf(pin.name, sizeof(pin.name), "%s", file ? node_name(file) : "");
 			err = array_push(&found, pin);
 		}
-	fs_leave(fs);
+	return hand_over(fs, &found, pins, count, err);
+}
+
+static int describe_hold(struct famfs *fs, const struct claim *claim, struct famfs_hold *hold)
+{
+	const size_t room = sizeof(hold->path) - 1;
+	char *path = node_is_named(claim->node) ? node_path(claim->node)
+						: strdup(node_name(claim->node));
+	struct slot slot;
+	size_t length;
+
+	if (!path)
+		return refuse(ENOMEM);
+	*hold = (struct famfs_hold){ .id = claim->node->id, .slot = owner_slot(claim->owner) };
+	length = strlen(path);
+	memcpy(hold->path, path + length - min_u64(length, room), min_u64(length, room));
+	if (length > room)
+		memset(hold->path, '.', 3);
+	free(path);
+	hosts_read_slot(&fs->hosts, hold->slot, &slot);
+	memcpy(hold->host, slot.name, sizeof(hold->host));
+	return 0;
+}
+
+int famfs_holds(struct famfs *fs, struct famfs_hold **holds, size_t *count)
+{
+	static const uint32_t bits[] = { [FAMFS_HOLDS_SHARED] = CLAIM_SHARED,
+					 [FAMFS_HOLDS_EXCLUSIVE] = CLAIM_EXCLUSIVE,
+					 [FAMFS_HOLDS_SIZE] = CLAIM_GROW };
+	ARRAY(struct famfs_hold) found = { 0 };
+	int err = enter_with_seats(fs);
+
 	if (err)
-		array_free(&found);
-	*pins = found.at;
-	*count = found.count;
-	return err;
+		return err;
+	for (const struct claim *claim = fs->catalog->claims; claim && !err; claim = claim->older) {
+		struct famfs_hold hold;
+
+		if (!(claim->locks.count ||
+		      claim->bits & (CLAIM_SHARED | CLAIM_EXCLUSIVE | CLAIM_GROW)) ||
+		    !claim_is_live(&fs->seats, claim))
+			continue;
+		err = describe_hold(fs, claim, &hold);
+		for (hold.kind = FAMFS_HOLDS_SHARED; hold.kind <= FAMFS_HOLDS_SIZE && !err;
+		     hold.kind++)
+			err = claim->bits & bits[hold.kind] ? array_push(&found, hold) : 0;
+		for (size_t i = 0; i < claim->locks.count && !err; i++) {
+			const struct range_lock *lock = &claim->locks.at[i];
+
+			hold.kind = lock->bits == CLAIM_SHARED ? FAMFS_HOLDS_SHARED_RANGE
+							       : FAMFS_HOLDS_EXCLUSIVE_RANGE;
+			hold.start = lock->first;
+			hold.length = lock->last == INT64_MAX ? 0 : lock->last - lock->first + 1;
+			err = array_push(&found, hold);
+		}
+	}
+	return hand_over(fs, &found, holds, count, err);
 }
 
 static void describe_host(const struct famfs *fs, const struct slot *slot,
@@ -167,6 +300,7 @@ static void describe_host(const struct famfs *fs, const struct slot *slot,
 	host->holds_lock = host->processes && host->slot < desks->count &&
 			   desks_highest(desks, host->slot, TURN_BALLOT) != WORD_BAD &&
 			   desks_highest(desks, host->slot, TURN_BALLOT) & TURN_BUSY;
+	host->watchdog = hosts_read_promise(&fs->hosts, host->slot).reset;
 	host->is_self = slot->key == fs->hosts.identity.key;
 	host->state = slot->evicted	? FAMFS_HOST_EVICTED
 		      : damaged		? FAMFS_HOST_DAMAGED
@@ -210,10 +344,5 @@ int famfs_hosts(struct famfs *fs, struct famfs_host **hosts, size_t *count)
 		    host.state == FAMFS_HOST_DAMAGED)
 			err = array_push(&found, host);
 	}
-	fs_leave(fs);
-	if (err)
-		array_free(&found);
-	*hosts = found.at;
-	*count = found.count;
-	return err;
+	return hand_over(fs, &found, hosts, count, err);
 }

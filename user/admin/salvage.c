@@ -53,7 +53,9 @@ static int reconcile_frame(void *context, const struct media_frame *header, cons
 				   s->reconciler.stamp.in_checkpoint);
 		if (used < 0)
 			return used == -EUCLEAN ? 0 : used;
-		err = reconcile_apply(&s->reconciler, &record);
+		/* Its space may have gone to a file in the lost records. */
+		if (record.id != USES_ID && record.id != MIRROR_ID)
+			err = reconcile_apply(&s->reconciler, &record);
 		at += (size_t)used;
 	}
 	return err;
@@ -153,8 +155,10 @@ static int judge_all(struct salvage *s)
 	for (struct link *at = NULL; !err && (at = table_next(nodes, at));)
 		err = array_push(&ids, container_of(at, struct node, by_id)->id);
 	for (size_t i = 0; i < ids.count && !err; i++) {
+		const struct node *node = catalog_find(s->reconciler.catalog, ids.at[i]);
+
 		fs_pulse(s->fs);
-		err = judge(s, catalog_find(s->reconciler.catalog, ids.at[i]));
+		err = node ? judge(s, node) : 0;
 	}
 	array_free(&ids);
 	return err;
@@ -188,6 +192,8 @@ static int keep_log_space(struct salvage *s)
 	for (uint32_t copy = 0; copy < COPIES; copy++)
 		for_each_span(span, &s->fs->log.generation.copy[copy], 0, UINT64_MAX) {
 			list.count = 0;
+			if (catalog->states[FAMFS_DEVICE_OF(span.offset)] != DEVICE_ACTIVE)
+				continue;
 			err = err
 				      ?: list_free(&catalog->space, round_down(span.offset, PAGE),
 						   round_up(span.offset + span.length, PAGE),
@@ -223,7 +229,7 @@ static int quarantine(struct salvage *s)
 	snprintf(path, sizeof(path), "/lost+found/unclaimed.%" PRIu64, file.id);
 	file.tail = strrchr(path, '/') + 1;
 	file.tail_length = strlen(file.tail);
-	err = list_free(space, 0, space->end, &list) ?: reconcile_apply(&s->reconciler, &file);
+	err = list_free(space, 0, UINT64_MAX, &list) ?: reconcile_apply(&s->reconciler, &file);
 	err = err
 		      ?: records_of_extents(file.id, 0, list.at, list.count, reconcile_sink,
 					    &s->reconciler);
@@ -240,11 +246,28 @@ static int quarantine(struct salvage *s)
 	return err;
 }
 
+/* The records of their coming may be among the lost. */
+static int add_devices(struct salvage *s)
+{
+	struct media_roster roster;
+	int err = 0;
+
+	members_roster(s->fs->volume.members, &roster);
+	for (uint32_t i = 0; i < DEVICES && !err; i++)
+		if (roster.members[i].token) {
+			const struct record record = catalog_device_record(
+				s->fs->catalog, i, DEVICE_ACTIVE, roster.members[i].size);
+
+			err = reconcile_apply(&s->reconciler, &record);
+		}
+	return err;
+}
+
 int salvage(struct txn *txn, const struct reporter *to)
 {
 	struct famfs *fs = txn->fs;
 	struct salvage s = { .fs = fs, .reconciler.to = to };
-	int err = remains_find(fs, &s.remains);
+	int err = remains_find(fs, &fs->turn.end, &s.remains);
 
 	catalog_free(fs->catalog);
 	fs->catalog = NULL;
@@ -252,7 +275,7 @@ int salvage(struct txn *txn, const struct reporter *to)
 	err = err ?: catalog_new(&fs->volume.super, &fs->catalog);
 	s.reconciler.catalog = txn->catalog = fs->catalog;
 	s.reconciler.next_id = s.remains.last + LEAP / 2;
-	err = err ?: replay_all(&s);
+	err = err ?: add_devices(&s) ?: replay_all(&s);
 	/* What the new generation must leave alone. */
 	generation_free(&fs->log.generation);
 	err = err ?: remains_place(&s.remains, &fs->log.generation);

@@ -80,7 +80,7 @@ static int scrub_file(struct famfs *fs, famfs_id id, struct scrub *scrub,
 	char *path = NULL;
 	uint64_t size = 0;
 	uint32_t version = 0;
-	int err = famfs_file_open(fs, id, 0, &file);
+	int err = file_open_unnoted(fs, id, &file);
 
 	if (err)
 		return err;

@@ -9,6 +9,22 @@
 /* No extent is longer, so that its pages fit the format's 32 bits. */
 #define EXTENT_MAX (UINT64_C(1) << 43)
 
+#define DEVICES ((uint32_t)FAMFS_DEVICE_NUMBERS)
+#define NO_DEVICE UINT32_MAX
+#define ALL_DEVICES ((1U << DEVICES) - 1)
+
+static inline uint64_t device_start(uint32_t device)
+{
+	return (uint64_t)device << FAMFS_DEVICE_SHIFT;
+}
+
+/* Could any pool have the range? */
+static inline bool range_is_possible(uint64_t offset, uint64_t length)
+{
+	return FAMFS_DEVICE_OF(offset) < DEVICES &&
+	       length <= FAMFS_POOL_MAX - FAMFS_WITHIN_DEVICE(offset);
+}
+
 typedef ARRAY(struct famfs_extent) extent_array;
 
 /* Appends, and merges with the last extent where it can. An offset of 0 is a hole. */

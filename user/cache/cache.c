@@ -165,9 +165,9 @@ int famfs_cache_fill(struct famfs_file *file, const struct famfs_fill_options *o
 	for (bool again = !err; again; again = err == -EAGAIN) {
 		/* First all that no other host is at, and then whatever they have left. */
 		fill.skip_taken = true;
-		err = run_jobs(threads, chunks, fill_chunk, &fill);
+		err = run_jobs_for(options, threads, chunks, fill_chunk, &fill);
 		fill.skip_taken = false;
-		err = err ?: run_jobs(threads, chunks, fill_chunk, &fill);
+		err = err ?: run_jobs_for(options, threads, chunks, fill_chunk, &fill);
 		err = err ?: record_sums(&fill, threads);
 	}
 	return err;

@@ -118,6 +118,8 @@ static void reckon(struct txn *txn)
 			  : attempt->heed_hints ? LAZY_IDLE
 						: LAZY_ALL;
 	txn->spared = false;
+	if (txn->space)
+		quota_expect(txn, (struct charge){ node, NULL, txn->space }, CHUNK);
 }
 
 /* On success the run is ours, unless it is empty or taken by now. */
@@ -137,9 +139,9 @@ static int announce_fetch(const struct fetch *f, bool heed_hints, struct run *ru
 	if (!err)
 		*run = find_run(f, node, heed_hints);
 	if (!err && run->length && !run->is_taken) {
-		space = space_for(node, run->offset, f->whole, txn->catalog->space.free);
+		space = space_for(node, run->offset, f->whole, txn_room(txn, node));
 		/* Readers that dropped each other's fetches under way would never get a byte. */
-		run->is_taken = txn->spared && space.length > txn->catalog->space.free;
+		run->is_taken = txn->spared && space.length > txn_room(txn, node);
 	}
 	if (!err && run->length && !run->is_taken) {
 		origin_of(node, origin);

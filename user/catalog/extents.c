@@ -50,7 +50,32 @@ static int splice(struct node *node, uint64_t start, uint64_t removed,
 	return err;
 }
 
-static bool is_hole(const struct node *node, uint64_t start, uint64_t length)
+/* After its extents have changed. With holes, it must have its extra. */
+static void set_space(struct node *node, uint64_t space)
+{
+	const bool is_sparse = space < node_length(node) && !(node->flags & IS_CACHED);
+
+	node->flags = (uint8_t)(is_sparse ? node->flags | IS_SPARSE : node->flags & ~IS_SPARSE);
+	if (node->flags & HAS_EXTRA)
+		node->extra->space = node->flags & (IS_SPARSE | IS_CACHED) ? space : 0;
+}
+
+/* Returns the bytes that are left. */
+static uint64_t drop_holes(extent_array *list)
+{
+	uint64_t bytes = 0;
+	size_t kept = 0;
+
+	for (size_t i = 0; i < list->count; i++)
+		if (list->at[i].offset) {
+			bytes += list->at[i].length;
+			list->at[kept++] = list->at[i];
+		}
+	list->count = kept;
+	return bytes;
+}
+
+bool node_is_hole(const struct node *node, uint64_t start, uint64_t length)
 {
 	const struct famfs_extent *extents = node_extents(node);
 	uint64_t at = 0;
@@ -61,24 +86,40 @@ static bool is_hole(const struct node *node, uint64_t start, uint64_t length)
 	return start + length <= at;
 }
 
+bool node_has_hole(const struct node *node, uint64_t start, uint64_t length)
+{
+	const struct famfs_extent *extents = node_extents(node);
+	uint64_t at = 0;
+
+	for (uint32_t i = 0; i < node->extent_count && at < start + length;
+	     at += extents[i++].length)
+		if (!extents[i].offset && start < at + extents[i].length)
+			return true;
+	return start + length > at;
+}
+
 int apply_extents(struct catalog *catalog, struct node *node, uint64_t offset,
 		  const struct famfs_extent *extents, size_t count)
 {
 	const bool cached = node->flags & IS_CACHED;
 	uint64_t length = 0, taken = 0;
+	const uint64_t had = node_space(node);
 	size_t done = 0;
 	int err = 0;
 
-	for (size_t i = 0; i < count; i++)
+	for (size_t i = 0; i < count; i++) {
 		length += extents[i].length;
-	if (!S_ISREG(node->mode) ||
-	    (cached ? !is_hole(node, offset, length) : offset != node_length(node)))
+		taken += extents[i].offset ? extents[i].length : 0;
+	}
+	if (!S_ISREG(node->mode) || offset + length > FAMFS_POOL_MAX ||
+	    (taken < length && (node_is_internal(node) || node->flags & (IS_PIECE | IS_SUMMED))) ||
+	    (cached ? !node_is_hole(node, offset, length) : offset != node_length(node)))
 		return fail(EUCLEAN, "id %" PRIu64 " gets space where it can't", node->id);
+	if (taken < length && !node_extra(node))
+		return -ENOMEM;
 	while (done < count && !err) {
-		if (extents[done].offset || !cached)
-			err = space_take(&catalog->space, extents[done]);
-		if (!err && extents[done++].offset)
-			taken += extents[done - 1].length;
+		err = extents[done].offset ? space_take(&catalog->space, extents[done]) : 0;
+		done += !err;
 	}
 	if (!err && count == 1 && !node->extent_count) {
 		node->one = extents[0];
@@ -89,8 +130,8 @@ int apply_extents(struct catalog *catalog, struct node *node, uint64_t offset,
 	while (err && done--)
 		if (extents[done].offset)
 			space_give(&catalog->space, extents[done]);
-	if (!err && cached)
-		node->extra->space += taken;
+	if (!err)
+		set_space(node, had + taken);
 	return err;
 }
 
@@ -120,7 +161,8 @@ static int make_piece(struct node *piece, famfs_id from, uint64_t born)
 	if (!node_extra(piece))
 		return -ENOMEM;
 	piece->extra->cut_from = from;
-	piece->flags |= IS_PIECE;
+	piece->extra->charged_to = 0;
+	piece->flags = (uint8_t)((piece->flags | IS_PIECE) & ~IS_SPARSE);
 	piece->mode = S_IFREG;
 	piece->size = 0;
 	piece->born = born;
@@ -185,34 +227,35 @@ int apply_cut(struct catalog *catalog, struct node *node, const struct record *r
 	      const struct stamp *stamp)
 {
 	const bool cached = node->flags & IS_CACHED;
-	const uint64_t length = node_length(node) - r->offset;
+	const uint64_t length = r->length ?: node_length(node) - r->offset, had = node_space(node);
+	/* The pool's own space closes up. */
+	const struct famfs_extent hole = { 0, node_is_internal(node) ? 0 : r->length };
 	extent_array lost = { 0 };
 	struct node *piece;
-	size_t kept = 0;
-	uint64_t bytes = 0;
+	uint64_t bytes;
 	int err;
 
-	if (r->offset >= node_length(node) || (node->flags & IS_PIECE) ||
-	    (cached ? r->offset != 0 : r->offset < node->size))
+	if (r->offset >= node_length(node) || r->offset + length > node_length(node) ||
+	    (node->flags & IS_PIECE) ||
+	    (r->length ? cached || node->flags & IS_SUMMED
+	     : cached  ? r->offset != 0
+		       : r->offset < node->size))
 		return contradiction(r);
 	err = new_piece(catalog, r->other, node->id, r->born, &piece);
 	if (err)
 		return err;
-	err = slice(&lost, node, r->offset, length);
+	err = hole.length && !node_extra(node) ? -ENOMEM : slice(&lost, node, r->offset, length);
 	if (!err)
-		err = cached ? node_make_absent(node) : splice(node, r->offset, length, NULL, 0, 0);
+		err = cached ? node_make_absent(node)
+			     : splice(node, r->offset, length, &hole, !!hole.length, hole.length);
 	if (err) {
 		array_free(&lost);
 		node_delete(piece);
 		return err;
 	}
-	for (size_t i = 0; i < lost.count; i++)
-		if (lost.at[i].offset) {
-			bytes += lost.at[i].length;
-			lost.at[kept++] = lost.at[i];
-		}
-	lost.count = kept;
+	bytes = drop_holes(&lost);
 	adopt_list(piece, &lost, bytes);
+	set_space(node, had - bytes);
 	add_piece(catalog, piece, stamp->position);
 	if (cached)
 		moved(catalog, node, stamp);
@@ -225,12 +268,14 @@ int apply_swap(struct catalog *catalog, struct node *node, const struct record *
 	       const struct stamp *stamp)
 {
 	struct node *draft = catalog_find(catalog, r->other);
-	const uint64_t length = draft ? node_length(draft) : 0;
+	const uint64_t length = draft ? node_length(draft) : 0, had = node_space(node);
 	extent_array lost = { 0 };
 	int err;
 
-	if (!length || draft == node || !node_is_draft(draft) || (draft->flags & IS_CACHED) ||
-	    (node->flags & (IS_CACHED | IS_PIECE)) || r->offset + length > node_length(node))
+	if (!length || draft == node || !node_is_draft(draft) ||
+	    (draft->flags & (IS_CACHED | IS_SPARSE)) || (node->flags & IS_PIECE) ||
+	    r->offset + length > node_length(node) || node_rare(draft, xattrs_length) ||
+	    node_rare(draft, reserve) || node_rare(draft, traits))
 		return contradiction(r);
 	node_count(catalog, draft, -1);
 	err = node_extra(draft) ? slice(&lost, node, r->offset, length) : -ENOMEM;
@@ -238,12 +283,19 @@ int apply_swap(struct catalog *catalog, struct node *node, const struct record *
 		      ?: splice(node, r->offset, length, node_extents(draft), draft->extent_count,
 				length);
 	if (!err) {
+		const uint64_t bytes = drop_holes(&lost);
+
 		make_piece(draft, node->id, node->born);
-		adopt_list(draft, &lost, length);
+		adopt_list(draft, &lost, bytes);
+		set_space(node, had - bytes + length);
 		node_drop_sums(draft);
 		node_detach(catalog, draft);
 		node_retire(catalog, draft, stamp->position);
-		moved(catalog, node, stamp);
+		/* Filling a hole with zeros moves nothing. */
+		if (bytes)
+			moved(catalog, node, stamp);
+		else
+			announce(catalog, FAMFS_CHANGED, node, stamp->own);
 	}
 	array_free(&lost);
 	node_count(catalog, draft, 1);

@@ -18,6 +18,10 @@ void node_attach(struct catalog *catalog, struct node *node, struct node *dir);
 void node_retire(struct catalog *catalog, struct node *node, uint64_t died);
 int node_set_claim(struct catalog *catalog, struct node *node, uint64_t owner, uint32_t bits);
 void node_drop_sums(struct node *node);
+/* Frees an extra that holds nothing. */
+void node_trim_extra(struct node *node);
+/* A change that FAMFS_OF_* describes. */
+void announce_change(struct catalog *catalog, const struct node *node, uint32_t what, bool own);
 void announce(struct catalog *catalog, uint32_t kind, const struct node *node, bool own);
 
 /* ---- snapshot.c ---- */
@@ -39,6 +43,31 @@ int apply_piece(struct catalog *catalog, const struct record *record, const stru
 int apply_free(struct catalog *catalog, const struct record *record, const struct stamp *stamp);
 /* Leaves a cached file with no space, and nothing present. */
 int node_make_absent(struct node *node);
+
+/* ---- xattrs.c and locks.c ---- */
+
+int apply_xattr(struct catalog *catalog, struct node *node, const struct record *record,
+		const struct stamp *stamp);
+int apply_lock(struct catalog *catalog, struct node *node, const struct record *record,
+	       const struct stamp *stamp);
+
+/* ---- devices.c ---- */
+
+int apply_device(struct catalog *catalog, const struct record *record, const struct stamp *stamp);
+int snapshot_devices(const struct catalog *catalog, record_fn *sink, void *context);
+
+/* ---- quotas.c ---- */
+
+/* As node_count(), which calls it. */
+void quotas_count(struct catalog *catalog, const struct node *node, int sign);
+/* Before a named node goes to `dir`. If that is true, quotas_arrive() must follow. */
+bool quotas_depart(struct catalog *catalog, const struct node *node, const struct node *dir);
+void quotas_arrive(struct catalog *catalog, struct node *top);
+/* A `limit` of 0 clears it. */
+int quota_set(struct catalog *catalog, struct node *dir, uint64_t limit);
+int node_charge(struct node *node, famfs_id dir);
+int apply_charge(struct catalog *catalog, struct node *node, const struct record *record,
+		 const struct stamp *stamp);
 
 /* ---- presence.c ---- */
 

@@ -50,18 +50,6 @@ int apply_origin(struct catalog *catalog, struct node *node, const struct record
 	return 0;
 }
 
-static bool has_space(const struct node *node, uint64_t start, uint64_t length)
-{
-	const struct famfs_extent *extents = node_extents(node);
-	uint64_t at = 0;
-
-	for (uint32_t i = 0; i < node->extent_count && at < start + length;
-	     at += extents[i++].length)
-		if (!extents[i].offset && start < at + extents[i].length)
-			return false;
-	return start + length <= at;
-}
-
 static bool all_have_space(const struct node *node, const struct record *r)
 {
 	bool present = true;
@@ -69,7 +57,7 @@ static bool all_have_space(const struct node *node, const struct record *r)
 	for (uint64_t at = 0, end = r->length; at < r->length; at = end) {
 		if (r->tail_length)
 			end = presence_run(r->tail, at, r->length, &present);
-		if (present && !has_space(node, r->offset + at, end - at))
+		if (present && node_has_hole(node, r->offset + at, end - at))
 			return false;
 	}
 	return r->offset + r->length <= node_length(node);
@@ -108,9 +96,11 @@ int apply_present(struct catalog *catalog, struct node *node, const struct recor
 		if (catalog->hints[i].id == node->id && catalog->hints[i].offset == r->offset)
 			catalog->hints[i].id = 0;
 	if (catalog->observe)
-		catalog->observe(catalog->context,
-				 &(struct catalog_event){ FAMFS_FILLED, node, 0, r->offset,
-							  r->length, stamp->own });
+		catalog->observe(catalog->context, &(struct catalog_event){ .kind = FAMFS_FILLED,
+									    .node = node,
+									    .offset = r->offset,
+									    .length = r->length,
+									    .own = stamp->own });
 	return 0;
 }
 

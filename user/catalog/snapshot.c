@@ -10,13 +10,13 @@ static uint64_t list_bytes(uint64_t count, uint64_t item)
 
 static bool has_inline_extent(const struct node *node)
 {
-	return node->extent_count == 1 && node->id != METADATA_ID &&
+	return node->extent_count == 1 && !node_is_internal(node) &&
 	       !(node->flags & (IS_CACHED | IS_PIECE));
 }
 
 static bool has_inline_sum(const struct node *node)
 {
-	return (node->flags & (IS_SUMMED | HAS_EXTRA)) == IS_SUMMED;
+	return (node->flags & (IS_SUMMED | IS_CACHED)) == IS_SUMMED && chunks_for(node->size) == 1;
 }
 
 /* At least what snapshot_node() gives. */
@@ -24,6 +24,13 @@ static uint64_t node_bytes(const struct node *node)
 {
 	uint64_t bytes = sizeof(struct media_node) + node->name_length;
 
+	/* Whether or not it differs by now, as a directory's mtime moves with no count. */
+	bytes += sizeof(node->atime);
+	if (node->flags & HAS_EXTRA)
+		bytes += (node->extra->reserve || node->extra->traits ? sizeof(struct media_traits)
+								      : 0) +
+			 node->extra->xattrs_length +
+			 node->extra->xattr_count * sizeof(struct media_id);
 	bytes += has_inline_extent(node)
 			 ? sizeof(struct media_extent)
 			 : list_bytes(node->extent_count, sizeof(struct media_extent));
@@ -37,8 +44,12 @@ static uint64_t node_bytes(const struct node *node)
 		bytes += sizeof(struct media_origin) + strlen(node->extra->text) +
 			 (node->extra->absent ? chunks_for(node->extra->space) + 1 : 1) *
 				 (sizeof(struct media_range) + CHUNK / PAGE / 8);
+	/* With any claim, so that no removal adds to it. */
+	if (node->claims || node_rare(node, charged_to))
+		bytes += sizeof(struct media_exchange);
 	for (const struct claim *claim = node->claims; claim; claim = claim->next)
-		bytes += sizeof(struct media_claim);
+		bytes +=
+			sizeof(struct media_claim) + claim->locks.count * sizeof(struct media_lock);
 	return bytes;
 }
 
@@ -47,17 +58,20 @@ void node_count(struct catalog *catalog, const struct node *node, int sign)
 	const uint64_t one = (uint64_t)sign, bytes = node_bytes(node);
 
 	catalog->record_bytes += one * bytes;
+	quotas_count(catalog, node, sign);
 	if (S_ISLNK(node->mode) ? !node->size : node->size > node_length(node))
 		catalog->unfinished += one;
 	if (!node_is_named(node)) {
 		catalog->nameless += one;
 		catalog->nameless_record_bytes += one * bytes;
 		catalog->nameless_bytes += one * node_space(node);
+	} else if (node->flags & IS_ALIAS) {
+		catalog->aliases += one;
 	} else if (S_ISDIR(node->mode)) {
 		catalog->directories += one;
 	} else if (S_ISLNK(node->mode)) {
 		catalog->symlinks += one;
-	} else if (node->id != METADATA_ID) {
+	} else if (!node_is_internal(node)) {
 		catalog->files += one;
 		catalog->file_bytes += one * node->size;
 		catalog->cached_bytes += node->flags & IS_CACHED ? one * node_space(node) : 0;
@@ -76,7 +90,8 @@ static struct record first_record(const struct node *node)
 		.type = RECORD_NODE,
 		.flags = (node_is_named(node) ? 0 : NODE_NAMELESS) |
 			 (has_inline_extent(node) ? NODE_HAS_EXTENT : 0) |
-			 (has_inline_sum(node) ? NODE_HAS_SUM : 0),
+			 (has_inline_sum(node) ? NODE_HAS_SUM : 0) |
+			 (node->atime != node->mtime ? NODE_HAS_ATIME : 0),
 		.id = node->id,
 		.dir = !node_is_named(node) ? node->died
 		       : node->parent	    ? node->parent->id
@@ -85,12 +100,13 @@ static struct record first_record(const struct node *node)
 		.born = node->born,
 		.mtime = node->mtime,
 		.ctime = node->ctime,
+		.atime = node->atime,
 		.mode = node->mode,
 		.uid = node->uid,
 		.gid = node->gid,
 		.version = node->version,
 		.extent = node->one,
-		.sum = node->sum,
+		.sum = has_inline_sum(node) ? *node_sums(node) : 0,
 		.tail = node_name(node),
 		.tail_length = node->name_length,
 	};
@@ -137,6 +153,52 @@ static int snapshot_presence(const struct node *node, record_fn *sink, void *con
 	return err;
 }
 
+static int snapshot_extra(const struct node *node, record_fn *sink, void *context)
+{
+	const struct extra *extra = node->extra;
+	int err = 0;
+
+	for (size_t at = 0; at < extra->xattrs_length && !err; at += xattr_size(extra->xattrs + at))
+		err = sink(context,
+			   &(struct record){ .type = RECORD_XATTR,
+					     .id = node->id,
+					     .tail = extra->xattrs + at,
+					     .tail_length = xattr_size(extra->xattrs + at) });
+	if (!err && (extra->reserve || extra->traits))
+		err = sink(context, &(struct record){ .type = RECORD_TRAITS,
+						      .id = node->id,
+						      .size = extra->reserve,
+						      .bits = extra->traits });
+	if (!err && extra->charged_to)
+		err = sink(context, &(struct record){ .type = RECORD_CHARGE,
+						      .id = node->id,
+						      .other = extra->charged_to });
+	return err;
+}
+
+static int snapshot_claim(const struct claim *claim, record_fn *sink, void *context)
+{
+	struct record record = { .type = RECORD_CLAIM,
+				 .id = claim->node->id,
+				 .owner = claim->owner,
+				 .bits = claim->bits };
+	int err = sink(context, &record);
+
+	record.type = RECORD_LOCK;
+	for (size_t i = 0; i < claim->locks.count && !err; i++) {
+		const struct range_lock *lock = &claim->locks.at[i];
+
+		record.holder = lock->holder;
+		record.first = lock->first;
+		record.last = lock->last;
+		record.bits = lock->bits;
+		record.pid = lock->pid;
+		record.through = lock->through;
+		err = sink(context, &record);
+	}
+	return err;
+}
+
 static int snapshot_node(const struct node *node, record_fn *sink, void *context)
 {
 	struct record record = first_record(node);
@@ -146,7 +208,7 @@ static int snapshot_node(const struct node *node, record_fn *sink, void *context
 		record = text_record(node);
 		err = sink(context, &record);
 	}
-	if (!err && !has_inline_extent(node) && node_space(node))
+	if (!err && !has_inline_extent(node) && (node_space(node) || node->flags & IS_SPARSE))
 		err = records_of_extents(node->id, 0, node_extents(node), node->extent_count, sink,
 					 context);
 	if (!err && (node->flags & IS_CACHED))
@@ -154,17 +216,32 @@ static int snapshot_node(const struct node *node, record_fn *sink, void *context
 	if (!err && (node->flags & IS_SUMMED) && !has_inline_sum(node))
 		err = records_of_sums(node->id, node_sums(node), chunks_for(node->size), sink,
 				      context);
+	if (!err && (node->flags & HAS_EXTRA))
+		err = snapshot_extra(node, sink, context);
 	for (const struct claim *claim = node->claims; claim && !err; claim = claim->next)
-		err = sink(context, &(struct record){ .type = RECORD_CLAIM,
-						      .id = node->id,
-						      .owner = claim->owner,
-						      .bits = claim->bits });
+		err = snapshot_claim(claim, sink, context);
+	return err;
+}
+
+static int snapshot_aliases(const struct node *dir, record_fn *sink, void *context)
+{
+	int err = 0;
+
+	for (const struct node *node = dir->dir.first; node && !err; node = node->next)
+		if (node->flags & IS_ALIAS)
+			err = sink(context, &(struct record){ .type = RECORD_ALIAS,
+							      .id = node->id,
+							      .dir = dir->id,
+							      .other = node->alias.of->id,
+							      .tail = node_name(node),
+							      .tail_length = node->name_length });
 	return err;
 }
 
 int catalog_snapshot(const struct catalog *catalog, record_fn *sink, void *context)
 {
-	const struct node *metadata = catalog->metadata, *node;
+	const struct node *const internal[] = { catalog->metadata, catalog->uses, catalog->mirror },
+				 *node;
 	int err = 0;
 
 	/* First, so that a reader stops at a feature's name, and not at one of its records. */
@@ -175,11 +252,16 @@ int catalog_snapshot(const struct catalog *catalog, record_fn *sink, void *conte
 						     .bits = UINT64_C(1) << i,
 						     .tail = catalog->features[i],
 						     .tail_length = strlen(catalog->features[i]) });
-	err = err
-		      ?: records_of_extents(METADATA_ID, 0, node_extents(metadata),
-					    metadata->extent_count, sink, context);
+	err = err ?: snapshot_devices(catalog, sink, context);
+	for (size_t i = 0; i < sizeof(internal) / sizeof(internal[0]) && !err; i++)
+		err = records_of_extents(internal[i]->id, 0, node_extents(internal[i]),
+					 internal[i]->extent_count, sink, context);
 	for (node = catalog->root; node && !err; node = node_walk(catalog->root, node))
-		err = snapshot_node(node, sink, context);
+		err = node->flags & IS_ALIAS ? 0 : snapshot_node(node, sink, context);
+	/* Once their files are there. */
+	for (node = catalog->root; node && catalog->aliases && !err;
+	     node = node_walk(catalog->root, node))
+		err = S_ISDIR(node->mode) ? snapshot_aliases(node, sink, context) : 0;
 	for (node = catalog->removed; node && !err; node = node->next)
 		err = snapshot_node(node, sink, context);
 	for (node = catalog->drafts; node && !err; node = node->next)
@@ -212,12 +294,17 @@ static void compare_node(const struct catalog *before, struct catalog *now, stru
 {
 	const struct node *old = find_committed(before, node->id);
 
-	if (!old)
+	if (!old || node->flags & IS_ALIAS)
 		return;
+	if (node_other_claim(node, 0, CLAIM_WANT))
+		announce_change(now, node, FAMFS_OF_WANT, false);
 	if (old->version == node->version && !before->doubted_from)
 		node->seen = old->seen;
 	if (!same_state(old, node))
-		announce(now, FAMFS_CHANGED, node, false);
+		announce_change(now, node,
+				old->version != node->version ? FAMFS_OF_CONTENTS
+							      : FAMFS_OF_ATTRIBUTES,
+				false);
 	/* Which pages came is not known, so all count as new. */
 	if (node_is_partial(old) && (node->flags & IS_CACHED) && now->observe &&
 	    old->extra->absent != node->extra->absent)
@@ -231,8 +318,12 @@ void catalog_compare(const struct catalog *before, struct catalog *now)
 	const struct node *old;
 	struct node *node;
 
+	/* One may have gone, and another have its number and size. */
+	if (now->has_grown)
+		announce_change(now, now->root, FAMFS_OF_DEVICES, false);
 	for (old = before->root; (old = node_walk(before->root, old));)
-		if (!same_place(old, catalog_find(now, old->id)) && find_committed(before, old->id))
+		if (!same_place(old, catalog_find(now, old->id)) &&
+		    find_committed(before, node_behind(old)->id))
 			announce(now, FAMFS_UNLINKED, old, false);
 	for (node = now->root; node; node = node_walk(now->root, node)) {
 		old = find_committed(before, node->id);

@@ -23,6 +23,11 @@ static uint32_t hash_name(const struct catalog *catalog, const char *name, size_
 	return (uint32_t)checksum(catalog->seed, name, length);
 }
 
+static struct table *names_of(const struct node *dir)
+{
+	return dir->flags & HAS_EXTRA ? dir->extra->names : dir->names;
+}
+
 static int add_name_table(struct node *dir)
 {
 	dir->names = calloc(1, sizeof(*dir->names));
@@ -58,15 +63,16 @@ static void free_far_name(struct node *node)
 
 void node_delete(struct node *node)
 {
+	if (S_ISDIR(node->mode) && names_of(node)) {
+		table_free(names_of(node));
+		free(names_of(node));
+	}
 	if (node->flags & HAS_EXTRA) {
 		free(node->extra->sums);
 		free(node->extra->text);
 		free(node->extra->present);
+		free(node->extra->xattrs);
 		free(node->extra);
-	}
-	if (S_ISDIR(node->mode) && node->names) {
-		table_free(node->names);
-		free(node->names);
 	}
 	if (node->extent_count > 1)
 		free(node->many.list);
@@ -100,28 +106,38 @@ void node_drop_sums(struct node *node)
 		return;
 	free(node->extra->sums);
 	node->extra->sums = NULL;
-	if (!node->extra->text && !(node->flags & IS_PIECE)) {
+	node_trim_extra(node);
+}
+
+void node_trim_extra(struct node *node)
+{
+	if (!(node->flags & (IS_PIECE | IS_SPARSE)) && is_zero(node->extra, sizeof(*node->extra))) {
 		free(node->extra);
 		node->extra = NULL;
 		node->flags &= (uint8_t)~HAS_EXTRA;
 	}
 }
 
-/* It takes the place of a lone checksum. */
+/* It takes the place of a lone checksum, or of a directory's table, which move into it. */
 struct extra *node_extra(struct node *node)
 {
-	if (!(node->flags & HAS_EXTRA)) {
-		struct extra *extra = calloc(1, sizeof(*extra));
+	struct extra *extra;
 
-		if (!extra) {
-			refuse(ENOMEM);
-			return NULL;
-		}
-		node_drop_sums(node);
-		node->extra = extra;
-		node->flags |= HAS_EXTRA;
+	if (node->flags & HAS_EXTRA)
+		return node->extra;
+	extra = calloc(1, sizeof(*extra));
+	if (!extra || (node->flags & IS_SUMMED && !(extra->sums = malloc(sizeof(*extra->sums))))) {
+		free(extra);
+		refuse(ENOMEM);
+		return NULL;
 	}
-	return node->extra;
+	if (extra->sums)
+		*extra->sums = node->sum;
+	if (S_ISDIR(node->mode))
+		extra->names = node->names;
+	node->extra = extra;
+	node->flags |= HAS_EXTRA;
+	return extra;
 }
 
 static void list_append(struct node **first, struct node *node)
@@ -149,8 +165,8 @@ void node_detach(struct catalog *catalog, struct node *node)
 		list_remove(node->died ? &catalog->removed : &catalog->drafts, node);
 		return;
 	}
-	table_remove(node->parent->names, &node->by_name);
-	table_trim(node->parent->names);
+	table_remove(names_of(node->parent), &node->by_name);
+	table_trim(names_of(node->parent));
 	list_remove(&node->parent->dir.first, node);
 	node->parent->dir.subdirectories -= S_ISDIR(node->mode);
 }
@@ -160,7 +176,7 @@ void node_attach(struct catalog *catalog, struct node *node, struct node *dir)
 	node->flags &= (uint8_t)~IS_NAMELESS;
 	node->parent = dir;
 	node->name_hash = hash_name(catalog, node_name(node), node->name_length);
-	table_insert(dir->names, &node->by_name);
+	table_insert(names_of(dir), &node->by_name);
 	list_append(&dir->dir.first, node);
 	dir->dir.subdirectories += S_ISDIR(node->mode);
 }
@@ -176,12 +192,22 @@ void announce(struct catalog *catalog, uint32_t kind, const struct node *node, b
 {
 	const bool of_name = kind == FAMFS_LINKED || kind == FAMFS_UNLINKED;
 
-	if (catalog->observe && node != catalog->metadata)
+	if (catalog->observe && !node_is_internal(node))
 		catalog->observe(catalog->context,
 				 &(struct catalog_event){ .kind = kind,
-							  .node = node,
+							  .node = node_behind(node),
+							  .entry = node,
 							  .dir = of_name ? node->parent->id : 0,
 							  .own = own });
+}
+
+void announce_change(struct catalog *catalog, const struct node *node, uint32_t what, bool own)
+{
+	if (catalog->observe)
+		catalog->observe(catalog->context, &(struct catalog_event){ .kind = FAMFS_CHANGED,
+									    .node = node,
+									    .own = own,
+									    .what = what });
 }
 
 void node_add(struct catalog *catalog, struct node *node)
@@ -205,7 +231,7 @@ struct node *catalog_lookup(const struct catalog *catalog, const struct node *di
 {
 	const uint32_t hash = hash_name(catalog, name, length);
 
-	for (struct link *at = table_chain(dir->names, hash); at; at = at->next) {
+	for (struct link *at = table_chain(names_of(dir), hash); at; at = at->next) {
 		struct node *node = container_of(at, struct node, by_name);
 
 		if (node->name_hash == hash && node->name_length == length &&
@@ -239,11 +265,11 @@ struct node *catalog_next_entry(const struct catalog *catalog, const struct node
 				uint64_t *cursor)
 {
 	const uint64_t end = UINT64_C(1) << (32 + RANK_LOW_BITS);
-	const uint64_t stretch = end / (dir->names->mask + 1);
+	const uint64_t stretch = end / (names_of(dir)->mask + 1);
 
 	for (uint64_t from = *cursor; from < end; from = round_down(from, stretch) + stretch) {
 		struct link *at =
-			table_chain(dir->names, reversed((uint32_t)(from >> RANK_LOW_BITS)));
+			table_chain(names_of(dir), reversed((uint32_t)(from >> RANK_LOW_BITS)));
 		struct node *first = NULL;
 		uint64_t lowest = end;
 
@@ -303,12 +329,20 @@ char *node_path(const struct node *node)
 	return path;
 }
 
+struct claim *node_find_claim(const struct node *node, uint64_t owner)
+{
+	struct claim *claim = node->claims;
+
+	while (claim && claim->owner != owner)
+		claim = claim->next;
+	return claim;
+}
+
 uint32_t node_claim(const struct node *node, uint64_t owner)
 {
-	for (const struct claim *claim = node->claims; claim; claim = claim->next)
-		if (claim->owner == owner)
-			return claim->bits;
-	return 0;
+	const struct claim *claim = node_find_claim(node, owner);
+
+	return claim ? claim->bits : 0;
 }
 
 const struct claim *node_other_claim(const struct node *node, uint64_t owner, uint32_t bits)
@@ -341,6 +375,7 @@ int node_set_claim(struct catalog *catalog, struct node *node, uint64_t owner, u
 	while (*at && (*at)->owner != owner)
 		at = &(*at)->next;
 	claim = *at;
+	catalog->wants += (uint64_t)(!!(bits & CLAIM_WANT) - (claim && claim->bits & CLAIM_WANT));
 	if (claim && bits) {
 		claim->bits = bits;
 	} else if (claim) {
@@ -348,6 +383,7 @@ int node_set_claim(struct catalog *catalog, struct node *node, uint64_t owner, u
 		*(claim->newer ? &claim->newer->older : &catalog->claims) = claim->older;
 		if (claim->older)
 			claim->older->newer = claim->newer;
+		array_free(&claim->locks);
 		free(claim);
 		count_claim(catalog, owner, -1);
 	} else if (bits) {
@@ -375,12 +411,20 @@ int catalog_new(const struct super *super, struct catalog **result)
 	catalog->seed = super->seed;
 	catalog->understood = FEATURES_KNOWN;
 	catalog->metadata = node_new(METADATA_ID, S_IFREG, "", 0);
-	if (!catalog->metadata || table_init(&catalog->by_id, hash_by_id) ||
+	catalog->uses = node_new(USES_ID, S_IFREG, "", 0);
+	catalog->mirror = node_new(MIRROR_ID, S_IFREG, "", 0);
+	catalog->data_start = super->data_start;
+	catalog->states[0] = DEVICE_ACTIVE;
+	catalog->peak_size = super->pool_size;
+	if (!catalog->metadata || !catalog->uses || !catalog->mirror ||
+	    table_init(&catalog->by_id, hash_by_id) ||
 	    space_init(&catalog->space, super->data_start, super->pool_size)) {
 		catalog_free(catalog);
 		return -ENOMEM;
 	}
 	node_count(catalog, catalog->metadata, 1);
+	node_count(catalog, catalog->uses, 1);
+	node_count(catalog, catalog->mirror, 1);
 	*result = catalog;
 	return 0;
 }
@@ -391,6 +435,7 @@ void catalog_free(struct catalog *catalog)
 		return;
 	for (struct claim *claim = catalog->claims, *older; claim; claim = older) {
 		older = claim->older;
+		array_free(&claim->locks);
 		free(claim);
 	}
 	for (struct link *at = table_next(&catalog->by_id, NULL), *next; at; at = next) {
@@ -399,10 +444,15 @@ void catalog_free(struct catalog *catalog)
 	}
 	if (catalog->metadata)
 		node_delete(catalog->metadata);
+	if (catalog->uses)
+		node_delete(catalog->uses);
+	if (catalog->mirror)
+		node_delete(catalog->mirror);
 	for (uint32_t i = 0; i < FEATURES_MAX; i++)
 		free(catalog->features[i]);
 	table_free(&catalog->by_id);
 	space_free(&catalog->space);
 	array_free(&catalog->owners);
+	array_free(&catalog->quotas);
 	free(catalog);
 }

@@ -2,21 +2,26 @@
 /* Reading and writing file data, under the cache rule of famfs_chunks.h. */
 #include "file/file.h"
 
-static int invalidate_chunk(void *file, __u64 offset, __u64 length)
+int data_invalidate(void *file, __u64 offset, __u64 length)
 {
 	const struct open_node *n = file;
 
-	for_each_span(span, &n->spans, offset, offset + length)
+	for_each_span(span, &n->spans, offset, offset + length) {
+		/* It must not count as fresh when the device comes back. */
+		if (span.offset && pool_check_reach(n->fs->volume.pool, span.offset, span.length))
+			return -EIO;
 		if (span.offset)
 			pool_invalidate(n->fs->volume.pool, span.offset, span.length);
+	}
 	pool_fence(n->fs->volume.pool);
 	return 0;
 }
 
 static int write_back_chunk(void *file, __u64 offset, __u64 length)
 {
-	const struct open_node *n = file;
+	struct open_node *n = file;
 
+	__atomic_fetch_or(&n->changed, chunk_mask(offset, offset + length), __ATOMIC_RELAXED);
 	for_each_span(span, &n->spans, offset, offset + length)
 		if (span.offset)
 			pool_write_back(n->fs->volume.pool, span.offset, span.length);
@@ -26,15 +31,17 @@ static int write_back_chunk(void *file, __u64 offset, __u64 length)
 
 int data_use(struct open_node *n, uint64_t offset, uint64_t length, bool write)
 {
+	int err;
+
 	if (n->error)
 		return n->error == -ESTALE ? fail(ESTALE, "the file has been removed")
 					   : refuse(-n->error);
 	if (!length || famfs_chunks_ready(&n->chunks, offset, length, write))
 		return 0;
 	pthread_mutex_lock(&n->use);
-	famfs_chunks_use(&n->chunks, offset, length, write, invalidate_chunk, n);
+	err = famfs_chunks_use(&n->chunks, offset, length, write, data_invalidate, n);
 	pthread_mutex_unlock(&n->use);
-	return 0;
+	return err;
 }
 
 bool data_write_back(struct open_node *n)
@@ -44,6 +51,7 @@ bool data_write_back(struct open_node *n)
 
 void data_flush(struct open_node *n, bool end_growth)
 {
+	uint64_t changed;
 	bool wrote;
 
 	pthread_rwlock_wrlock(&n->io);
@@ -52,8 +60,11 @@ void data_flush(struct open_node *n, bool end_growth)
 		STORE(n->mtime, machine_time());
 	wrote = __atomic_exchange_n(&n->dirty, false, __ATOMIC_ACQ_REL) ||
 		(wrote && n->writable_maps);
-	if (end_growth)
+	changed = wrote ? __atomic_exchange_n(&n->changed, 0, __ATOMIC_ACQ_REL) : 0;
+	if (end_growth) {
 		STORE(n->room, 0);
+		n->promised = n->used_to = 0;
+	}
 	pthread_rwlock_unlock(&n->io);
 
 	pthread_mutex_lock(&n->fs->mutex);
@@ -61,6 +72,7 @@ void data_flush(struct open_node *n, bool end_growth)
 		/* With `change` held the size stands, and all below it is in memory (guarantee 2).
 		 */
 		n->unpublished = true;
+		n->flushed_chunks |= changed;
 		n->flushed_size = LOAD(n->size);
 		n->flushed_mtime = LOAD(n->mtime);
 	}
@@ -69,9 +81,12 @@ void data_flush(struct open_node *n, bool end_growth)
 	fs_leave(n->fs);
 }
 
+/* -ENODATA, with nothing written, if the range has a hole. */
 static int copy_in(struct open_node *n, const void *buffer, uint64_t length, uint64_t offset)
 {
-	int err = data_use(n, offset, length, true);
+	int err = n->sparse && holes_find(n, offset, offset + length, true).length
+			  ? -ENODATA
+			  : data_use(n, offset, length, true);
 
 	for_each_span(span, &n->spans, offset, offset + length)
 		err = err
@@ -92,7 +107,10 @@ int data_zero(struct open_node *n, uint64_t from, uint64_t to)
 		pthread_rwlock_rdlock(&n->io);
 		err = data_use(n, 0, 0, false);
 		for_each_span(span, &n->spans, at, end)
-			err = err ?: pool_zero(n->fs->volume.pool, span.offset, span.length);
+			if (!err && span.offset)
+				err = pool_zero(n->fs->volume.pool, span.offset, span.length);
+		if (n->sparse)
+			end = max_u64(end, holes_find(n, end, to, false).start);
 		pthread_rwlock_unlock(&n->io);
 	}
 	/* Streaming stores are unordered, and another thread may commit the size that covers them.
@@ -103,7 +121,7 @@ int data_zero(struct open_node *n, uint64_t from, uint64_t to)
 		err = copy_in(n, zeros, whole - from, from);
 		pthread_rwlock_unlock(&n->io);
 	}
-	return err;
+	return err == -ENODATA ? 0 : err;
 }
 
 int data_zero_tail(struct open_node *n)
@@ -136,10 +154,14 @@ int data_read(struct open_node *n, void *buffer, uint64_t length, uint64_t offse
 {
 	int err = data_use(n, offset, length, false);
 
-	for_each_span(span, &n->spans, offset, offset + length)
-		err = err
-			      ?: pool_read(n->fs->volume.pool, span.offset,
-					   (uint8_t *)buffer + (span.start - offset), span.length);
+	for_each_span(span, &n->spans, offset, offset + length) {
+		uint8_t *to = (uint8_t *)buffer + (span.start - offset);
+
+		if (span.offset)
+			err = err ?: pool_read(n->fs->volume.pool, span.offset, to, span.length);
+		else
+			memset(to, 0, span.length);
+	}
 	return err;
 }
 
@@ -187,7 +209,8 @@ static int check_unchanged(struct open_node *n, uint64_t epoch)
 int64_t famfs_read(struct famfs_file *file, void *buffer, size_t wanted, uint64_t offset)
 {
 	struct open_node *n = file->node;
-	int err = n->type == S_IFDIR ? refuse(EISDIR) : fs_check(n->fs);
+	int err =
+		n->type == S_IFREG ? fs_check(n->fs) : refuse(n->type == S_IFDIR ? EISDIR : ENXIO);
 	uint64_t done = 0;
 
 	if (!err && LOAD(n->unzeroed))
@@ -219,23 +242,27 @@ int64_t famfs_read(struct famfs_file *file, void *buffer, size_t wanted, uint64_
 	return err ?: (int64_t)done;
 }
 
-/* -EFBIG if the range ends past `*limit`, which is read under the lock. */
-static int write_within(struct open_node *n, const void *buffer, uint64_t length, uint64_t offset,
-			const uint64_t *limit)
+/* The limit is read under the lock. */
+int data_write_within(struct famfs_file *file, const void *buffer, uint64_t length, uint64_t offset,
+		      const uint64_t *limit)
 {
+	struct open_node *n = file->node;
 	int err = -EFBIG;
 
 	pthread_rwlock_rdlock(&n->io);
-	if (offset + length <= LOAD(*limit)) {
-		err = copy_in(n, buffer, length, offset);
+	if (offset + length <= LOAD(*limit) &&
+	    (err = copy_in(n, buffer, length, offset)) != -ENODATA) {
 		STORE(n->mtime, machine_time());
 		STORE(n->dirty, true);
+		if (file->kept)
+			STORE(file->kept->mtime, LOAD(n->mtime));
 	}
 	pthread_rwlock_unlock(&n->io);
 	return err;
 }
 
-int64_t famfs_write(struct famfs_file *file, const void *buffer, size_t length, uint64_t offset)
+static int64_t write_once(struct famfs_file *file, const void *buffer, size_t length,
+			  uint64_t offset, struct famfs_receipt *receipt)
 {
 	struct open_node *n = file->node;
 	const bool append = offset == FAMFS_APPEND;
@@ -245,21 +272,57 @@ int64_t famfs_write(struct famfs_file *file, const void *buffer, size_t length, 
 		return err;
 	if (length > FAMFS_POOL_MAX || (!append && offset > FAMFS_POOL_MAX - length))
 		return refuse(EFBIG);
-	err = append ? -EFBIG : write_within(n, buffer, length, offset, &n->size);
-	if (err != -EFBIG)
+	err = append ? -EFBIG : data_write_within(file, buffer, length, offset, &n->size);
+	if (err != -EFBIG && err != -ENODATA)
 		return err ?: (int64_t)length;
 
 	pthread_mutex_lock(&n->change);
-	err = grow(n, append ? length : offset + length, append, true);
-	if (append)
-		offset = LOAD(n->size);
-	if (!err && offset > LOAD(n->size))
-		err = data_zero_tail(n);
-	err = err ?: write_within(n, buffer, length, offset, &n->room);
-	if (!err)
-		STORE(n->size, max_u64(LOAD(n->size), offset + length));
+	/* Another host may cut the file, or punch it, until we have the right to its size. */
+	do {
+		const bool grows = append || offset + length > LOAD(n->size);
+
+		err = !grows ? 0
+			     : grow(file, (struct growth){ .start = append ? 0 : offset,
+							   .end = append ? length : offset + length,
+							   .append = append,
+							   .in_steps = true });
+		if (append)
+			offset = LOAD(n->size);
+		if (!err && offset > LOAD(n->size))
+			err = data_zero_tail(n);
+		err = err ?: holes_fill(n, offset, offset + length, FILL_FOR_WRITE);
+		if (err)
+			break;
+		err = data_write_within(file, buffer, length, offset,
+					offset + length > LOAD(n->size) ? &n->room : &n->size);
+	} while (err == -EFBIG || err == -ENODATA);
+	if (!err && offset + length > LOAD(n->size)) {
+		/* The write is made with the second of these, before any reader can have seen it.
+		 */
+		receipt_set(receipt, RECEIPT_EXTENDING, offset + length);
+		if (file->kept)
+			STORE(file->kept->size, offset + length);
+		STORE(n->size, offset + length);
+	}
+	grower_yield(n);
 	pthread_mutex_unlock(&n->change);
 	return err ?: (int64_t)length;
+}
+
+int64_t famfs_write(struct famfs_file *file, const void *buffer, size_t length, uint64_t offset)
+{
+	return write_once(file, buffer, length, offset, NULL);
+}
+
+int64_t famfs_append_once(struct famfs_file *file, const void *buffer, size_t length,
+			  struct famfs_receipt *receipt)
+{
+	if (receipt && !file->kept)
+		return refuse(EINVAL);
+	if (receipt_state(receipt) == RECEIPT_EXTENDING &&
+	    receipt_value(receipt) == file->kept->size)
+		return (int64_t)length;
+	return write_once(file, buffer, length, FAMFS_APPEND, receipt);
 }
 
 static int maintain(struct famfs_file *file, uint64_t offset, uint64_t length, famfs_chunk_fn *act)
@@ -282,5 +345,16 @@ int famfs_write_back(struct famfs_file *file, uint64_t offset, uint64_t length)
 
 int famfs_invalidate(struct famfs_file *file, uint64_t offset, uint64_t length)
 {
-	return maintain(file, offset, length, invalidate_chunk);
+	struct open_node *n = file->node;
+	/* Where a mapping shows a hole, the news is in the log. */
+	int err = LOAD(n->maps_holes) ? famfs_sync(n->fs) : 0;
+
+	/* A mover can't see every reader, and one that polls its mapping takes no lock. */
+	if (!err && (LOAD(n->maps_holes) || LOAD(n->has_moved))) {
+		STORE(n->has_moved, false);
+		err = mappings_refresh(n);
+		if (err)
+			STORE(n->has_moved, true);
+	}
+	return err ?: maintain(file, offset, length, data_invalidate);
 }

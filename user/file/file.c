@@ -45,16 +45,21 @@ static int check_open(struct famfs *fs, const struct node *node, uint32_t flags)
 		return fail(ESTALE, "the file has been removed");
 	if (S_ISLNK(node->mode))
 		return refuse(ELOOP);
+	if (!(flags & FAMFS_REMOVED) && fs_check_reach(fs, node))
+		return -EIO;
 	if (!(flags & FAMFS_WRITE))
 		return 0;
 	if (S_ISDIR(node->mode))
 		return refuse(EISDIR);
+	if (type_is_special(node->mode))
+		return fail(ENXIO, "a special file has no contents in the pool");
 	if (node->flags & IS_CACHED)
 		return fail(EPERM, "a cached file is read-only");
 	return fs_check_joined(fs);
 }
 
-int famfs_file_open(struct famfs *fs, famfs_id id, uint32_t flags, struct famfs_file **result)
+static int open_file(struct famfs *fs, famfs_id id, uint32_t flags, bool is_use,
+		     struct famfs_file **result)
 {
 	struct famfs_file *file;
 	struct node *node;
@@ -75,6 +80,10 @@ int famfs_file_open(struct famfs *fs, famfs_id id, uint32_t flags, struct famfs_
 		opened_refresh(fs);
 		opened_review(file->node);
 	}
+	if (!err && is_use) {
+		uses_note(fs, node);
+		file->node->used_at = fs->log.position;
+	}
 	fs_leave(fs);
 	if (err)
 		return err;
@@ -87,6 +96,16 @@ int famfs_file_open(struct famfs *fs, famfs_id id, uint32_t flags, struct famfs_
 	}
 	*result = file;
 	return 0;
+}
+
+int file_open_unnoted(struct famfs *fs, famfs_id id, struct famfs_file **file)
+{
+	return open_file(fs, id, 0, false, file);
+}
+
+int famfs_file_open(struct famfs *fs, famfs_id id, uint32_t flags, struct famfs_file **file)
+{
+	return open_file(fs, id, flags, true, file);
 }
 
 static void count_writer(struct open_node *n, int sign)
@@ -207,6 +226,15 @@ int famfs_file_close(struct famfs_file *file)
 		file->is_writer = false;
 		pthread_mutex_unlock(&n->change);
 	}
+	if (file->holder && fs_has_joined(fs)) {
+		const int unlocked = famfs_lock_range(file, &(struct famfs_range){ 0 }, 0);
+
+		pthread_mutex_lock(&fs->mutex);
+		if (unlocked && !array_push(&n->closed, file->holder))
+			opened_review(n);
+		fs_leave(fs);
+		err = err ?: unlocked;
+	}
 	if (file->lock) {
 		const int unlocked = famfs_lock(file, FAMFS_UNLOCK);
 
@@ -258,8 +286,11 @@ int famfs_file_wrote(struct famfs_file *file, uint64_t size, int64_t mtime)
 	if (size > LOAD(n->size) && size <= LOAD(n->room))
 		STORE(n->size, size);
 	STORE(n->mtime, mtime);
+	STORE(n->changed, ALL_CHUNKS);
 	STORE(n->dirty, true);
 	STORE(n->user_wrote, true);
+	if (file->kept)
+		STORE(file->kept->mtime, mtime);
 	pthread_mutex_unlock(&n->change);
 	return 0;
 }

@@ -55,8 +55,9 @@ static bool is_taken_here(const struct open_node *n, uint32_t lock)
 }
 
 /* Looks first without a turn, which waiters would otherwise keep taking. */
-static int try_lock(struct famfs_file *file, uint32_t lock)
+static int try_lock(struct famfs_file *file, const void *what)
 {
+	const uint32_t lock = *(const uint32_t *)what;
 	struct open_node *n = file->node;
 	struct famfs *fs = n->fs;
 	struct txn txn = { 0 };
@@ -78,7 +79,8 @@ static int try_lock(struct famfs_file *file, uint32_t lock)
 	if (!err &&
 	    (is_taken_here(n, lock) || node_other_claim(node, fs->hosts.owner, excluded_by(lock))))
 		err = refuse(EAGAIN);
-	err = err ?: metadata_admit(&txn, sizeof(struct media_claim), true);
+	if (!err && !node_claim(node, fs->hosts.owner))
+		err = metadata_admit(&txn, sizeof(struct media_claim), true);
 	if (!err) {
 		++*counter(n, lock);
 		err = txn_commit(
@@ -92,11 +94,31 @@ static int try_lock(struct famfs_file *file, uint32_t lock)
 	return err;
 }
 
+int lock_when_free(struct famfs_file *file, uint32_t flags,
+		   int (*try)(struct famfs_file *, const void *), const void *what)
+{
+	struct famfs *fs = file->node->fs;
+	int64_t pause = FIRST_PAUSE;
+	int err = txn_retry(try(file, what));
+
+	/* The holder may be a process of this host that has just died. */
+	if (err == -EAGAIN) {
+		fs_reap(fs, true);
+		err = txn_retry(try(file, what));
+	}
+	while (err == -EAGAIN && !(flags & FAMFS_LOCK_TRY)) {
+		machine_sleep(pause);
+		pause = (int64_t)min_u64(2 * (uint64_t)pause, LONGEST_PAUSE);
+		fs_reap(fs, false);
+		err = txn_retry(try(file, what));
+	}
+	return err ?: mappings_refresh(file->node);
+}
+
 int famfs_lock(struct famfs_file *file, uint32_t operation)
 {
 	const uint32_t lock = operation & ~FAMFS_LOCK_TRY;
 	struct famfs *fs = file->node->fs;
-	int64_t pause = FIRST_PAUSE;
 	int err;
 
 	if (lock > FAMFS_LOCK_EXCLUSIVE)
@@ -104,19 +126,5 @@ int famfs_lock(struct famfs_file *file, uint32_t operation)
 	if (pool_is_inherited(fs->volume.pool) || lock == file->lock)
 		return fs_check(fs);
 	err = file->lock ? unlock(file) : fs_check_joined(fs);
-	if (err || lock == FAMFS_UNLOCK)
-		return err;
-	err = txn_retry(try_lock(file, lock));
-	/* The holder may be a process of this host that has just died. */
-	if (err == -EAGAIN) {
-		fs_reap(fs, true);
-		err = txn_retry(try_lock(file, lock));
-	}
-	while (err == -EAGAIN && !(operation & FAMFS_LOCK_TRY)) {
-		machine_sleep(pause);
-		pause = (int64_t)min_u64(2 * (uint64_t)pause, LONGEST_PAUSE);
-		fs_reap(fs, false);
-		err = txn_retry(try_lock(file, lock));
-	}
-	return err ?: mappings_refresh(file->node);
+	return err || lock == FAMFS_UNLOCK ? err : lock_when_free(file, operation, try_lock, &lock);
 }

@@ -28,10 +28,12 @@ static void delete_node(struct open_node *n)
 		at = &(*at)->next_stale;
 	if (n->is_stale)
 		*at = n->next_stale;
+	freshness_remember(n);
 	table_remove(&n->fs->opened, &n->link);
 	pins_remove(&n->fs->hosts, n->id);
 	spans_free(&n->spans);
 	array_free(&n->pieces);
+	array_free(&n->closed);
 	free(n->chunks.state);
 	free(n->present);
 	free(n->sums);
@@ -93,7 +95,12 @@ int opened_get(struct famfs *fs, const struct node *node, struct open_node **res
 
 void opened_put(struct open_node *n)
 {
-	n->users--;
+	const struct node *node;
+
+	/* It has been in use all this time. */
+	if (!--n->users && n->used_at && n->used_at != n->fs->log.position &&
+	    (node = catalog_find(n->fs->catalog, n->id)))
+		uses_note(n->fs, node);
 	if (!opened_review(n) && !n->users && !n->is_pending)
 		delete_node(n);
 }
@@ -102,41 +109,53 @@ void opened_pin(struct open_node *n)
 {
 	if (n->pins++)
 		return;
-	n->pinned_at = n->fs->log.position;
-	n->has_lost = false;
+	/* A dead server's users may still be in what the file has lost since. */
+	n->pinned_at = n->fs->adopting ? 0 : n->fs->log.position;
+	n->has_lost = n->fs->adopting;
 }
 
-/* How many leading bytes of the copy's space are where the node has them. */
-static uint64_t unmoved_length(const struct open_node *n, const struct node *node)
+/*
+ * Expires the chunks that the node has elsewhere than the copy does, and says if there are any.
+ * `lost_from` gets the first position whose space has gone, if any has.
+ */
+static bool expire_moved(struct open_node *n, const struct node *node, uint64_t *lost_from)
 {
-	const struct famfs_extent *now = node_extents(node);
-	uint64_t same = 0;
+	const struct famfs_extent *now = node_extents(node), *end = now + node->extent_count;
+	const struct span *old = n->spans.list.at;
+	bool moved = false;
 
-	for (size_t i = 0; i < min_u64(n->spans.list.count, node->extent_count); i++) {
-		const struct span *old = &n->spans.list.at[i];
+	for (uint64_t at = 0, start = 0, stop; at < n->spans.length; at = stop) {
+		const uint64_t was = old->offset ? old->offset + (at - old->start) : 0;
+		const uint64_t is = now < end && now->offset ? now->offset + (at - start) : 0;
 
-		if (old->offset != now[i].offset)
-			break;
-		same += min_u64(old->length, now[i].length);
-		if (old->length != now[i].length)
-			break;
+		stop = min_u64(old->start + old->length,
+			       now < end ? start + now->length : UINT64_MAX);
+		if (was != is) {
+			moved = true;
+			*lost_from = was ? min_u64(*lost_from, at) : *lost_from;
+			if (now < end)
+				famfs_chunks_expire_range(&n->chunks, at, stop - at);
+		}
+		old += stop == old->start + old->length;
+		if (now < end && stop == start + now->length)
+			start += now++->length;
 	}
-	return same;
+	return moved;
 }
 
 static int copy_extents(struct open_node *n, const struct node *node)
 {
-	const uint64_t same = unmoved_length(n, node), length = node_length(node);
-	const uint64_t chunks = famfs_chunks_for(length);
+	const uint64_t length = node_length(node), chunks = famfs_chunks_for(length);
+	uint64_t lost_from = UINT64_MAX;
 
-	if (same == n->spans.length && same == length)
+	if (!expire_moved(n, node, &lost_from) && length == n->spans.length)
 		return 0;
 	/* Before our window lets go of the space that the file lost (guarantee 4). */
-	if (same < n->spans.length)
+	if (lost_from != UINT64_MAX)
 		data_write_back(n);
-	n->has_lost |= same < min_u64(n->spans.length, LOAD(n->size));
-	if (same < min_u64(n->spans.length, length))
-		famfs_chunks_expire(&n->chunks);
+	n->has_lost |= lost_from < LOAD(n->size);
+	if (n->pins && lost_from < LOAD(n->size))
+		STORE(n->has_moved, true);
 	if (chunks > n->chunks.count) {
 		uint8_t *state = realloc(n->chunks.state, chunks);
 
@@ -179,6 +198,7 @@ static int copy_presence(struct open_node *n, const struct node *node, bool whol
 static int refresh(struct open_node *n)
 {
 	const struct node *node = catalog_find(n->fs->catalog, n->id);
+	const bool is_first = !n->chunks.count;
 	bool is_new;
 	int err;
 
@@ -190,7 +210,7 @@ static int refresh(struct open_node *n)
 	}
 	is_new = node->seen != n->seen;
 	if (is_new) {
-		famfs_chunks_expire(&n->chunks);
+		freshness_expire(n, node);
 		n->epoch++;
 	}
 	err = copy_extents(n, node);
@@ -199,9 +219,13 @@ static int refresh(struct open_node *n)
 	if (err)
 		return err;
 	n->seen = node->seen;
+	n->sparse = node->flags & IS_SPARSE;
+	n->reserve = node_kept_length(node, 0);
 	if (!(node_claim(node, n->fs->hosts.owner) & CLAIM_GROW))
 		STORE(n->size, n->flushed_size = node->size);
 	STORE(n->room, min_u64(n->room, n->spans.length));
+	if (is_first)
+		freshness_recall(n);
 	return 0;
 }
 
@@ -222,12 +246,15 @@ void opened_refresh(struct famfs *fs)
 uint32_t opened_claim(const struct open_node *n, const struct node *node)
 {
 	/* An open cached file is held too, so that a full pool does not drop it. */
-	const bool holds = n->users && (!node_is_named(node) || n->cached);
+	const struct claim *claim = node_find_claim(node, n->fs->hosts.owner);
+	const bool holds =
+		n->users && (!node_is_named(node) || n->cached || (claim && claim->locks.count));
 
 	return (holds ? CLAIM_HOLD : 0) | (n->writers ? CLAIM_WRITE : 0) |
-	       (n->growing ? CLAIM_GROW : 0) | (n->fillers ? CLAIM_FILL : 0) |
-	       (n->shared_locks ? CLAIM_SHARED : 0) | (n->exclusive_locks ? CLAIM_EXCLUSIVE : 0) |
-	       (n->fs->adopting ? node_claim(node, n->fs->hosts.owner) : 0);
+	       (n->growing ? CLAIM_GROW : 0) | (n->wanting ? CLAIM_WANT : 0) |
+	       (n->fillers ? CLAIM_FILL : 0) | (n->shared_locks ? CLAIM_SHARED : 0) |
+	       (n->exclusive_locks ? CLAIM_EXCLUSIVE : 0) |
+	       (node_claim(node, n->fs->hosts.owner) & (n->fs->adopting ? CLAIM_ALL : CLAIM_MARK));
 }
 
 /* The next of the node's pieces from `*i` on whose claim is not as it should be. */
@@ -240,6 +267,18 @@ static const struct node *next_lagging_piece(const struct open_node *n, size_t *
 			return piece;
 	}
 	return NULL;
+}
+
+/* A holder that has closed and still has a range; or 0. */
+static uint64_t lagging_holder(const struct open_node *n, const struct node *node)
+{
+	const struct claim *own =
+		n->closed.count ? node_find_claim(node, n->fs->hosts.owner) : NULL;
+
+	for (size_t i = 0; own && i < own->locks.count * n->closed.count; i++)
+		if (own->locks.at[i / n->closed.count].holder == n->closed.at[i % n->closed.count])
+			return n->closed.at[i % n->closed.count];
+	return 0;
 }
 
 static bool log_lags(const struct open_node *n)
@@ -258,7 +297,7 @@ static bool log_lags(const struct open_node *n)
 	wants = opened_claim(n, node);
 	/* Any claim holds. */
 	return n->unpublished || !has != !wants || ((has ^ wants) & ~CLAIM_HOLD) ||
-	       next_lagging_piece(n, &i);
+	       lagging_holder(n, node) || next_lagging_piece(n, &i);
 }
 
 bool opened_review(struct open_node *n)
@@ -297,17 +336,26 @@ static int put_state(struct txn *txn, const struct open_node *n, const struct no
 	const uint64_t owner = txn->fs->hosts.owner;
 	const uint32_t has = node_claim(node, owner), wants = opened_claim(n, node);
 	const uint64_t size = has & CLAIM_GROW ? n->flushed_size : node->size;
+	const bool says_where = size > CHUNK && n->flushed_chunks && ~n->flushed_chunks;
 	int err = 0;
 
 	if (n->unpublished)
-		err = txn_put(txn, &(struct record){ .type = RECORD_CONTENT,
-						     .id = n->id,
-						     .size = size,
-						     .mtime = n->flushed_mtime });
-	/* Only we have seen the excess. With no room to record the cut, the file keeps it. */
-	if (!err && (has & ~wants & CLAIM_GROW) && node_length(node) > round_up(size, PAGE) &&
-	    !metadata_admit(txn, 2 * LINE, true))
-		err = txn_put_cut(txn, n->id, round_up(size, PAGE), n->growing_since);
+		err = txn_put(txn,
+			      &(struct record){
+				      .type = RECORD_CONTENT,
+				      .id = n->id,
+				      .size = size,
+				      .mtime = n->flushed_mtime,
+				      .tail = &n->flushed_chunks,
+				      .tail_length = says_where ? sizeof(n->flushed_chunks) : 0 });
+	/*
+	 * Only we have seen the excess. The file keeps it for a grower that is waiting, or with no
+	 * room to record the cut.
+	 */
+	if (!err && (has & ~wants & CLAIM_GROW) &&
+	    node_length(node) > node_kept_length(node, size) &&
+	    !node_other_claim(node, owner, CLAIM_WANT) && !metadata_admit(txn, 2 * LINE, true))
+		err = txn_put_cut(txn, n->id, node_kept_length(node, size), n->growing_since);
 	if (!err && has != wants && (has || !metadata_admit(txn, sizeof(struct media_claim), true)))
 		err = txn_put_claim(txn, n->id, owner, wants);
 	return err;
@@ -316,8 +364,13 @@ static int put_state(struct txn *txn, const struct open_node *n, const struct no
 static int put_pending(struct txn *txn, const struct open_node *n)
 {
 	const struct node *node = catalog_find(txn->catalog, n->id), *piece;
+	struct record unlock = {
+		.type = RECORD_LOCK, .id = n->id, .owner = txn->fs->hosts.owner, .last = INT64_MAX
+	};
 	int err = node ? put_state(txn, n, node) : 0;
 
+	while (!err && node && (unlock.holder = lagging_holder(n, node)))
+		err = txn_put(txn, &unlock);
 	for (size_t i = 0; !err && (piece = next_lagging_piece(n, &i));)
 		if (!n->pins || !metadata_admit(txn, sizeof(struct media_claim), true))
 			err = txn_put_claim(txn, piece->id, txn->fs->hosts.owner,
@@ -338,6 +391,7 @@ static size_t prune_pending(struct famfs *fs)
 		}
 		*at = n->next_pending;
 		n->is_pending = false;
+		n->closed.count = 0;
 		if (!n->pins)
 			n->pieces.count = 0;
 		if (!n->users)
@@ -361,8 +415,10 @@ int opened_commit(struct txn *txn)
 	for (const struct open_node *n = first; n && !err; n = n->next_pending)
 		err = put_pending(txn, n);
 	err = txn_commit(txn, err);
-	for (struct open_node *n = first; n && !err; n = n->next_pending)
+	for (struct open_node *n = first; n && !err; n = n->next_pending) {
 		n->unpublished = false;
+		n->flushed_chunks = 0;
+	}
 	if (!err)
 		prune_pending(fs);
 	return err;

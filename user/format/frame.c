@@ -33,7 +33,8 @@ bool frame_is_whole(uint64_t seed, const uint8_t *bytes)
 
 struct media_extent extent_encode(struct famfs_extent extent)
 {
-	return (struct media_extent){ .offset = extent.offset,
+	return (struct media_extent){ .offset = FAMFS_WITHIN_DEVICE(extent.offset),
+				      .device = (uint16_t)FAMFS_DEVICE_OF(extent.offset),
 				      .pages = (uint32_t)(extent.length / PAGE) };
 }
 
@@ -42,10 +43,11 @@ struct famfs_extent extent_decode(const uint8_t *bytes)
 	struct media_extent media;
 
 	memcpy(&media, bytes, sizeof(media));
-	if (media.device || media.reserved || media.offset % PAGE ||
-	    media.offset > FAMFS_POOL_MAX || media.pages * PAGE > EXTENT_MAX)
+	if (media.device >= DEVICES || media.reserved || media.offset % PAGE ||
+	    media.offset >= FAMFS_POOL_MAX || media.pages * PAGE > EXTENT_MAX)
 		return (struct famfs_extent){ 0 };
-	return (struct famfs_extent){ media.offset, media.pages * PAGE };
+	return (struct famfs_extent){ device_start(media.device) + media.offset,
+				      media.pages * PAGE };
 }
 
 void generation_free(struct generation *generation)
@@ -112,14 +114,14 @@ int root_encode(uint64_t seed, const struct generation *g, byte_array *bytes)
 	return 0;
 }
 
-bool pair_is_valid(const struct super *super, const struct media_pair *pair)
+bool pair_is_valid(const struct media_pair *pair)
 {
-	bool valid = pair->length && pair->length % LINE == 0 && pair->length < super->pool_size;
+	bool valid = pair->length && pair->length % LINE == 0;
 
 	for (uint32_t copy = 0; copy < COPIES; copy++)
-		valid = valid && pair->offset[copy] >= FORMAT1_ROOTS_AT(0) &&
+		valid = valid && FAMFS_WITHIN_DEVICE(pair->offset[copy]) >= FORMAT1_ROOTS_AT(0) &&
 			pair->offset[copy] % LINE == 0 &&
-			pair->offset[copy] <= super->pool_size - pair->length;
+			range_is_possible(pair->offset[copy], pair->length);
 	return valid;
 }
 
@@ -143,7 +145,7 @@ int root_decode(const struct super *super, const uint8_t *bytes, struct generati
 			       header.pair_count);
 	g->end = g->log_start + generation_lines(g) - g->log_line;
 	if (!err &&
-	    (!g->number || g->copy[0].length > super->pool_size ||
+	    (!g->number || g->copy[0].length > FAMFS_POOL_MAX ||
 	     g->log_line <= g->checkpoint_line || g->log_line >= generation_lines(g) ||
 	     g->log_start < FIRST_POSITION || g->log_start > POSITION_MAX || g->end > POSITION_MAX))
 		err = refuse(EUCLEAN);

@@ -58,7 +58,8 @@ int generation_copy(struct generation *to, const struct generation *from);
 void generation_free(struct generation *generation);
 
 int root_encode(uint64_t seed, const struct generation *generation, byte_array *bytes);
-bool pair_is_valid(const struct super *super, const struct media_pair *pair);
+/* In any pool: a reader may not have heard of a device yet. */
+bool pair_is_valid(const struct media_pair *pair);
 /* `bytes` is the whole root, whose pairs are valid. -EUCLEAN if the rest is not. */
 int root_decode(const struct super *super, const uint8_t *bytes, struct generation *generation);
 

@@ -3,7 +3,7 @@
 #ifndef FAMFS_MEDIA_H
 #define FAMFS_MEDIA_H
 
-#include "base/base.h"
+#include "base/spans.h"
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the format is little-endian");
 
@@ -57,6 +57,10 @@ enum row {
 #define POSITION_MAX ((UINT64_C(1) << 47) - 1)
 /* Stands for the log's own space in extend and cut records. */
 #define METADATA_ID 0
+/* And this for the table of uses. */
+#define USES_ID (POSITION_MAX + 1)
+/* And this for the space of the log's second copy, on another device. */
+#define MIRROR_ID (POSITION_MAX + 2)
 
 struct media_super {
 	uint8_t magic[8];
@@ -82,6 +86,34 @@ CHECK_AT(media_super, slot_size, 64);
 CHECK_AT(media_super, label, 128);
 CHECK_SIZE(media_super, 192);
 
+/*
+ * Behind all three superblocks of each device, once the pool has grown: which devices there are.
+ * The one with the highest epoch counts.
+ */
+#define ROSTER_BEHIND(super_at) ((super_at) + 4 * LINE)
+#define ROSTER_AT(copy) ROSTER_BEHIND(SUPER_AT(copy))
+#define ROSTER_MAGIC "famfsdev"
+
+struct media_roster {
+	uint64_t sum; /* of all that follows, with the seed 0 */
+	uint8_t magic[8];
+	uint64_t seed; /* the pool's */
+	uint64_t epoch;
+	uint64_t token; /* of the device that has this copy */
+	uint8_t self, hub;
+	uint8_t leaving; /* 1 + a device that is being removed, and is or was the hub; or 0 */
+	uint8_t reserved[13];
+	uint64_t node; /* of the file that had this copy, as its writer saw it; tells a backup */
+	struct media_member {
+		uint64_t token; /* 0 if there is no device of this number */
+		uint64_t size;
+		char path[200]; /* at which it was added, if that fits */
+	} MEDIA members[FAMFS_DEVICE_NUMBERS];
+	uint8_t padding[40];
+} MEDIA;
+CHECK_AT(media_roster, members, LINE);
+CHECK_SIZE(media_roster, 59 * LINE);
+
 /* Offsets in a slot. All but the name and its sum are words. */
 #define SLOT_RACE 0 /* this line and the next have many writers */
 #define SLOT_DOOR 64
@@ -90,6 +122,7 @@ CHECK_SIZE(media_super, 192);
 #define SLOT_NAME 192
 #define SLOT_BOOT 264
 #define SLOT_KERNEL 272
+#define SLOT_MISSING 280 /* a bit for each device that the host can't reach */
 #define SLOT_BEAT 320
 #define SLOT_SEATS_USED 328
 #define SLOT_KEY_AGAIN 336
@@ -98,9 +131,11 @@ CHECK_SIZE(media_super, 192);
 #define SEAT_OWNER 0
 #define SEAT_LOW 8
 #define SEAT_HIGH 16
-#define SEAT_FEATURES 24
+#define SEAT_TERMS 24 /* the features that it understands, and above them its promises */
 #define SEAT_SIZE 32
 #define SEATS_MAX 4096U
+#define TERMS_RESET_SHIFT 32 /* both in seconds */
+#define TERMS_LEASE_SHIFT 44
 
 enum door {
 	DOOR_UNUSED,
@@ -235,6 +270,13 @@ enum record_type {
 	RECORD_PRESENT,
 	RECORD_FETCHING,
 	RECORD_FEATURE,
+	RECORD_ALIAS,
+	RECORD_HAND_OVER,
+	RECORD_XATTR,
+	RECORD_TRAITS,
+	RECORD_LOCK,
+	RECORD_CHARGE,
+	RECORD_DEVICE,
 	RECORD_TYPES,
 };
 
@@ -248,6 +290,7 @@ CHECK_SIZE(media_record, 4);
 #define NODE_HAS_EXTENT 0x1U /* after the name */
 #define NODE_HAS_SUM 0x2U    /* after that */
 #define NODE_NAMELESS 0x4U   /* `dir` is the position of its removal, or 0 for a draft */
+#define NODE_HAS_ATIME 0x8U  /* last, or else it is the mtime. An attr record may have it too */
 
 struct media_node {
 	struct media_record head;
@@ -255,7 +298,7 @@ struct media_node {
 	uint16_t name_length;
 	uint64_t id, dir, size;
 	int64_t mtime, ctime;
-	uint64_t born; /* since when it has had space without a break */
+	uint64_t born; /* since when it has had space without a break; of a device, its number */
 	uint32_t uid, gid, version;
 } MEDIA;
 CHECK_AT(media_node, id, 8);
@@ -271,7 +314,7 @@ CHECK_SIZE(media_feature, 8);
 #define FEATURES_MAX 32U
 #define FEATURES_KNOWN 0x0U
 
-/* Unlink; target, with the text. */
+/* Unlink; target, with the text; xattr, with one as famfs_node has them, or only its name. */
 struct media_id {
 	struct media_record head;
 	uint64_t id;
@@ -285,6 +328,19 @@ struct media_link {
 } MEDIA;
 CHECK_SIZE(media_link, 20);
 
+/* With the name. A line long, as it makes an id. */
+struct media_alias {
+	struct media_record head;
+	uint64_t id, dir;
+	uint64_t other; /* the file that it is one more name of */
+	uint8_t reserved[36];
+} MEDIA;
+CHECK_SIZE(media_alias, LINE);
+
+/*
+ * Exchange; hand-over, where `id` loses its name and takes that of its alias `other`; charge, where
+ * the nameless `id` counts against the quota of the directory `other` while it has a writer.
+ */
 struct media_exchange {
 	struct media_record head;
 	uint64_t id, other;
@@ -300,6 +356,7 @@ struct media_attr {
 } MEDIA;
 CHECK_SIZE(media_attr, 32);
 
+/* A mask of the chunks that have changed may follow. */
 struct media_content {
 	struct media_record head;
 	uint64_t id, size;
@@ -322,7 +379,8 @@ struct media_cut {
 	uint64_t other;	 /* the piece that gets the space */
 	uint64_t offset; /* from which on it is cut */
 	uint64_t born;
-	uint8_t reserved[28];
+	uint64_t length; /* of the hole that it leaves; 0 takes all the rest away */
+	uint8_t reserved[20];
 } MEDIA;
 CHECK_SIZE(media_cut, LINE);
 
@@ -340,7 +398,9 @@ CHECK_SIZE(media_swap, 28);
 #define CLAIM_SHARED 0x8U
 #define CLAIM_EXCLUSIVE 0x10U
 #define CLAIM_FILL 0x20U
-#define CLAIM_ALL 0x3fU
+#define CLAIM_MARK 0x40U /* on the root: flips with each commit that has a receipt */
+#define CLAIM_WANT 0x80U /* it waits for CLAIM_GROW */
+#define CLAIM_ALL 0xffU
 
 struct media_claim {
 	struct media_record head;
@@ -348,6 +408,28 @@ struct media_claim {
 	uint64_t id, owner;
 } MEDIA;
 CHECK_SIZE(media_claim, 24);
+
+#define TRAIT_ATOMICS 0x1U /* locks on its ranges are one owner's at a time */
+#define TRAIT_KEPT 0x2U	   /* it is not evicted, nor anything under it */
+#define TRAIT_EVICTS 0x4U  /* of a directory with a quota */
+
+struct media_traits {
+	struct media_record head;
+	uint32_t bits;
+	uint64_t id;
+	uint64_t size; /* up to here a file keeps its space, if shorter; a directory's quota */
+} MEDIA;
+CHECK_SIZE(media_traits, 24);
+
+/* Sets a range of one holder's locks, as fcntl() does. They end with the owner's claim. */
+struct media_lock {
+	struct media_record head;
+	uint32_t bits; /* 0, CLAIM_SHARED or CLAIM_EXCLUSIVE */
+	uint64_t id, owner, holder;
+	uint64_t first, last;
+	uint32_t pid, through;
+} MEDIA;
+CHECK_SIZE(media_lock, 56);
 
 struct media_piece {
 	struct media_record head;
@@ -366,6 +448,29 @@ struct media_origin {
 	uint32_t uid, gid;    /* who added it */
 } MEDIA;
 CHECK_SIZE(media_origin, 44);
+
+enum device_state {
+	DEVICE_GONE,
+	DEVICE_ACTIVE,
+	DEVICE_DRAINING, /* gets nothing new */
+	DEVICE_RETIRING, /* the log has lost its space there, so there is no way back */
+};
+
+struct media_device {
+	struct media_record head;
+	uint16_t bits;	 /* enum device_state */
+	uint16_t other;	 /* its number */
+	uint64_t size;	 /* which only grows */
+	uint64_t length; /* the most that all devices have ever had */
+} MEDIA;
+CHECK_SIZE(media_device, 24);
+
+/* When a file was last opened. A line of the table has several, and any host writes it. */
+struct media_use {
+	uint8_t id[6], position[6];
+	uint32_t time; /* in ms; it only orders the uses at one position */
+} MEDIA;
+CHECK_SIZE(media_use, 16);
 
 /* Present, perhaps with a bit for each page; fetching. */
 struct media_range {

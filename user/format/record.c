@@ -2,7 +2,6 @@
 #include "format/record.h"
 
 #include <stdio.h>
-#include <sys/stat.h>
 
 /* Where a field of struct record, all of which have 8 bytes, lies on the media. */
 struct field {
@@ -17,7 +16,10 @@ enum tail {
 	TAIL_TEXT,
 	TAIL_EXTENTS,
 	TAIL_U64S,
-	TAIL_BITS
+	TAIL_BITS,
+	TAIL_MASK,
+	TAIL_ATIME,
+	TAIL_XATTR
 };
 
 struct layout {
@@ -40,13 +42,13 @@ static const struct layout layouts[RECORD_TYPES] = {
 	[RECORD_UNLINK] = LAYOUT("unlink", id, TAIL_NONE, F(id, id)),
 	[RECORD_EXCHANGE] = LAYOUT("exchange", exchange, TAIL_NONE, F(exchange, id),
 				   F(exchange, other)),
-	[RECORD_ATTR] = LAYOUT("attr", attr, TAIL_NONE, F(attr, id), F(attr, mode), F(attr, uid),
+	[RECORD_ATTR] = LAYOUT("attr", attr, TAIL_ATIME, F(attr, id), F(attr, mode), F(attr, uid),
 			       F(attr, gid), F(attr, mtime)),
-	[RECORD_CONTENT] = LAYOUT("content", content, TAIL_NONE, F(content, id), F(content, size),
+	[RECORD_CONTENT] = LAYOUT("content", content, TAIL_MASK, F(content, id), F(content, size),
 				  F(content, mtime)),
 	[RECORD_EXTEND] = LAYOUT("extend", list, TAIL_EXTENTS, F(list, id), F(list, offset)),
 	[RECORD_CUT] = LAYOUT("cut", cut, TAIL_NONE, F(cut, id), F(cut, other), F(cut, offset),
-			      F(cut, born)),
+			      F(cut, born), F(cut, length)),
 	[RECORD_SWAP] = LAYOUT("swap", swap, TAIL_NONE, F(swap, id), F(swap, other),
 			       F(swap, offset)),
 	[RECORD_TARGET] = LAYOUT("target", id, TAIL_TEXT, F(id, id)),
@@ -63,6 +65,19 @@ static const struct layout layouts[RECORD_TYPES] = {
 	[RECORD_FETCHING] = LAYOUT("fetching", range, TAIL_NONE, F(range, id), F(range, offset),
 				   F(range, length)),
 	[RECORD_FEATURE] = LAYOUT("feature", feature, TAIL_TEXT, F(feature, bits)),
+	[RECORD_ALIAS] = LAYOUT("alias", alias, TAIL_NAME, F(alias, id), F(alias, dir),
+				F(alias, other)),
+	[RECORD_HAND_OVER] = LAYOUT("hand-over", exchange, TAIL_NONE, F(exchange, id),
+				    F(exchange, other)),
+	[RECORD_XATTR] = LAYOUT("xattr", id, TAIL_XATTR, F(id, id)),
+	[RECORD_TRAITS] = LAYOUT("traits", traits, TAIL_NONE, F(traits, id), F(traits, size),
+				 F(traits, bits)),
+	[RECORD_LOCK] = LAYOUT("lock", lock, TAIL_NONE, F(lock, id), F(lock, owner), F(lock, holder),
+			       F(lock, first), F(lock, last), F(lock, bits), F(lock, pid),
+			       F(lock, through)),
+	[RECORD_CHARGE] = LAYOUT("charge", exchange, TAIL_NONE, F(exchange, id), F(exchange, other)),
+	[RECORD_DEVICE] = LAYOUT("device", device, TAIL_NONE, F(device, other), F(device, bits),
+				 F(device, size), F(device, length)),
 };
 /* clang-format on */
 
@@ -80,7 +95,8 @@ static void copy_field(uint8_t *to, const uint8_t *from, uint8_t width)
 static size_t node_extras(uint8_t flags)
 {
 	return (flags & NODE_HAS_EXTENT ? sizeof(struct media_extent) : 0) +
-	       (flags & NODE_HAS_SUM ? sizeof(uint64_t) : 0);
+	       (flags & NODE_HAS_SUM ? sizeof(uint64_t) : 0) +
+	       (flags & NODE_HAS_ATIME ? sizeof(int64_t) : 0);
 }
 
 int record_encode(const struct record *record, byte_array *out)
@@ -109,7 +125,9 @@ int record_encode(const struct record *record, byte_array *out)
 		next = mempcpy(next, &extent, sizeof(extent));
 	}
 	if (record->flags & NODE_HAS_SUM)
-		memcpy(next, &record->sum, sizeof(record->sum));
+		next = mempcpy(next, &record->sum, sizeof(record->sum));
+	if (record->flags & NODE_HAS_ATIME)
+		memcpy(next, &record->atime, sizeof(record->atime));
 	return 0;
 }
 
@@ -127,7 +145,7 @@ static bool decode_node_tail(const uint8_t *bytes, struct record *r)
 	uint16_t name_length;
 
 	memcpy(&name_length, bytes + offsetof(struct media_node, name_length), sizeof(name_length));
-	if (r->flags & ~(NODE_HAS_EXTENT | NODE_HAS_SUM | NODE_NAMELESS) ||
+	if (r->flags & ~(NODE_HAS_EXTENT | NODE_HAS_SUM | NODE_NAMELESS | NODE_HAS_ATIME) ||
 	    r->tail_length != name_length + node_extras(r->flags))
 		return false;
 	r->tail_length = name_length;
@@ -138,19 +156,43 @@ static bool decode_node_tail(const uint8_t *bytes, struct record *r)
 		if (!r->extent.length)
 			return false;
 	}
-	if (r->flags & NODE_HAS_SUM)
+	if (r->flags & NODE_HAS_SUM) {
 		memcpy(&r->sum, next, sizeof(r->sum));
+		next += sizeof(r->sum);
+	}
+	r->atime = r->mtime;
+	if (r->flags & NODE_HAS_ATIME)
+		memcpy(&r->atime, next, sizeof(r->atime));
 	if (!S_ISREG(r->mode) &&
-	    (node_extras(r->flags) || r->size || !(S_ISDIR(r->mode) || S_ISLNK(r->mode))))
+	    (r->flags & (NODE_HAS_EXTENT | NODE_HAS_SUM) || r->size ||
+	     !(S_ISDIR(r->mode) || S_ISLNK(r->mode) || type_is_special(r->mode))))
 		return false;
 	return (may_lack_name && !name_length) || name_is_valid(r->tail, name_length);
 }
 
-static bool tail_is_valid(enum tail tail, const struct record *r)
+static bool xattr_is_valid(const uint8_t *xattr, size_t length)
+{
+	const size_t name = strnlen((const char *)xattr, length);
+
+	return name && name <= FAMFS_NAME_MAX &&
+	       (length == name + 1 || (length >= name + 3 && length <= name + 3 + FAMFS_XATTR_MAX &&
+				       length == xattr_size(xattr)));
+}
+
+static bool decode_tail(enum tail tail, struct record *r)
 {
 	const size_t length = r->tail_length;
 
+	if (tail == TAIL_ATIME && r->flags == NODE_HAS_ATIME && length == sizeof(r->atime)) {
+		memcpy(&r->atime, r->tail, length);
+		r->tail_length = 0;
+		return true;
+	}
+	if (r->flags)
+		return false;
 	switch (tail) {
+	case TAIL_XATTR:
+		return xattr_is_valid(r->tail, length);
 	case TAIL_NAME:
 		return name_is_valid(r->tail, length);
 	case TAIL_TEXT:
@@ -162,6 +204,8 @@ static bool tail_is_valid(enum tail tail, const struct record *r)
 		return length && length % sizeof(struct media_extent) == 0;
 	case TAIL_U64S:
 		return length && length % sizeof(uint64_t) == 0;
+	case TAIL_MASK:
+		return !length || length == sizeof(uint64_t);
 	case TAIL_BITS:
 		return !length || length == (r->length / PAGE + 7) / 8;
 	default:
@@ -200,9 +244,11 @@ int record_decode(const uint8_t *bytes, size_t available, struct record *r)
 					 : r->bits & ~(uint64_t)CLAIM_ALL) ||
 	    (head.type == RECORD_CUT && !is_zero(bytes + offsetof(struct media_cut, reserved),
 						 LINE - offsetof(struct media_cut, reserved))) ||
-	    (layout->tail == TAIL_NODE
-		     ? !decode_node_tail(bytes, r)
-		     : r->flags || r->mode > ALLPERMS || !tail_is_valid(layout->tail, r)))
+	    (head.type == RECORD_ALIAS &&
+	     !is_zero(bytes + offsetof(struct media_alias, reserved),
+		      LINE - offsetof(struct media_alias, reserved))) ||
+	    (layout->tail == TAIL_NODE ? !decode_node_tail(bytes, r)
+				       : r->mode > ALLPERMS || !decode_tail(layout->tail, r)))
 		return fail(EUCLEAN, "a %s record is malformed", layout->kind);
 	return head.length;
 }
@@ -216,7 +262,7 @@ bool record_has_text(const struct record *record)
 {
 	const enum tail tail = layouts[record->type].tail;
 
-	return tail == TAIL_NODE || tail == TAIL_NAME || tail == TAIL_TEXT;
+	return tail == TAIL_NODE || tail == TAIL_NAME || tail == TAIL_TEXT || tail == TAIL_XATTR;
 }
 
 void record_describe(const struct record *r, char *text, size_t size)
@@ -240,6 +286,8 @@ void record_describe(const struct record *r, char *text, size_t size)
 			fprintf(out, "%s%s=%" PRId64, gap, f->name, value);
 		gap = " ";
 	}
+	if (r->flags & NODE_HAS_ATIME)
+		fprintf(out, " atime=%" PRId64, r->atime);
 	if (r->flags & NODE_HAS_EXTENT)
 		fprintf(out, " extent=%#" PRIx64 "+%" PRIu64, r->extent.offset, r->extent.length);
 	for (size_t i = 0;

@@ -3,6 +3,8 @@
 #ifndef FAMFS_RECORD_H
 #define FAMFS_RECORD_H
 
+#include <sys/stat.h>
+
 #include "format/frame.h"
 
 /* A record of any type. Fields that its type lacks are 0. */
@@ -10,13 +12,25 @@ struct record {
 	uint8_t type; /* enum record_type */
 	uint8_t flags;
 	uint64_t id, dir, other, owner;
-	uint64_t size, offset, length, died;
+	uint64_t size, offset, length;
 	union {
-		uint64_t born;
+		uint64_t died;
+		int64_t atime; /* with NODE_HAS_ATIME */
+	};
+	union {
+		uint64_t born, holder;
 		int64_t filled_at; /* of an origin, whose layout calls the field `born` */
 	};
-	int64_t mtime, ctime;
-	uint64_t mode, uid, gid, version, bits;
+	union {
+		struct {
+			int64_t mtime, ctime;
+			uint64_t uid, gid;
+		};
+		struct {
+			uint64_t first, last, pid, through;
+		};
+	};
+	uint64_t mode, version, bits;
 	struct famfs_extent extent; /* with NODE_HAS_EXTENT */
 	uint64_t sum;		    /* with NODE_HAS_SUM */
 	/* A name or other text, or a list in its media form. */
@@ -26,6 +40,18 @@ struct record {
 
 /* How many items an encoder puts in one record's list. */
 #define RECORD_LIST_MAX 128U
+
+#define ALL_CHUNKS UINT64_MAX
+
+/* A bit for each chunk in a range of a file: that of the chunk's number, modulo 64. */
+static inline uint64_t chunk_mask(uint64_t from, uint64_t to)
+{
+	const uint64_t first = from / CHUNK % 64;
+	const uint64_t count = from < to ? (to - 1) / CHUNK - from / CHUNK + 1 : 0;
+	const uint64_t run = count < 64 ? (UINT64_C(1) << count) - 1 : ALL_CHUNKS;
+
+	return run << first | run >> (-first % 64);
+}
 
 int record_encode(const struct record *record, byte_array *out);
 /*
@@ -60,6 +86,26 @@ int records_of_extents(uint64_t id, uint64_t offset, const struct famfs_extent *
 		       size_t count, record_fn *sink, void *context);
 int records_of_sums(uint64_t id, const uint64_t *sums, size_t count, record_fn *sink,
 		    void *context);
+
+static inline bool type_is_special(uint64_t mode)
+{
+	return S_ISFIFO(mode) || S_ISSOCK(mode) || S_ISCHR(mode) || S_ISBLK(mode);
+}
+
+/* Of one extended attribute, as famfs_node has them. */
+static inline size_t xattr_value(const uint8_t *xattr, const uint8_t **value)
+{
+	*value = xattr + strlen((const char *)xattr) + 3;
+	return (*value)[-2] | (size_t)(*value)[-1] << 8;
+}
+
+static inline size_t xattr_size(const uint8_t *xattr)
+{
+	const uint8_t *value;
+	const size_t length = xattr_value(xattr, &value);
+
+	return (size_t)(value - xattr) + length;
+}
 
 bool name_is_valid(const char *name, size_t length);
 

@@ -122,6 +122,17 @@ static inline uint64_t word_decode(uint64_t seed, uint64_t offset, uint64_t word
 	return word == word_encode(seed, offset, word & WORD_MAX) ? word & WORD_MAX : WORD_BAD;
 }
 
+/* The offset of a line, as the value of a word: its device goes in the low bits. */
+static inline uint64_t offset_pack(uint64_t offset)
+{
+	return FAMFS_WITHIN_DEVICE(offset) | FAMFS_DEVICE_OF(offset) % LINE;
+}
+
+static inline uint64_t offset_unpack(uint64_t value)
+{
+	return value == WORD_BAD ? value : device_start(value % LINE) + round_down(value, LINE);
+}
+
 uint64_t checksum(uint64_t seed, const void *bytes, size_t length);
 
 /* A chunk's data checksum is chained over steps of this size, from a seed of 0. */

@@ -45,7 +45,7 @@ static int find_new_place(const struct txn *txn, famfs_id dir, const char *name,
 
 static int check_expected(const struct famfs_change *c, const struct place *place, famfs_id id)
 {
-	if ((c->flags & FAMFS_EXPECT) && (place->node ? place->node->id : 0) != id)
+	if ((c->flags & FAMFS_EXPECT) && (place->node ? node_behind(place->node)->id : 0) != id)
 		return fail(ESTALE, "another host has changed the name meanwhile");
 	return 0;
 }
@@ -66,9 +66,7 @@ static int check_replace(const struct place *place, bool by_directory, bool allo
 
 static int vacate(struct txn *txn, const struct place *place)
 {
-	if (!place->node)
-		return 0;
-	return txn_put(txn, &(struct record){ .type = RECORD_UNLINK, .id = place->node->id });
+	return place->node ? txn_put_unlink(txn, place->node) : 0;
 }
 
 static int put_link(struct txn *txn, famfs_id id, const struct place *place)
@@ -81,8 +79,10 @@ static int put_link(struct txn *txn, famfs_id id, const struct place *place)
 							 .tail_length = place->length });
 }
 
-static void override(struct record *record, const struct famfs_attr *attr, int64_t now)
+static void override(struct record *record, const struct famfs_change *c, int64_t now)
 {
+	const struct famfs_attr *attr = &c->attr;
+
 	if (attr->set & FAMFS_SET_MODE)
 		record->mode = (record->mode & S_IFMT) | (attr->mode & ALLPERMS);
 	if (attr->set & FAMFS_SET_UID)
@@ -91,15 +91,26 @@ static void override(struct record *record, const struct famfs_attr *attr, int64
 		record->gid = attr->gid;
 	if (attr->set & (FAMFS_SET_MTIME | FAMFS_SET_MTIME_NOW))
 		record->mtime = attr->set & FAMFS_SET_MTIME_NOW ? now : attr->mtime;
+	if (attr->set & (FAMFS_SET_ATIME | FAMFS_SET_ATIME_NOW)) {
+		record->flags |= NODE_HAS_ATIME;
+		record->atime = attr->set & FAMFS_SET_ATIME_NOW ? now : c->atime;
+	}
 }
 
-static int begin_node(struct txn *txn, struct famfs_change *c, uint32_t mode, struct record *record)
+static int admit_name(const struct txn *txn, uint64_t bytes)
 {
 	const struct catalog *catalog = txn->catalog;
-	int err = metadata_admit(txn, change_size(c), false);
 
-	if (catalog->files + catalog->directories + catalog->symlinks >= FAMFS_FILES_MAX)
-		err = fail(ENOSPC, "the pool has its limit of %d files", FAMFS_FILES_MAX);
+	if (catalog->files + catalog->directories + catalog->symlinks + catalog->aliases >=
+	    FAMFS_FILES_MAX)
+		return fail(ENOSPC, "the pool has its limit of %d files", FAMFS_FILES_MAX);
+	return metadata_admit(txn, bytes, false);
+}
+
+/* It inherits from `dir`, unless that is NULL. */
+static int begin_node(struct txn *txn, struct famfs_change *c, uint32_t mode,
+		      const struct node *dir, struct record *record)
+{
 	*record = (struct record){
 		.type = RECORD_NODE,
 		.mode = mode,
@@ -110,8 +121,9 @@ static int begin_node(struct txn *txn, struct famfs_change *c, uint32_t mode, st
 		.born = txn->stamp.position,
 		.tail = "",
 	};
-	override(record, &c->attr, txn->stamp.time);
-	return err;
+	override(record, c, txn->stamp.time);
+	record->mode = acl_inherited_mode(dir, (uint32_t)record->mode);
+	return admit_name(txn, change_size(c) + acl_inherited_size(dir));
 }
 
 static int open_new(struct txn *txn, struct famfs_change *c)
@@ -123,6 +135,7 @@ static int open_new(struct txn *txn, struct famfs_change *c)
 		return err;
 	c->file->is_writer = true;
 	c->file->node->writers = 1;
+	c->file->node->used_at = node_is_named(node) ? txn->stamp.position : 0;
 	c->file->node->unzeroed = node->size && !(c->flags & FAMFS_NO_ZERO);
 	return txn_put_claim(txn, c->id, txn->fs->hosts.owner, opened_claim(c->file->node, node));
 }
@@ -166,25 +179,51 @@ static int check_text(const struct txn *txn, const struct famfs_change *c)
 
 static int create(struct txn *txn, struct famfs_change *c, uint32_t mode)
 {
+	const bool inherits = c->kind != FAMFS_SYMLINK && c->kind != FAMFS_CACHE;
 	struct record record;
 	struct place place;
 	int err = check_text(txn, c) ?: find_new_place(txn, c->dir, c->name, EEXIST, &place);
 
 	err = err ?: check_replace(&place, false, (c->flags & FAMFS_REPLACE) && !S_ISDIR(mode));
-	err = err ?: begin_node(txn, c, mode, &record);
+	err = err ?: begin_node(txn, c, mode, inherits ? place.dir : NULL, &record);
 	if (err)
 		return err;
 	record.id = c->id = txn_new_id(txn);
 	record.dir = place.dir->id;
 	record.size = c->kind == FAMFS_CACHE ? c->origin->size : 0;
+	if (c->kind == FAMFS_MKNOD)
+		record.born = S_ISCHR(mode) || S_ISBLK(mode) ? c->size : 0;
 	record.tail = place.name;
 	record.tail_length = place.length;
 	err = vacate(txn, &place) ?: txn_put(txn, &record);
-	if (!err && (c->kind == FAMFS_SYMLINK || c->kind == FAMFS_CACHE))
-		err = put_text(txn, c);
+	if (!err)
+		err = inherits ? acl_put_inherited(txn, c->id, place.dir) : put_text(txn, c);
 	if (!err && c->kind == FAMFS_CREATE && (c->flags & FAMFS_AND_OPEN))
 		err = open_new(txn, c);
 	return err;
+}
+
+int change_put_draft(struct txn *txn, struct famfs_change *c, const extent_array *plan)
+{
+	const struct node *dir =
+		c->flags & FAMFS_INHERIT ? catalog_find(txn->catalog, c->dir) : NULL;
+	struct record record;
+	int err = begin_node(txn, c, S_IFREG | 0644, dir, &record);
+
+	if (!err && plan->count > 1)
+		err = metadata_admit(
+			txn, change_size(c) + plan->count * 2 * sizeof(struct media_extent), true);
+	if (!err) {
+		record.id = c->id = txn_new_id(txn);
+		record.size = c->size;
+		record.flags |= NODE_NAMELESS | (plan->count == 1 ? NODE_HAS_EXTENT : 0);
+		if (plan->count == 1)
+			record.extent = plan->at[0];
+		err = txn_put(txn, &record);
+	}
+	if (!err && plan->count > 1)
+		err = records_of_extents(c->id, 0, plan->at, plan->count, txn_put, txn);
+	return err ?: acl_put_inherited(txn, c->id, dir) ?: charge_put(txn, c) ?: open_new(txn, c);
 }
 
 static int draft(struct txn *txn, struct famfs_change *c)
@@ -192,30 +231,16 @@ static int draft(struct txn *txn, struct famfs_change *c)
 	const struct request_for_space request = { .length = round_up(c->size, PAGE),
 						   .layout = c->layout };
 	extent_array plan = { 0 };
-	struct record record;
 	int err = c->size > FAMFS_POOL_MAX ? refuse(EFBIG) : layout_check(&c->layout);
 
 	if (!err && c->size)
-		err = space_plan(&txn->catalog->space, &request, &plan);
-	err = err ?: begin_node(txn, c, S_IFREG | 0644, &record);
-	if (!err && plan.count > 1)
-		err = metadata_admit(
-			txn, change_size(c) + plan.count * 2 * sizeof(struct media_extent), true);
-	if (!err) {
-		record.id = c->id = txn_new_id(txn);
-		record.size = c->size;
-		record.flags = NODE_NAMELESS | (plan.count == 1 ? NODE_HAS_EXTENT : 0);
-		if (plan.count == 1)
-			record.extent = plan.at[0];
-		err = txn_put(txn, &record);
-	}
-	if (!err && plan.count > 1)
-		err = records_of_extents(c->id, 0, plan.at, plan.count, txn_put, txn);
+		err = charge_admit(txn, c) ?: space_plan(&txn->catalog->space, &request, &plan);
+	err = err ?: change_put_draft(txn, c, &plan);
 	array_free(&plan);
-	return err ?: open_new(txn, c);
+	return err;
 }
 
-static int put_attr(struct txn *txn, const struct node *node, const struct famfs_attr *attr)
+int change_put_attr(struct txn *txn, const struct node *node, const struct famfs_change *c)
 {
 	struct record record = { .type = RECORD_ATTR,
 				 .id = node->id,
@@ -224,8 +249,8 @@ static int put_attr(struct txn *txn, const struct node *node, const struct famfs
 				 .gid = node->gid,
 				 .mtime = node->mtime };
 
-	override(&record, attr, txn->stamp.time);
-	return txn_put(txn, &record);
+	override(&record, c, txn->stamp.time);
+	return txn_put(txn, &record) ?: acl_follow_mode(txn, node);
 }
 
 /* A draft that was filled and that nothing else has open is finished, and needs no claim. */
@@ -246,16 +271,44 @@ static int publish(struct txn *txn, struct famfs_change *c)
 	err = find_new_place(txn, c->dir, c->name, EISDIR, &place);
 	err = err ?: check_replace(&place, false, !(c->flags & FAMFS_NOREPLACE));
 	/* It has its space already, so a pool that it filled must not refuse it a name. */
-	err = err ?: metadata_admit(txn, change_size(c), true);
+	err = err ?: metadata_admit(txn, change_size(c), true) ?: charge_admit(txn, c);
 	if (err)
 		return err;
 	c->id = n->id;
-	err = c->attr.set ? put_attr(txn, node, &c->attr) : 0;
+	err = c->attr.set ? change_put_attr(txn, node, c) : 0;
 	err = err ?: put_link(txn, n->id, &place);
 	if (err || !is_finished(n))
 		return err;
 	return txn_put_claim(txn, n->id, txn->fs->hosts.owner, opened_claim(n, node) & ~CLAIM_WRITE)
 		       ?: records_of_sums(n->id, n->sums, chunks_for(node->size), txn_put, txn);
+}
+
+static int link_node(struct txn *txn, struct famfs_change *c)
+{
+	struct node *node;
+	struct place place;
+	int err = fs_find(txn->fs, c->id, &node)
+			  ?: find_new_place(txn, c->dir, c->name, EEXIST, &place);
+
+	err = err ?: check_replace(&place, false, c->flags & FAMFS_REPLACE);
+	if (err || node_behind(place.node) == node)
+		return err;
+	if (S_ISDIR(node->mode))
+		return refuse(EPERM);
+	if (!node_is_named(node))
+		return node_is_draft(node) && opened_find(txn->fs, node->id)
+			       ? metadata_admit(txn, place.length, true) ?: charge_admit(txn, c)
+					 ?: put_link(txn, node->id, &place)
+			       : refuse(ENOENT);
+	if (node_rare(node, alias_count) + 1 >= FAMFS_LINKS_MAX)
+		return refuse(EMLINK);
+	return charge_check_link(txn, node, place.dir) ?: admit_name(txn, change_size(c)) ?: vacate(txn, &place)
+		       ?: txn_put(txn, &(struct record){ .type = RECORD_ALIAS,
+							 .id = txn_new_id(txn),
+							 .dir = place.dir->id,
+							 .other = node->id,
+							 .tail = place.name,
+							 .tail_length = place.length });
 }
 
 static int remove_name(struct txn *txn, struct famfs_change *c)
@@ -269,7 +322,7 @@ static int remove_name(struct txn *txn, struct famfs_change *c)
 	err = err ?: check_expected(c, &place, c->id) ?: check_replace(&place, directory, true);
 	if (err)
 		return err;
-	c->id = place.node->id;
+	c->id = node_behind(place.node)->id;
 	return vacate(txn, &place);
 }
 
@@ -289,21 +342,27 @@ static int rename_node(struct txn *txn, struct famfs_change *c)
 	if (to.node && (c->flags & FAMFS_NOREPLACE))
 		return refuse(EEXIST);
 	err = check_expected(c, &from, c->id) ?: check_expected(c, &to, c->to_id);
-	c->id = from.node->id;
-	if (err || from.node == to.node)
+	c->id = node_behind(from.node)->id;
+	if (err || node_behind(from.node) == node_behind(to.node))
 		return err;
 	if (node_contains(from.node, to.dir) || (exchange && node_contains(to.node, from.dir)))
 		return fail(EINVAL, "a directory can't be moved into itself");
+	err = charge_check_move(txn, from.node, to.dir)
+		      ?: exchange ? charge_check_move(txn, to.node, from.dir)
+				  : 0;
+	err = err ?: charge_admit(txn, c);
+	if (err)
+		return err;
 	if (exchange)
 		return txn_put(txn, &(struct record){ .type = RECORD_EXCHANGE,
-						      .id = c->id,
+						      .id = from.node->id,
 						      .other = to.node->id });
 	if (to.node && node_contains(to.node, from.dir))
 		return refuse(ENOTEMPTY);
 	err = check_replace(&to, S_ISDIR(from.node->mode), true);
 	if (!err && to.length > from.length)
 		err = metadata_admit(txn, to.length - from.length, true);
-	return err ?: put_link(txn, c->id, &to);
+	return err ?: put_link(txn, from.node->id, &to);
 }
 
 int change_put(struct txn *txn, struct famfs_change *c)
@@ -319,6 +378,15 @@ int change_put(struct txn *txn, struct famfs_change *c)
 		return create(txn, c, S_IFDIR | 0755);
 	case FAMFS_SYMLINK:
 		return create(txn, c, S_IFLNK | 0777);
+	case FAMFS_MKNOD:
+		return type_is_special(c->type) && !(c->type & ~(uint32_t)S_IFMT)
+			       ? create(txn, c, c->type | 0644)
+			       : fail(EINVAL, "the type is not that of a special file");
+	case FAMFS_LINK:
+		return link_node(txn, c);
+	case FAMFS_SET_XATTR:
+	case FAMFS_REMOVE_XATTR:
+		return fs_find(txn->fs, c->id, &node) ?: xattr_put_change(txn, node, c);
 	case FAMFS_DRAFT:
 		return draft(txn, c);
 	case FAMFS_PUBLISH:
@@ -329,7 +397,7 @@ int change_put(struct txn *txn, struct famfs_change *c)
 	case FAMFS_RENAME:
 		return rename_node(txn, c);
 	case FAMFS_SETATTR:
-		return fs_find(txn->fs, c->id, &node) ?: put_attr(txn, node, &c->attr);
+		return fs_find(txn->fs, c->id, &node) ?: change_put_attr(txn, node, c);
 	default:
 		return fail(EINVAL, "unknown kind of change");
 	}
@@ -354,13 +422,18 @@ void change_done(struct famfs *fs, const struct famfs_change *c)
 uint64_t change_size(const struct famfs_change *c)
 {
 	const uint64_t name = c->name ? strnlen(c->name, FAMFS_NAME_MAX) : 0;
-	const uint64_t node = sizeof(struct media_node) + sizeof(struct media_claim) + name;
+	const uint64_t node = sizeof(struct media_node) + sizeof(c->atime) +
+			      sizeof(struct media_claim) + sizeof(struct media_exchange) + name;
 	const uint64_t size = min_u64(c->size, FAMFS_POOL_MAX);
 
 	switch (c->kind) {
 	case FAMFS_CREATE:
 	case FAMFS_MKDIR:
+	case FAMFS_MKNOD:
+	case FAMFS_LINK:
 		return node;
+	case FAMFS_SET_XATTR:
+		return LINE + name + min_u64(size, FAMFS_XATTR_MAX);
 	case FAMFS_SYMLINK:
 		return node + (c->target ? strnlen(c->target, FAMFS_TARGET_MAX) : 0);
 	case FAMFS_CACHE:

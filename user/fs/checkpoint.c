@@ -4,6 +4,7 @@
 
 #define USUAL_FRAME (8 * LINE)
 #define SHRINK_PAUSE SECOND
+#define MIRROR_PAUSE (10 * SECOND)
 
 static uint64_t log_length(const struct famfs *fs)
 {
@@ -115,6 +116,19 @@ int checkpoint_write(struct txn *txn, uint64_t size, uint64_t skipped)
 	return err || skipped ? err : fs_follow(fs);
 }
 
+/* As after it was out of reach. What it has would pass for the whole log, if the hub were lost. */
+static bool mirror_is_idle(const struct famfs *fs)
+{
+	const struct node *mirror = fs->catalog->mirror;
+	const uint32_t device =
+		mirror->extent_count ? FAMFS_DEVICE_OF(node_extents(mirror)->offset) : 0;
+
+	return mirror->extent_count && fs->catalog->space.usable >> device & 1 &&
+	       FAMFS_DEVICE_OF(generation_pair(&fs->log.generation, 0).offset[1]) != device &&
+	       node_length(mirror) == mirror_size(fs, metadata_size(fs)) &&
+	       machine_clock() >= fs->mirror_at;
+}
+
 /* From when a quarter of the log is left, so that others have room to go on meanwhile. */
 int checkpoint_if_due(struct txn *txn)
 {
@@ -123,12 +137,29 @@ int checkpoint_if_due(struct txn *txn)
 	int err;
 
 	fs->log_wanted = is_short ? fs->log_wanted : 0;
-	if (!is_short && (txn->checkpoints || !has_less_room(fs, log_length(fs) / 4)))
+	if (!txn->checkpoints && mirror_is_idle(fs))
+		fs->mirror_at = machine_clock() + MIRROR_PAUSE;
+	else if (!is_short && (txn->checkpoints || !has_less_room(fs, log_length(fs) / 4)))
 		return 0;
 	err = someone_is_at_it(fs) ? -EAGAIN : checkpoint_write(txn, 0, 0);
 	if (is_short || !txn->has_turn || (err != -EAGAIN && err != -ENOSPC))
 		return err;
 	return err == -ENOSPC ? fs_follow(fs) : 0;
+}
+
+static int put_cuts(struct txn *txn, uint64_t size)
+{
+	const struct famfs *fs = txn->fs;
+	const uint64_t mirror = mirror_size(fs, size);
+	const int err = mirror < node_length(txn->catalog->mirror)
+				? txn_put_cut(txn, MIRROR_ID, mirror, NEVER)
+				: 0;
+
+	return err
+		       ?: size < metadata_size(fs)
+			  ? txn_put_cut(txn, METADATA_ID,
+					size - super_first_size(&fs->volume.super), NEVER)
+			  : 0;
 }
 
 /* With the ticket, so that nobody else begins to write what is about to go. */
@@ -137,17 +168,15 @@ static int cut_metadata(struct txn *txn, uint64_t size)
 	struct famfs *fs = txn->fs;
 	extent_array avoid = { 0 };
 	bool is_reached = true;
-	int err = txn_start(txn, LINE);
+	int err = txn_start(txn, 2 * LINE);
 
 	if (err || !lock_ticket(fs))
 		return err;
 	err = ticket_take(&fs->ticket, &fs->turn, &avoid)
 		      ?: layout_reaches_past(fs, size, &avoid, &is_reached);
 	/* A commit that needed a checkpoint would find the ticket taken. */
-	if (!err && !is_reached && log_has_room_for(&fs->log, LINE))
-		err = txn_commit(txn,
-				 txn_put_cut(txn, METADATA_ID,
-					     size - super_first_size(&fs->volume.super), NEVER));
+	if (!err && !is_reached && log_has_room_for(&fs->log, 2 * LINE))
+		err = txn_commit(txn, put_cuts(txn, size));
 	else if (!err)
 		fs->shrink_at = machine_clock() + SHRINK_PAUSE;
 	unlock_ticket(fs);

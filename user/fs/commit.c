@@ -5,7 +5,7 @@
 #define RESULT_BIT FAMFS_RESULT_OF(0)
 #define KNOWN_FLAGS                                                                                \
 	(FAMFS_NOREPLACE | FAMFS_EXCHANGE | FAMFS_REPLACE | FAMFS_AND_OPEN | FAMFS_NO_ZERO |       \
-	 FAMFS_EXPECT)
+	 FAMFS_EXPECT | FAMFS_INHERIT | FAMFS_EXISTING | FAMFS_DROP_SETGID)
 
 static bool opens_file(const struct famfs_change *c)
 {
@@ -13,14 +13,10 @@ static bool opens_file(const struct famfs_change *c)
 }
 
 /* Before the turn: a draft is whole in memory before it has a name (guarantee 2). */
-static int write_draft_back(struct famfs *fs, const struct famfs_file *file)
+static int write_draft_back(struct open_node *n)
 {
-	struct open_node *n;
 	int err;
 
-	if (!file || file->node->fs != fs)
-		return fail(EINVAL, "the file is not a draft of this pool");
-	n = file->node;
 	pthread_mutex_lock(&n->change);
 	err = data_zero_draft(n);
 	if (!err && !n->sums)
@@ -29,22 +25,47 @@ static int write_draft_back(struct famfs *fs, const struct famfs_file *file)
 	return err;
 }
 
+static int write_back_if_draft(struct famfs *fs, famfs_id id)
+{
+	const struct node *node;
+	struct open_node *n = NULL;
+	int err = fs_enter(fs);
+
+	if (err)
+		return err;
+	node = catalog_find(fs->catalog, id);
+	if (node && node_is_draft(node) && opened_find(fs, id))
+		opened_get(fs, node, &n);
+	fs_leave(fs);
+	if (!n)
+		return 0;
+	err = write_draft_back(n);
+	pthread_mutex_lock(&fs->mutex);
+	opened_put(n);
+	fs_leave(fs);
+	return err;
+}
+
 static int prepare(struct famfs *fs, struct famfs_change *c, struct txn *txn)
 {
-	const uint64_t capacity = fs->volume.super.pool_size;
-
 	if (opens_file(c))
 		c->file = NULL;
 	if (c->flags & ~KNOWN_FLAGS)
 		return fail(EINVAL, "unknown flags in a change");
 	if (check_reserved(c) || (c->kind == FAMFS_CACHE && check_reserved(c->origin)))
 		return -EINVAL;
-	if (c->kind == FAMFS_DRAFT && c->size > capacity)
+	if (c->kind == FAMFS_DRAFT && c->size > fs_size(fs) &&
+	    (famfs_sync(fs) || c->size > fs_size(fs)))
 		return fail(ENOSPC, "No space left on device (the file is larger than the pool)");
 	txn->records += change_size(c);
+	txn->wants_uses |= c->kind == FAMFS_CACHE;
 	if (c->kind == FAMFS_DRAFT)
-		txn->space = min_u64(txn->space + round_up(c->size, PAGE), capacity);
-	return c->kind == FAMFS_PUBLISH ? write_draft_back(fs, c->file) : 0;
+		txn->space = min_u64(txn->space + round_up(c->size, PAGE), fs_size(fs));
+	if (c->kind != FAMFS_PUBLISH)
+		return c->kind == FAMFS_LINK ? write_back_if_draft(fs, c->id) : 0;
+	return c->file && c->file->node->fs == fs
+		       ? write_draft_back(c->file->node)
+		       : fail(EINVAL, "the file is not a draft of this pool");
 }
 
 static int make_real(const struct famfs_change *changes, size_t index, famfs_id *id)
@@ -64,7 +85,9 @@ static int put_one(struct txn *txn, struct famfs_change *changes, size_t index)
 	struct famfs_change real = changes[index];
 	int err = make_real(changes, index, &real.dir) ?: make_real(changes, index, &real.to_dir);
 
-	if (!err && (real.kind == FAMFS_SETATTR || (real.flags & FAMFS_EXPECT)))
+	if (!err && (real.kind == FAMFS_SETATTR || real.kind == FAMFS_LINK ||
+		     real.kind == FAMFS_SET_XATTR || real.kind == FAMFS_REMOVE_XATTR ||
+		     (real.flags & FAMFS_EXPECT)))
 		err = make_real(changes, index, &real.id);
 	err = err ?: change_put(txn, &real);
 	changes[index].file = real.file;
@@ -87,6 +110,40 @@ static int put_all(struct txn *txn, struct famfs_change *changes, size_t count, 
 	return 0;
 }
 
+struct batch {
+	struct txn txn;
+	const struct famfs_change *changes;
+	size_t count;
+};
+
+/* A directory that the commit makes will be under the quotas of the one that it is made in. */
+static famfs_id nearest_real(const struct famfs_change *changes, size_t index, famfs_id dir)
+{
+	while (dir & RESULT_BIT && (dir & ~RESULT_BIT) < index) {
+		index = dir & ~RESULT_BIT;
+		dir = changes[index].dir;
+	}
+	return dir;
+}
+
+static void reckon(struct txn *txn)
+{
+	const struct batch *batch = container_of(txn, struct batch, txn);
+
+	for (size_t i = 0; i < batch->count && txn->fs->catalog->quotas.count; i++) {
+		struct famfs_change real = batch->changes[i];
+		struct charge charge;
+
+		if (real.result)
+			continue;
+		real.dir = nearest_real(batch->changes, i, real.dir);
+		real.to_dir = nearest_real(batch->changes, i, real.to_dir);
+		charge = charge_of(txn->fs->catalog, &real);
+		if (charge.bytes)
+			quota_expect(txn, charge, charge.bytes);
+	}
+}
+
 /* The fields that an attempt both reads and writes. */
 struct given {
 	famfs_id id;
@@ -94,13 +151,19 @@ struct given {
 };
 
 static int attempt(struct famfs *fs, struct txn *txn, struct famfs_change *changes,
-		   const struct given *given, size_t count, bool each)
+		   const struct given *given, size_t count, bool each,
+		   struct famfs_receipt *const *receipts)
 {
+	struct signing signings[SHARERS_MAX];
 	int err = txn_begin(fs, txn);
 
 	if (err)
 		return err;
-	err = txn_commit(txn, put_all(txn, changes, count, each));
+	err = put_all(txn, changes, count, each);
+	for (size_t i = 0; receipts && i < count; i++)
+		signings[i] =
+			(struct signing){ changes[i].result ? NULL : receipts[i], changes[i].id };
+	err = txn_commit_once(txn, err, signings, receipts ? count : 0);
 	for (size_t i = 0; i < count; i++) {
 		if (!err && !changes[i].result) {
 			change_done(fs, &changes[i]);
@@ -117,28 +180,53 @@ static int attempt(struct famfs *fs, struct txn *txn, struct famfs_change *chang
 	return err;
 }
 
-int famfs_commit(struct famfs *fs, struct famfs_change *changes, size_t count, uint32_t flags)
+int commit_changes(struct famfs *fs, struct famfs_change *changes, size_t count, uint32_t flags,
+		   struct famfs_receipt *const *receipts)
 {
 	const bool each = flags & FAMFS_EACH;
-	struct txn txn = { .any_space_helps = each && count > 1 };
+	struct batch batch = { { .any_space_helps = each && count > 1, .reckon = reckon },
+			       changes,
+			       count };
 	struct given one, *given = count > 1 ? calloc(count, sizeof(*given)) : &one;
 	int err = flags & ~FAMFS_EACH ? refuse(EINVAL)
 		  : given	      ? fs_check_joined(fs)
 				      : refuse(ENOMEM);
 
 	for (size_t i = 0; i < count; i++) {
-		changes[i].result = err ?: prepare(fs, &changes[i], &txn);
+		changes[i].result = err ?: prepare(fs, &changes[i], &batch.txn);
 		err = each ? err : changes[i].result;
 		if (given)
 			given[i] = (struct given){ changes[i].id, changes[i].result };
 	}
+	if (!err && count == 1)
+		gather_for(fs, batch.txn.space);
 	if (!err && count)
-		err = txn_retry(attempt(fs, &txn, changes, given, count, each));
+		err = txn_retry(attempt(fs, &batch.txn, changes, given, count, each, receipts));
 	if (given != &one)
 		free(given);
 	for (size_t i = 0; i < count && err; i++)
 		changes[i].result = changes[i].result ?: err;
 	return err;
+}
+
+int famfs_commit(struct famfs *fs, struct famfs_change *changes, size_t count, uint32_t flags)
+{
+	return count == 1 && !flags ? commit_shared(fs, changes, NULL)
+				    : commit_changes(fs, changes, count, flags, NULL);
+}
+
+int famfs_commit_once(struct famfs *fs, struct famfs_change *change, struct famfs_receipt *receipt)
+{
+	if (receipt && change->kind == FAMFS_DRAFT)
+		return refuse(EINVAL);
+	if (receipt_state(receipt) != RECEIPT_COMMITTED)
+		return commit_shared(fs, change, receipt);
+	change->id = receipt_value(receipt);
+	change->result = opens_file(change)
+				 ? famfs_file_open(fs, change->id, FAMFS_WRITE | FAMFS_REMOVED,
+						   &change->file)
+				 : 0;
+	return change->result;
 }
 
 static int commit_one(struct famfs *fs, struct famfs_change *change, const struct famfs_attr *attr,

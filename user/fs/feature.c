@@ -15,7 +15,7 @@ static int enable_feature(struct famfs *fs, uint32_t bit, const char *name)
 		const struct seat *seat = &fs->seats.at[i];
 		struct slot slot;
 
-		if (seat->features != WORD_BAD && seat->features & bit)
+		if (seat->terms != WORD_BAD && seat->terms & bit)
 			continue;
 		hosts_read_slot(&fs->hosts, seat->slot, &slot);
 		err = fail(EBUSY, "host %s runs a famfs that lacks the feature \"%s\"; upgrade it",

@@ -46,16 +46,20 @@ static int break_catalog(struct famfs *fs, int err)
 	return err;
 }
 
-void fs_observe(void *context, const struct catalog_event *event)
+static void fs_observe(void *context, const struct catalog_event *event)
 {
 	struct famfs *fs = context;
-	struct open_node *n = opened_find(fs, event->node->id);
+	struct open_node *n =
+		event->what & ~OF_WRITERS || !event->what ? opened_find(fs, event->node->id) : NULL;
 
+	fs->devices_changed |= event->what & FAMFS_OF_DEVICES;
 	if (n && event->kind == FAMFS_FILLED) {
 		n->filled_from =
 			n->filled_to ? min_u64(n->filled_from, event->offset) : event->offset;
 		n->filled_to = max_u64(n->filled_to, event->offset + event->length);
 	}
+	if (event->chunks)
+		freshness_observe(fs, n, event);
 	if (n)
 		opened_mark_stale(n);
 	if (fs->watches && event->kind != EVENT_GONE)
@@ -103,8 +107,10 @@ static int reload(struct famfs *fs, const struct log_end *end)
 		catalog_compare(fs->catalog, fresh);
 	fresh->observe = fs_observe;
 	catalog_free(fs->catalog);
-	fs->catalog = fresh;
+	STORE(fs->catalog, fresh);
 	fs->broken = 0;
+	fs->devices_changed = true;
+	fs_choose_devices(fs);
 	opened_mark_all_stale(fs);
 	return 0;
 }
@@ -174,6 +180,7 @@ static int find_safe_end(struct famfs *fs, bool from_turn, struct log_end *end)
 	return err;
 }
 
+/* NOLINTNEXTLINE(misc-no-recursion): once for each move of the hub */
 int fs_follow(struct famfs *fs)
 {
 	struct log_end end;
@@ -188,6 +195,9 @@ int fs_follow(struct famfs *fs)
 		const int last = err;
 
 		err = find_safe_end(fs, fs->appending && fs->turn.is_ours && !tries, &end);
+		/* A turn that was taken before the move is lost. */
+		if (err == HUB_MOVED)
+			return fs->appending ? TURN_LOST : fs_change_hub(fs) ?: fs_follow(fs);
 		if (err)
 			break;
 		/* It is less if the one word that showed a commit under way has been damaged. */
@@ -219,6 +229,7 @@ void fs_settle(struct famfs *fs)
 	uint64_t low, high;
 
 	fs->whole_at = log_settled(&fs->log);
+	fs_choose_devices(fs);
 	opened_refresh(fs);
 	watches_wake(fs, false);
 	if (!fs_has_joined(fs))
@@ -245,12 +256,13 @@ void fs_settle(struct famfs *fs)
 
 void fs_pin_all(struct famfs *fs)
 {
+	fs->pins_all_for_good = true;
 	if (fs->hosts.pins_all)
 		return;
 	pins_add_all(&fs->hosts);
 	pool_fence(fs->volume.pool);
 	/* What was removed before this may have been freed without a look at our window. */
-	fs->pins_all_since = fs->catalog && !fs_follow(fs) ? fs->whole_at : 0;
+	fs->pins_all_since = fs_follow(fs) ? NEVER : fs->whole_at;
 }
 
 int fs_read_seats(struct famfs *fs)

@@ -15,12 +15,19 @@ static void sort(extent_array *list)
 		qsort(list->at, list->count, sizeof(*list->at), by_offset);
 }
 
-/* Bytes [start, start + length) of the metadata, less `used`, in the order of the pool. */
-static int list_unused(const struct famfs *fs, uint64_t start, uint64_t length,
+static int mirror_extents(const struct famfs *fs, extent_array *list)
+{
+	const struct node *mirror = fs->catalog->mirror;
+
+	return extents_slice(list, node_extents(mirror), mirror->extent_count, 0, UINT64_MAX);
+}
+
+/* Bytes [start, start + length) of the metadata or the mirror, less `used`, in the pool's order. */
+static int list_unused(const struct famfs *fs, bool of_mirror, uint64_t start, uint64_t length,
 		       const extent_array *used, struct spans *unused)
 {
 	extent_array all = { 0 }, part = { 0 }, gaps = { 0 };
-	int err = metadata_extents(fs, &all)
+	int err = (of_mirror ? mirror_extents : metadata_extents)(fs, &all)
 			  ?: extents_slice(&part, all.at, all.count, start, length);
 	uint64_t from = 0;
 	size_t next = 0;
@@ -59,19 +66,22 @@ static int add_present(const struct famfs *fs, extent_array *avoid)
 }
 
 /*
- * Pairs each byte of the lower half with the one as far into the upper, which leaves what
- * it does not take as easy to pair. Returns how much of `wanted` it found, or an error.
+ * Pairs each byte of `unused` with the one as far into the mirror. With none, it pairs the lower
+ * half with the upper, which leaves what it does not take as easy to pair. Returns how much of
+ * `wanted` it found, or an error.
  */
-static int64_t pair_up(const struct spans *unused, uint64_t wanted, bool in_two_chunks,
-		       pair_array *pairs)
+static int64_t pair_up(const struct spans *unused, const struct spans *mirror, uint64_t wanted,
+		       bool in_two_chunks, pair_array *pairs)
 {
-	const uint64_t half = round_down(unused->length / COPIES, LINE);
+	const uint64_t half = mirror ? min_u64(unused->length, mirror->length)
+				     : round_down(unused->length / COPIES, LINE);
 	uint64_t found = 0;
 
 	pairs->count = 0;
 	for (uint64_t at = 0, length; at < half && found < wanted; at += length) {
 		const struct span low = spans_find(unused, at, half);
-		const struct span high = spans_find(unused, half + at, UINT64_MAX);
+		const struct span high =
+			spans_find(mirror ?: unused, mirror ? at : half + at, UINT64_MAX);
 		struct media_pair *last = pairs->count ? &pairs->at[pairs->count - 1] : NULL;
 		const uint64_t whole = min_u64(min_u64(low.length, high.length), wanted - found);
 
@@ -91,20 +101,39 @@ static int64_t pair_up(const struct spans *unused, uint64_t wanted, bool in_two_
 	return (int64_t)found;
 }
 
+static int avoid_missing(const struct famfs *fs, extent_array *avoid)
+{
+	const uint32_t missing = fs->volume.members ? LOAD(fs->volume.members->missing) : 0;
+	const uint64_t head = fs->volume.super.data_start;
+
+	for (uint32_t i = 0; i < DEVICES; i++)
+		if (missing >> i & 1 &&
+		    array_push(avoid, (struct famfs_extent){ device_start(i) + head,
+							     FAMFS_POOL_MAX - head }))
+			return -ENOMEM;
+	return 0;
+}
+
 int layout_generation(const struct famfs *fs, uint64_t size, uint64_t limit, extent_array *avoid,
 		      pair_array *pairs)
 {
 	const uint64_t wanted = round_down(size / 2 / COPIES, LINE);
 	const uint64_t needed =
 		min_u64(wanted, fs->catalog ? metadata_needed(fs) : fs->volume.super.log_size);
-	struct spans unused = { 0 };
-	int64_t found = add_present(fs, avoid);
+	struct spans unused = { 0 }, mirror = { 0 };
+	int64_t found = avoid_missing(fs, avoid) ?: add_present(fs, avoid);
 
+	if (!found && fs->catalog && node_length(fs->catalog->mirror))
+		found = list_unused(fs, false, 0, min_u64(size, limit), avoid, &unused)
+				?: list_unused(fs, true, 0, mirror_size(fs, size), avoid, &mirror)
+				?: pair_up(&unused, &mirror, wanted, true, pairs);
 	/* The kernel can poison a whole chunk. But a full log is worse than that risk. */
 	for (uint32_t try = 0; try < 4 && found >= 0 && (uint64_t)found < needed; try++)
-		found = list_unused(fs, 0, try < 2 ? min_u64(size, limit) : limit, avoid, &unused)
-				?: pair_up(&unused, wanted, try % 2 == 0, pairs);
+		found = list_unused(fs, false, 0, try < 2 ? min_u64(size, limit) : limit, avoid,
+				    &unused)
+				?: pair_up(&unused, NULL, wanted, try % 2 == 0, pairs);
 	spans_free(&unused);
+	spans_free(&mirror);
 	return found < 0 ? (int)found
 	       : found	 ? 0
 			 : fail(ENOSPC, "the pool has no room for its metadata");
@@ -112,11 +141,15 @@ int layout_generation(const struct famfs *fs, uint64_t size, uint64_t limit, ext
 
 int layout_reaches_past(const struct famfs *fs, uint64_t limit, extent_array *avoid, bool *does)
 {
+	const uint64_t mirror = node_length(fs->catalog->mirror);
+	const uint64_t kept = min_u64(mirror_size(fs, limit), mirror);
 	struct spans unused = { 0 };
-	const int err =
-		add_present(fs, avoid) ?: list_unused(fs, limit, UINT64_MAX, avoid, &unused);
+	int err =
+		add_present(fs, avoid) ?: list_unused(fs, false, limit, UINT64_MAX, avoid, &unused);
 
 	*does = unused.length < metadata_size(fs) - limit;
+	err = err ?: list_unused(fs, true, kept, UINT64_MAX, avoid, &unused);
+	*does |= unused.length < mirror - kept;
 	spans_free(&unused);
 	return err;
 }

@@ -6,8 +6,9 @@
 
 #define SYMLINKS_MAX 40
 
-void fs_stat(struct famfs *fs, const struct node *node, struct famfs_stat *st)
+void fs_stat(struct famfs *fs, const struct node *entry, struct famfs_stat *st)
 {
+	const struct node *node = node_behind(entry);
 	const struct open_node *n = node->claims ? opened_find(fs, node->id) : NULL;
 	const bool named = node_is_named(node);
 
@@ -20,17 +21,25 @@ void fs_stat(struct famfs *fs, const struct node *node, struct famfs_stat *st)
 		.space = node_space(node),
 		.mtime = node->mtime,
 		.ctime = node->ctime,
+		.atime = node->atime,
+		.rdev = S_ISCHR(node->mode) || S_ISBLK(node->mode) ? node->born : 0,
 		.mode = node->mode,
 		.uid = node->uid,
 		.gid = node->gid,
 		.nlink = !named		       ? 0
 			 : S_ISDIR(node->mode) ? 2 + node->dir.subdirectories
-					       : 1,
+					       : 1 + node_rare(node, alias_count),
 		.version = node->seen,
 		.flags = (named ? 0 : FAMFS_STAT_REMOVED) |
 			 (node->flags & IS_SUMMED ? FAMFS_STAT_SUMMED : 0) |
 			 (node->flags & IS_CACHED ? FAMFS_STAT_CACHED : 0) |
-			 (node_is_partial(node) ? FAMFS_STAT_PARTIAL : 0),
+			 (node_is_partial(node) ? FAMFS_STAT_PARTIAL : 0) |
+			 (node->flags & IS_SPARSE ? FAMFS_STAT_SPARSE : 0) |
+			 (node_rare(node, traits) & TRAIT_KEPT ? FAMFS_STAT_KEPT : 0) |
+			 (node_rare(node, xattrs_length) ? FAMFS_STAT_XATTRS : 0) |
+			 (node->claims && node_other_claim(node, fs->hosts.owner, CLAIM_WANT)
+				  ? FAMFS_STAT_WANTED
+				  : 0),
 	};
 	if (!n)
 		return;
@@ -61,7 +70,7 @@ int fs_find(struct famfs *fs, famfs_id id, struct node **node)
 	if ((!*node || (node_is_draft(*node) && !opened_find(fs, id))) && !fs->appending &&
 	    !(err = fs_follow(fs)))
 		*node = catalog_find(fs->catalog, id);
-	if (!err && (!*node || ((*node)->flags & IS_PIECE)))
+	if (!err && (!*node || ((*node)->flags & (IS_PIECE | IS_ALIAS))))
 		return fail(ESTALE, "the file has been removed");
 	return err;
 }
@@ -87,7 +96,7 @@ static int step(const struct catalog *catalog, struct node **at, const char *nam
 	if (length == 2 && name[0] == '.' && name[1] == '.')
 		*at = (*at)->parent ?: *at;
 	else
-		*at = catalog_lookup(catalog, *at, name, length);
+		*at = node_behind(catalog_lookup(catalog, *at, name, length));
 	return *at ? 0 : refuse(ENOENT);
 }
 
@@ -156,6 +165,20 @@ int famfs_lookup(struct famfs *fs, famfs_id dir, const char *name, struct famfs_
 int famfs_resolve(struct famfs *fs, const char *path, uint32_t flags, struct famfs_stat *st)
 {
 	return flags & ~FAMFS_NOFOLLOW ? refuse(EINVAL) : resolve(fs, FAMFS_ROOT, path, flags, st);
+}
+
+int famfs_resolve_many(struct famfs *fs, const char *const *paths, size_t count, uint32_t flags,
+		       int *results, struct famfs_stat *stats)
+{
+	const int err = flags & ~FAMFS_NOFOLLOW ? refuse(EINVAL) : fs_enter_current(fs);
+
+	if (err)
+		return err;
+	for (size_t i = 0; i < count; i++)
+		results[i] =
+			find_by_path(fs, FAMFS_ROOT, paths[i], flags, stats ? stats + i : NULL);
+	fs_leave(fs);
+	return 0;
 }
 
 int fs_enter_node(struct famfs *fs, famfs_id id, struct node **node)

@@ -3,6 +3,9 @@
  * The space of checkpoints and logs: a first part below data_start, and what has
  * been added to it. A generation takes half of it, for its two copies, and the
  * other half is always free for the next. So a full pool can still checkpoint.
+ *
+ * It lies on the hub where it can. With more devices, second copies go to the mirror instead, which
+ * is half as large. Nothing rests on that: without it, both lie here.
  */
 #include "fs/fs.h"
 
@@ -41,7 +44,8 @@ int metadata_extents(const struct famfs *fs, extent_array *list)
 static uint64_t checkpoint_for(const struct famfs *fs, uint64_t records)
 {
 	return checkpoint_size(records) +
-	       root_size(fs->catalog->metadata->extent_count + 2 * FIRST_EXTENTS);
+	       root_size(fs->catalog->metadata->extent_count + fs->catalog->mirror->extent_count +
+			 2 * FIRST_EXTENTS);
 }
 
 uint64_t metadata_needed(const struct famfs *fs)
@@ -120,34 +124,105 @@ static uint64_t growth(const struct txn *txn)
 	return length ? min_u64(max_u64(length, step), round_down(unused, GROWTH_UNIT)) : 0;
 }
 
-/* If it can't grow enough, metadata_admit() says so to the change that needs it. */
-static int grow_metadata(struct txn *txn, uint64_t length)
+static struct request_for_space request_for(const struct node *node, uint64_t length,
+					    uint32_t devices)
 {
-	struct famfs *fs = txn->fs;
-	const struct node *node = fs->catalog->metadata;
 	const struct famfs_extent *last =
 		node->extent_count ? &node_extents(node)[node->extent_count - 1] : NULL;
-	const struct request_for_space request = {
-		.length = length,
-		.file_offset = node_length(node),
-		.next_to = last ? last->offset + last->length : 0,
-	};
-	extent_array plan = { 0 };
-	size_t kept = 0;
-	int err = can_grow(fs) ? space_plan(&fs->catalog->space, &request, &plan) : 0;
 
-	for (size_t i = 0; i < plan.count; i++)
-		if (plan.at[i].length >= least_extent(fs, node->extent_count + kept))
-			plan.at[kept++] = plan.at[i];
-	if (!err && kept) {
-		err = txn_start(txn, kept * sizeof(struct media_extent));
+	return (struct request_for_space){ .length = length,
+					   .file_offset = node_length(node),
+					   .next_to = last ? last->offset + last->length : 0,
+					   .devices = devices };
+}
+
+/* Only the extents that are worth a place in the list. */
+static int plan_growth(struct famfs *fs, const struct node *node, uint64_t length, uint32_t devices,
+		       extent_array *plan)
+{
+	const struct request_for_space request = request_for(node, length, devices);
+	const int err = space_plan(&fs->catalog->space, &request, plan);
+	size_t kept = 0;
+
+	for (size_t i = 0; i < plan->count; i++)
+		if (plan->at[i].length >= least_extent(fs, node->extent_count + kept))
+			plan->at[kept++] = plan->at[i];
+	plan->count = kept;
+	return err;
+}
+
+static uint32_t devices_for(const struct catalog *catalog, uint64_t length, uint32_t first_choice)
+{
+	const uint32_t choices[] = { 1U << first_choice, ~node_devices(catalog->mirror) };
+
+	for (size_t i = 0; i < 2; i++)
+		if (space_free_on(&catalog->space, choices[i] & catalog->space.usable) >= length)
+			return choices[i];
+	return 0;
+}
+
+int metadata_put_space(struct txn *txn, uint64_t length, uint32_t device)
+{
+	const struct node *node = txn->catalog->metadata;
+	const struct request_for_space request =
+		request_for(node, length, devices_for(txn->catalog, length, device));
+	extent_array plan = { 0 };
+	const int err = space_plan(&txn->catalog->space, &request, &plan)
+				?: records_of_extents(METADATA_ID, node_length(node), plan.at,
+						      plan.count, txn_put, txn);
+
+	array_free(&plan);
+	return err;
+}
+
+/* If it can't grow enough, metadata_admit() says so to the change that needs it. */
+static int grow_node(struct txn *txn, const struct node *node, uint64_t length, uint32_t devices)
+{
+	extent_array plan = { 0 };
+	int err = can_grow(txn->fs) ? plan_growth(txn->fs, node, length, devices, &plan) : 0;
+
+	if (!err && plan.count) {
+		err = txn_start(txn, plan.count * sizeof(struct media_extent));
+		if (!err && node->id == MIRROR_ID &&
+		    metadata_admit(txn, LINE + plan.count * sizeof(struct media_extent), true))
+			plan.count = 0;
 		err = txn_commit(txn,
 				 err
-					 ?: records_of_extents(METADATA_ID, request.file_offset,
-							       plan.at, kept, txn_put, txn));
+					 ?: records_of_extents(node->id, node_length(node), plan.at,
+							       plan.count, txn_put, txn));
 	}
 	array_free(&plan);
 	return err;
+}
+
+uint64_t mirror_size(const struct famfs *fs, uint64_t size)
+{
+	const struct node *mirror = fs->catalog->mirror;
+	const uint32_t device =
+		mirror->extent_count ? FAMFS_DEVICE_OF(node_extents(mirror)->offset) : 0;
+
+	return mirror->extent_count && (device == pool_hub(fs->volume.pool) ||
+					fs->catalog->states[device] != DEVICE_ACTIVE)
+		       ? 0
+		       : round_up(size / COPIES, PAGE);
+}
+
+static int grow_mirror(struct txn *txn)
+{
+	struct famfs *fs = txn->fs;
+	const struct catalog *catalog = fs->catalog;
+	const struct node *mirror = catalog->mirror;
+	const uint64_t wanted = mirror_size(fs, metadata_size(fs));
+	const uint64_t length = wanted - min_u64(wanted, node_length(mirror));
+	const uint32_t device =
+		length ? space_emptiest(&catalog->space,
+					node_devices(mirror) ?: ~(1U << pool_hub(fs->volume.pool)))
+		       : NO_DEVICE;
+
+	if (device == NO_DEVICE || catalog->space.areas[device].free < length ||
+	    catalog->space.free - length < txn->space)
+		return 0;
+	return grow_node(txn, mirror, length, 1U << device);
 }
 
 /* The size that suits a catalog of that many bytes, if it is worth shrinking to; or else 0. */
@@ -189,10 +264,18 @@ int metadata_fit(struct txn *txn)
 	const struct famfs *fs = txn->fs;
 	const uint64_t more = growth(txn);
 	const uint64_t size = smaller_size(fs, fs->catalog->record_bytes + txn->records);
+	const struct catalog *catalog = fs->catalog;
 
 	if (more)
-		return grow_metadata(txn, more);
-	if (!size || (is_irreplaceable(fs) && txn->space <= fs->catalog->space.free))
+		return grow_node(txn, catalog->metadata, more,
+				 devices_for(catalog, more, pool_hub(fs->volume.pool)))
+			       ?: catalog->has_grown ? grow_mirror(txn)
+						     : 0;
+	if (size && !(is_irreplaceable(fs) && txn->space <= catalog->space.free))
+		return checkpoint_shrink(txn, size);
+	if (!catalog->has_grown)
 		return 0;
-	return checkpoint_shrink(txn, size);
+	return node_length(catalog->mirror) && !mirror_size(fs, metadata_size(fs))
+		       ? checkpoint_shrink(txn, metadata_size(fs))
+		       : grow_mirror(txn);
 }

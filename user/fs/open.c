@@ -1,9 +1,12 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
-/* A handle's life: joining, the follower thread, adoption and leaving. */
+/* A handle's life: joining, the follower thread, and leaving. */
 #include "file/file.h"
 
 #define POLL_WATCHED (6 * MILLISECOND)
 #define POLL_UNWATCHED (10 * MILLISECOND)
+/* With no file open, once so many polls have found nothing. Lookups and opens catch up anyway. */
+#define POLL_IDLE (25 * MILLISECOND)
+#define IDLE_AFTER 100
 /* The kernel drops its reference to a lent anchor a moment after the unmount. */
 #define ANCHOR_WAIT (500 * MILLISECOND)
 #define TIDY_PAUSE_MAX (10 * SECOND)
@@ -14,18 +17,22 @@ static void delete_handle(struct famfs *fs)
 	fs->hosts.owner = 0;
 	if (fs->opened.buckets)
 		opened_free(fs);
+	free(fs->remembered);
 	table_free(&fs->mappings);
 	catalog_free(fs->catalog);
 	log_free(&fs->log);
 	array_free(&fs->frame);
 	array_free(&fs->seats);
 	array_free(&fs->filters);
+	array_free(&fs->needs);
+	victims_forget(fs);
 	free(fs->hosts.pin_counts);
 	pool_close(fs->volume.pool);
+	members_close(fs->volume.members);
 	free(fs);
 }
 
-int fs_new(const char *path, const struct famfs_options *options, struct famfs **result)
+int fs_new_without_hub(const char *path, const struct famfs_options *options, struct famfs **result)
 {
 	struct famfs *fs;
 	struct pool *pool;
@@ -46,13 +53,15 @@ int fs_new(const char *path, const struct famfs_options *options, struct famfs *
 		return refuse(ENOMEM);
 	}
 	fs->volume.pool = pool;
-	fs->reaping = fs->committing = fs->checkpointing = fs->mutex = fs->follower_mutex =
+	fs->reaping = fs->checkpointing = (pthread_mutex_t)PTHREAD_ERRORCHECK_MUTEX_INITIALIZER_NP;
+	fs->committing = fs->gathering = fs->sharing = fs->mutex = fs->follower_mutex =
 		(pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
 	fs->follower_wake = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
 	fs->log = (struct log){ .hosts = &fs->hosts, .pulse = fs_pulse, .owner = fs };
 	fs->turn.hosts = fs->ticket.hosts = &fs->hosts;
 	fs->turn.pulses = fs->ticket.pulses = machine_random();
-	fs->may_lag = options->flags & FAMFS_NOCTO;
+	fs->pins_all_for_good = fs->may_lag = options->flags & FAMFS_NOCTO;
+	fs->is_manual = options->flags & FAMFS_MANUAL;
 	fs->reclaim_at = RECLAIM_BATCH;
 	err = volume_init(&fs->volume, pool) ?: opened_init(fs) ?: mappings_init(fs);
 	if (!err) {
@@ -67,6 +76,37 @@ int fs_new(const char *path, const struct famfs_options *options, struct famfs *
 	return err;
 }
 
+int fs_new(const char *path, const struct famfs_options *options, struct famfs **result)
+{
+	struct famfs *fs;
+	int err = fs_new_without_hub(path, options, &fs);
+
+	if (err)
+		return err;
+	err = members_open(fs->volume.pool, &fs->volume.super, &fs->volume.members);
+	if (!err && members_hub_is_leaving(fs->volume.members) &&
+	    (err = fs_find_end(fs, &(struct log_end){ 0 })) == -EUCLEAN)
+		err = 0;
+	if (err)
+		return fs_close_failing(fs, err);
+	*result = fs;
+	return 0;
+}
+
+static int join_present_table(struct famfs *fs)
+{
+	int err;
+
+	while ((err = hosts_join(&fs->hosts) ?: STEP(fs_hold_hub(fs))) == HUB_MOVED) {
+		/* If the copy has the seat, we reap it there. */
+		hosts_abandon_seat(&fs->hosts);
+		err = fs_find_end(fs, &(struct log_end){ 0 });
+		if (err)
+			break;
+	}
+	return err;
+}
+
 int fs_join(struct famfs *fs, const struct famfs_options *options)
 {
 	int err = is_format1(&fs->volume.super) ? fs_convert(fs) : 0;
@@ -74,7 +114,7 @@ int fs_join(struct famfs *fs, const struct famfs_options *options)
 	fs->adopting = options->adopt;
 	err = err
 		      ?: fs->adopting ? hosts_adopt(&fs->hosts, options->adopt)
-				      : hosts_join(&fs->hosts);
+				      : join_present_table(fs);
 	err = err ?: hosts_beat(&fs->hosts);
 	if (!err && fs->volume.super.inset)
 		fs_finish_conversion(fs);
@@ -100,7 +140,7 @@ static bool has_dead_neighbour(const struct famfs *fs)
 	return false;
 }
 
-static int sweep(struct famfs *fs, int64_t patience)
+int fs_sweep(struct famfs *fs, int64_t patience)
 {
 	struct txn txn = { .sweep = true, .patience = patience };
 	const int err = txn_begin(fs, &txn);
@@ -127,11 +167,22 @@ static bool is_time_to_tidy(struct famfs *fs)
 	return true;
 }
 
-static int poll_once(struct famfs *fs, bool *watched)
+/* With the mutex. */
+static int64_t time_to_next_poll(struct famfs *fs)
+{
+	if (fs->polled_to != fs->log.position || fs->opened.count || fs->may_lag)
+		fs->idle_polls = 0;
+	fs->polled_to = fs->log.position;
+	return ++fs->idle_polls > IDLE_AFTER ? POLL_IDLE
+	       : fs->watches		     ? POLL_WATCHED
+					     : POLL_UNWATCHED;
+}
+
+static int poll_once(struct famfs *fs, int64_t *pause)
 {
 	const uint64_t beat = (uint64_t)LOAD(fs->hosts.last_beat);
 	int err = fs_check(fs) ?: hosts_beat(&fs->hosts);
-	bool pending, tidy;
+	bool pending, wanted, tidy;
 
 	if (err == -ECHILD)
 		return err;
@@ -148,39 +199,41 @@ static int poll_once(struct famfs *fs, bool *watched)
 	}
 	watches_wake(fs, true);
 	pending = fs->pending;
+	wanted = !err && fs->catalog->wants;
 	tidy = !err && is_time_to_tidy(fs);
-	*watched = fs->watches;
+	*pause = time_to_next_poll(fs);
 	fs_leave(fs);
 	if (err || !fs_has_joined(fs))
 		return err;
 	if (pending)
 		opened_publish(fs, NULL, BRIEF);
+	if (wanted)
+		growers_make_way(fs);
 	fs_reap(fs, false);
-	if (LOAD(fs->sweep_owed) && !sweep(fs, BRIEF))
+	if (LOAD(fs->sweep_owed) && !fs_sweep(fs, BRIEF))
 		STORE(fs->sweep_owed, false);
 	else if (tidy)
-		sweep(fs, BRIEF);
+		fs_sweep(fs, BRIEF);
 	return 0;
 }
 
 int famfs_poll(struct famfs *fs)
 {
-	bool watched;
-
-	return poll_once(fs, &watched);
+	return poll_once(fs, &(int64_t){ 0 });
 }
 
 static void *follow_in_background(void *argument)
 {
 	struct famfs *fs = argument;
-	bool watched = true, stopping = false;
+	int64_t pause = POLL_WATCHED;
+	bool stopping = false;
 
 	pthread_setname_np(pthread_self(), "famfs-follow");
 	while (!stopping) {
 		struct timespec until;
 
 		clock_gettime(CLOCK_MONOTONIC, &until);
-		until.tv_nsec += watched ? POLL_WATCHED : POLL_UNWATCHED;
+		until.tv_nsec += pause;
 		until.tv_sec += until.tv_nsec / SECOND;
 		until.tv_nsec %= SECOND;
 		pthread_mutex_lock(&fs->follower_mutex);
@@ -189,7 +242,7 @@ static void *follow_in_background(void *argument)
 					       CLOCK_MONOTONIC, &until);
 		stopping = fs->stopping;
 		pthread_mutex_unlock(&fs->follower_mutex);
-		stopping = stopping || poll_once(fs, &watched) == -ENODEV;
+		stopping = stopping || poll_once(fs, &pause) == -ENODEV;
 	}
 	return NULL;
 }
@@ -206,7 +259,7 @@ static int start_follower(struct famfs *fs)
 	return err ? fail(err, "can't start a thread: %s", strerror(err)) : 0;
 }
 
-int famfs_open(const char *path, const struct famfs_options *options, struct famfs **result)
+int famfs_join(const char *path, const struct famfs_options *options, struct famfs **result)
 {
 	static const struct famfs_options defaults;
 	struct famfs *fs;
@@ -221,18 +274,34 @@ int famfs_open(const char *path, const struct famfs_options *options, struct fam
 		err = fs_join(fs, options);
 	else if (options->adopt)
 		err = fs_check_joined(fs);
-	err = err ?: famfs_sync(fs);
-	/* Or the predecessor's last claims could turn up after we have gone through them. */
-	if (!err && fs->adopting && turn_is_unfinished(&fs->hosts))
-		err = sweep(fs, 0);
+	if (err)
+		return fs_close_failing(fs, err);
+	*result = fs;
+	return 0;
+}
+
+int famfs_load(struct famfs *fs)
+{
+	int err = famfs_sync(fs);
+
+	/* A turn decides the predecessor's last commit, before we go through its claims. */
 	if (!err && fs->adopting)
-		err = fs_write_back_for(fs, OWNER_SEAT_ID(fs->hosts.owner));
+		err = fs_sweep(fs, 0) ?: fs_write_back_for(fs, OWNER_SEAT_ID(fs->hosts.owner));
 	if (!err && fs_has_joined(fs)) {
 		fs->sweep_owed = has_dead_neighbour(fs);
 		err = famfs_poll(fs);
 	}
-	if (!err && !(options->flags & FAMFS_MANUAL))
-		err = start_follower(fs);
+	return err || fs->is_manual ? err : start_follower(fs);
+}
+
+int famfs_open(const char *path, const struct famfs_options *options, struct famfs **result)
+{
+	struct famfs *fs;
+	int err = famfs_join(path, options, &fs);
+
+	if (err)
+		return err;
+	err = famfs_load(fs);
 	if (err)
 		return fs_close_failing(fs, err);
 	*result = fs;
@@ -272,88 +341,13 @@ void famfs_close(struct famfs *fs)
 		if (fs->catalog && !fs->broken &&
 		    ((fs->has_committed && (fs->catalog->nameless || fs->pending)) ||
 		     metadata_could_shrink(fs)))
-			sweep(fs, BRIEF);
-		if (!hosts_check_standing(&fs->hosts))
+			fs_sweep(fs, BRIEF);
+		if (members_hub_is_leaving(fs->volume.members))
+			fs_find_end(fs, &(struct log_end){ 0 });
+		if (!fs->failed && !hosts_check_standing(&fs->hosts)) {
 			hosts_leave(&fs->hosts, fs->anchor_lent ? ANCHOR_WAIT : 0);
+			fs_leave_hub(fs);
+		}
 	}
 	delete_handle(fs);
-}
-
-int famfs_evict(const char *path, const struct famfs_options *given, const char *host)
-{
-	const struct famfs_options options = { .host = given ? given->host : NULL,
-					       .flags = FAMFS_MANUAL };
-	struct famfs *fs;
-	uint32_t index;
-	int err = fs_new(path, &options, &fs);
-
-	if (err)
-		return err;
-	/* With no seat and no catalog, as a full table or a damaged log may be why it is needed. */
-	if (!pool_facts(fs->volume.pool)->writable)
-		err = fail(EACCES, "evicting needs write access to the pool");
-	if (!err && !strcmp(host, CONVERTER))
-		return fs_close_failing(fs, fs_evict_converter(fs));
-	err = err ?: hosts_evict(&fs->hosts, host, &index);
-	/* A slot that was evicted before can have been won since, by a host that then died. */
-	if (!err && host[0] == '#' && !is_format1(&fs->volume.super))
-		hosts_open_door(&fs->hosts, index);
-	/* If this fails, whoever needs the space will sweep. */
-	if (!err && !is_format1(&fs->volume.super) && !hosts_is_own(&fs->hosts, index) &&
-	    !fs_join(fs, &options))
-		sweep(fs, SECOND);
-	return fs_close_failing(fs, err);
-}
-
-int famfs_anchor(struct famfs *fs)
-{
-	const int err = fs_check_joined(fs);
-
-	STORE(fs->anchor_lent, true);
-	return err ?: pool_anchor(fs->volume.pool);
-}
-
-uint64_t famfs_owner(const struct famfs *fs)
-{
-	return fs->hosts.owner;
-}
-
-/* Gives an inherited claim an open node, whose state then decides what becomes of it. */
-static int take_over(struct famfs *fs, const struct claim *claim)
-{
-	const struct node *node = claim->node;
-	const bool is_piece = node->flags & IS_PIECE;
-	const struct node *file =
-		is_piece ? catalog_find(fs->catalog, node->extra->cut_from) : node;
-	struct open_node *n;
-	int err = opened_get(fs, file ?: node, &n);
-
-	if (err)
-		return err;
-	if (is_piece && file)
-		err = array_push(&n->pieces, node->id);
-	/* The predecessor may have died between the last write-back and its commit. */
-	if (!is_piece && (claim->bits & CLAIM_WRITE) && !n->unpublished) {
-		n->unpublished = true;
-		n->flushed_mtime = node->mtime;
-	}
-	opened_put(n);
-	return err;
-}
-
-int famfs_adopted(struct famfs *fs)
-{
-	int err = fs_enter_current(fs);
-
-	if (err)
-		return err;
-	fs->adopting = false;
-	for (const struct claim *claim = fs->catalog->claims; claim && !err; claim = claim->older)
-		if (claim->owner == fs->hosts.owner)
-			err = take_over(fs, claim);
-	fs_settle(fs);
-	fs_leave(fs);
-	if (!err)
-		opened_publish(fs, NULL, BRIEF);
-	return err;
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
-/* Getting space back: from dead processes, from removed files, and from the cache. */
+/* Getting space back: from dead processes, and from removed files. */
 #include "file/file.h"
 
 /* A close or unmap that is under way has this long to give its space back. */
@@ -10,9 +10,10 @@
 bool seat_reaches(const struct seat *seat, const struct node *node)
 {
 	const uint64_t born = node->flags & IS_PIECE ? node->born : node->id;
+	const famfs_id file = node->flags & IS_PIECE ? node->extra->cut_from : node->id;
 
 	return !node_is_draft(node) && born < seat->high && node->died >= seat->low &&
-	       pins_include(seat, node->flags & IS_PIECE ? node->extra->cut_from : node->id);
+	       (file == USES_ID || pins_include(seat, file));
 }
 
 static bool is_reached(const seat_array *seats, const struct node *node)
@@ -31,7 +32,7 @@ bool claim_is_live(const seat_array *seats, const struct claim *claim)
 static int drop_claim(struct txn *txn, const struct claim *claim)
 {
 	const struct node *node = claim->node;
-	const uint64_t end = round_up(node->size, PAGE);
+	const uint64_t end = node_kept_length(node, node->size);
 	int err = 0;
 
 	/* What it wrote has landed or vanished; either way other hosts' lines are stale. */
@@ -147,21 +148,7 @@ bool reclaim_is_worth_waiting(struct famfs *fs, int64_t waited)
 	return worth;
 }
 
-struct victim {
-	const struct node *node;
-	bool is_open;
-};
-
-static int by_dispensability(const void *a, const void *b)
-{
-	const struct victim *x = a, *y = b;
-	const int64_t first = x->node->extra->filled_at, second = y->node->extra->filled_at;
-
-	return x->is_open - y->is_open ?: (first > second) - (first < second);
-}
-
-/* Free space, with what only live hosts' acknowledgements keep from being so. */
-static uint64_t space_in_sight(const struct famfs *fs)
+uint64_t reclaim_in_sight(const struct famfs *fs)
 {
 	uint64_t bytes = fs->catalog->space.free;
 
@@ -174,68 +161,6 @@ static uint64_t space_in_sight(const struct famfs *fs)
 		bytes += coming ? node_space(node) : 0;
 	}
 	return bytes;
-}
-
-/*
- * Readers of a file that is dropped fetch again what they need. But one that has all
- * its space may be mapped, or on its way to being whole, so it stays while it is open.
- */
-static bool may_drop(struct txn *txn, const struct victim *victim)
-{
-	const struct node *node = victim->node;
-
-	if (!victim->is_open)
-		return node_is_named(node);
-	if (txn->lazy_files == LAZY_NONE || node_space(node) == node_length(node))
-		return false;
-	if (txn->lazy_files == LAZY_ALL || !node_other_claim(node, 0, CLAIM_FILL))
-		return true;
-	txn->spared = true;
-	return false;
-}
-
-/* The named nodes, and then the removed ones, which a reader may still be filling. */
-static const struct node *next_candidate(const struct catalog *catalog, const struct node *node)
-{
-	return node_is_named(node) ? node_walk(catalog->root, node) ?: catalog->removed
-				   : node->next;
-}
-
-int reclaim_cached(struct txn *txn, uint64_t wanted)
-{
-	struct famfs *fs = txn->fs;
-	uint64_t in_sight = space_in_sight(fs), droppable = 0;
-	ARRAY(struct victim) found = { 0 };
-	int err = 0;
-
-	if (in_sight >= wanted)
-		return 0;
-	for (const struct node *node = fs->catalog->root; node && !err;
-	     node = next_candidate(fs->catalog, node)) {
-		struct victim victim = { node, false };
-
-		if (!(node->flags & IS_CACHED) || !node_space(node))
-			continue;
-		victim.is_open = node->claims || opened_find(fs, node->id);
-		if (may_drop(txn, &victim)) {
-			droppable += node_space(node);
-			err = array_push(&found, victim);
-		}
-	}
-	if (!err && found.count && (txn->any_space_helps || in_sight + droppable >= wanted)) {
-		qsort(found.at, found.count, sizeof(*found.at), by_dispensability);
-		for (size_t i = 0; i < found.count && in_sight < wanted && !err; i++) {
-			const struct node *node = found.at[i].node;
-
-			in_sight += node_space(node);
-			err = txn_start(txn, LINE) ?: metadata_admit(txn, 2 * LINE, true);
-			txn->stamp.own = false;
-			err = txn_commit(txn, err ?: txn_put_cut(txn, node->id, 0, node->born));
-		}
-		err = err ?: reclaim(txn);
-	}
-	array_free(&found);
-	return err;
 }
 
 static bool wrote(const struct node *node, uint64_t seat_id)
@@ -261,14 +186,28 @@ int fs_write_back_for(void *context, uint64_t seat_id)
 
 	if (err)
 		return err;
-	desk_clean_up(&fs->volume, fs->hosts.slot);
+	desk_clean_up(&fs->volume, owner_slot(seat_id));
+	/* It was changing the devices, and any host may do that next. */
+	for (const struct claim *claim = fs->catalog->root->claims; claim; claim = claim->next)
+		if (OWNER_SEAT_ID(claim->owner) == seat_id && claim->locks.count)
+			members_write_heads_back(fs->volume.members);
 	for (const struct claim *claim = fs->catalog->claims; claim && !err; claim = claim->older)
 		if (OWNER_SEAT_ID(claim->owner) == seat_id && wrote(claim->node, seat_id))
 			err = add_extents(&dirty, claim->node);
 	for (const struct node *node = fs->catalog->removed; node && !err; node = node->next)
 		if ((node->flags & IS_PIECE) &&
-		    wrote(catalog_find(fs->catalog, node->extra->cut_from), seat_id))
+		    (node->extra->cut_from == USES_ID ||
+		     wrote(catalog_find(fs->catalog, node->extra->cut_from), seat_id)))
 			err = add_extents(&dirty, node);
+	err = err ?: add_extents(&dirty, fs->catalog->uses);
+	/* With the devices' lock, it may have been writing their heads. */
+	for (const struct claim *claim = fs->catalog->root->claims; claim; claim = claim->next)
+		for (uint32_t i = 0; i < DEVICES && !err && claim->locks.count &&
+				     OWNER_SEAT_ID(claim->owner) == seat_id;
+		     i++)
+			if (members_head(fs->volume.members, i) != UINT64_MAX)
+				pool_write_back(fs->volume.pool, device_start(i),
+						fs->volume.super.data_start);
 	fs_leave(fs);
 	for (size_t i = 0; i < dirty.count; i++)
 		for (uint64_t done = 0; dirty.at[i].offset && done < dirty.at[i].length;
@@ -288,7 +227,8 @@ void fs_reap(struct famfs *fs, bool now)
 		return;
 	if (now || machine_clock() - fs->reaped_at >= BEAT_PERIOD) {
 		fs->reaped_at = machine_clock();
-		if (!hosts_beat(&fs->hosts) && hosts_reap(&fs->hosts, fs_write_back_for, fs) > 0)
+		if (!hosts_beat(&fs->hosts) &&
+		    (hosts_reap(&fs->hosts, fs_write_back_for, fs) > 0 || fs_evict_dead(fs)))
 			STORE(fs->sweep_owed, true);
 	}
 	pthread_mutex_unlock(&fs->reaping);

@@ -3,10 +3,13 @@
  * Transactions. Records are applied to the catalog as they are made, so that each
  * change is checked against those before it; undoing them is a reload.
  */
+#include "base/timing.h"
 #include "file/file.h"
 
 /* For another process of this host, which the others can't go round. */
 #define GIVE_UP_AFTER (15 * SECOND)
+/* For files in a full tree to be closed or published, so that they can be evicted. */
+#define CROWD_WAIT (2 * SECOND)
 
 famfs_id txn_new_id(struct txn *txn)
 {
@@ -41,6 +44,22 @@ int txn_put_cut(struct txn *txn, famfs_id id, uint64_t offset, uint64_t born)
 					      .other = txn_new_id(txn),
 					      .offset = offset,
 					      .born = born });
+}
+
+int txn_put_unlink(struct txn *txn, const struct node *entry)
+{
+	const struct node *alias = node_rare(entry, aliases);
+
+	return txn_put(txn, &(struct record){ .type = alias ? RECORD_HAND_OVER : RECORD_UNLINK,
+					      .id = entry->id,
+					      .other = alias ? alias->id : 0 });
+}
+
+int txn_put_traits(struct txn *txn, famfs_id id, uint64_t reserve, uint32_t traits)
+{
+	return txn_put(txn,
+		       &(struct record){
+			       .type = RECORD_TRAITS, .id = id, .size = reserve, .bits = traits });
 }
 
 int txn_start(struct txn *txn, uint64_t bytes)
@@ -118,6 +137,7 @@ int txn_commit(struct txn *txn, int err)
 		error_restore(&saved);
 	}
 	fs->has_committed = true;
+	txn->has_written |= !err;
 	if (!fs->broken)
 		fs_settle(fs);
 	return err;
@@ -138,6 +158,10 @@ static int try_turn(struct famfs *fs, struct txn *txn, const struct turn_wait *w
 	if (pool_lock(fs->volume.pool, POOL_PROCESS, lock_key_commit(fs->hosts.slot),
 		      POOL_EXCLUSIVE))
 		err = turn_take(&fs->turn, wait);
+	if (!err && (log_end_hub(&fs->turn.end) || volume_hub_has_moved(&fs->volume))) {
+		turn_end(&fs->turn);
+		err = HUB_MOVED;
+	}
 	if (err)
 		exit_host(fs, txn);
 	return err;
@@ -150,6 +174,7 @@ int txn_lock(struct famfs *fs, struct txn *txn)
 	int err = fs_check_joined(fs) ?: hosts_beat(&fs->hosts);
 
 	txn->fs = fs;
+	txn->began = txn->began ?: machine_clock();
 	for (bool is_due = true; !err;) {
 		pthread_mutex_lock(&fs->committing);
 		err = !is_due && turn_is_taken(&fs->turn, &wait) ? -EAGAIN
@@ -165,7 +190,7 @@ int txn_lock(struct famfs *fs, struct txn *txn)
 		neighbour.since = err == -EBUSY ? neighbour.since : 0;
 		is_due = turn_pause(&wait);
 		/* What is read while another host works need not be read in our own turn. */
-		if (wait.rounds > 4 && !fs->turn.repairing)
+		if (wait.rounds > 4 && !fs->turn.repairing && LOAD(fs->catalog))
 			famfs_sync(fs);
 		err = hosts_beat(&fs->hosts) ?: check_patience(txn, wait.began, neighbour.since);
 	}
@@ -196,6 +221,9 @@ void txn_end(struct txn *txn)
 	txn->has_turn = false;
 	if (had_turn)
 		end_turn(txn);
+	if (txn->has_written)
+		timing_add(&fs->commits, (uint64_t)(machine_clock() - txn->began));
+	txn->has_written = false;
 	fs_leave(fs);
 	if (had_turn) {
 		exit_host(fs, txn);
@@ -231,7 +259,7 @@ int txn_step_in(struct txn *txn)
 		machine_restore_signals(&signals);
 		pthread_mutex_lock(&fs->mutex);
 	}
-	return err;
+	return err == HUB_MOVED ? TURN_LOST : err;
 }
 
 void fs_mend_desk(struct famfs *fs)
@@ -240,6 +268,10 @@ void fs_mend_desk(struct famfs *fs)
 	const uint64_t key = lock_key_checkpoint(fs->hosts.slot);
 	struct txn txn;
 
+	/* The desks of a pool that was formatted since the last heartbeat look unfinished too. */
+	if ((!turn_is_unfinished(&fs->hosts) && !ticket_is_unfinished(&fs->hosts)) ||
+	    volume_verify(&fs->volume))
+		return;
 	if (turn_is_unfinished(&fs->hosts) && !pthread_mutex_trylock(&fs->committing)) {
 		if (!try_turn(fs, &txn, &(struct turn_wait){ 0 })) {
 			turn_end(&fs->turn);
@@ -263,8 +295,10 @@ static int make_room(struct txn *txn, int64_t waited)
 	const struct catalog *catalog = fs->catalog;
 	const uint64_t reclaim_at = fs->reclaim_at;
 	uint64_t wanted = txn->space + metadata_shortfall(fs, txn->records);
-	int err = 0;
+	int err = quota_make_room(txn);
 
+	if (err)
+		return err;
 	/* A large file is worth a look for aligned space, if that costs less than filling it. */
 	if (txn->sweep || wanted > catalog->space.free || catalog->nameless >= fs->reclaim_at ||
 	    (catalog->nameless_bytes >= CHUNK && txn->space >= CHUNK &&
@@ -283,13 +317,14 @@ static int make_room(struct txn *txn, int64_t waited)
 			err = reclaim(txn);
 	}
 	if (!err && wanted > fs->catalog->space.free && !txn->patience) {
-		if (fs->catalog->cached_bytes || txn->lazy_files != LAZY_NONE)
-			err = reclaim_cached(txn, wanted);
+		err = pool_make_room(txn, wanted);
 		if (!err && wanted > fs->catalog->space.free &&
 		    reclaim_is_worth_waiting(fs, waited))
 			return -EAGAIN;
 	}
-	return err ?: metadata_fit(txn);
+	if (!err && txn->is_crowded && waited < CROWD_WAIT)
+		return -EAGAIN;
+	return err ?: metadata_fit(txn) ?: txn->wants_uses ? uses_make_table(txn) : 0;
 }
 
 int txn_begin(struct famfs *fs, struct txn *txn)
@@ -297,10 +332,16 @@ int txn_begin(struct famfs *fs, struct txn *txn)
 	for (int64_t began = 0, log_began = 0;;) {
 		int err = txn_lock(fs, txn), log_err;
 
+		if (err == HUB_MOVED && !(err = fs_find_end(fs, &(struct log_end){ 0 })))
+			continue;
 		if (err)
 			return err;
 		err = log_err = fs_follow(fs) ?: checkpoint_if_due(txn);
 		err = err ?: opened_commit(txn);
+		if (!err)
+			fs_choose_devices(fs);
+		fs->needs.count = 0;
+		txn->is_crowded = false;
 		if (!err && txn->reckon)
 			txn->reckon(txn);
 		err = err ?: make_room(txn, began ? machine_clock() - began : 0);

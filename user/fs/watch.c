@@ -10,7 +10,7 @@
 struct queued {
 	famfs_id id, dir;
 	uint64_t offset, length; /* of the range, or of the name in `names` */
-	uint32_t kind;
+	uint32_t kind, what;
 	bool own;
 };
 
@@ -23,25 +23,28 @@ struct famfs_watch {
 	extent_array extents;
 	uint64_t queued_since, drained_since; /* positions that the user may still be at */
 	int fd;
-	bool pins, directories_only, has_foreign, signalled, overflowed;
+	bool pins, directories_only, wants_writers, wants_devices, has_foreign, signalled,
+		overflowed;
 };
 
 static int enqueue(struct famfs_watch *watch, const struct catalog_event *event)
 {
 	const bool has_last = watch->events.count > watch->marked;
-	const struct queued *last = has_last ? &watch->events.at[watch->events.count - 1] : NULL;
-	struct queued item = { event->node->id, event->dir,  event->offset,
-			       event->length,	event->kind, event->own };
+	struct queued *last = has_last ? &watch->events.at[watch->events.count - 1] : NULL;
+	struct queued item = { event->node->id, event->dir,  event->offset, event->length,
+			       event->kind,	event->what, event->own };
 
 	if (event->kind == FAMFS_CHANGED && has_last && last->kind == FAMFS_CHANGED &&
-	    last->id == item.id && last->own == item.own)
+	    last->id == item.id && last->own == item.own) {
+		last->what |= item.what;
 		return 0;
+	}
 	if (event->dir) {
 		item.offset = watch->names.count;
-		item.length = event->node->name_length + 1U;
+		item.length = event->entry->name_length + 1U;
 		if (array_reserve(&watch->names, item.length))
 			return -ENOMEM;
-		memcpy(watch->names.at + item.offset, node_name(event->node), item.length);
+		memcpy(watch->names.at + item.offset, node_name(event->entry), item.length);
 		watch->names.count += item.length;
 	}
 	return array_push(&watch->events, item);
@@ -52,7 +55,11 @@ void watches_add(struct famfs *fs, const struct catalog_event *event)
 	for (struct famfs_watch *watch = fs->watches; watch; watch = watch->next) {
 		if (watch->directories_only && !S_ISDIR(event->node->mode))
 			continue;
-		watch->queued_since = min_u64(watch->queued_since, fs->whole_at);
+		if ((event->what & OF_WRITERS && !watch->wants_writers) ||
+		    (event->what & FAMFS_OF_DEVICES && !watch->wants_devices))
+			continue;
+		if (watch->pins || event->what & FAMFS_OF_DEVICES)
+			watch->queued_since = min_u64(watch->queued_since, fs->whole_at);
 		watch->has_foreign |= !event->own;
 		watch->overflowed |= enqueue(watch, event) != 0;
 	}
@@ -96,13 +103,21 @@ void watches_wake(struct famfs *fs, bool for_own)
 		}
 }
 
+bool watches_pin(const struct famfs *fs)
+{
+	const struct famfs_watch *watch = fs->watches;
+
+	while (watch && !watch->pins)
+		watch = watch->next;
+	return watch;
+}
+
 uint64_t watches_gate(const struct famfs *fs)
 {
 	uint64_t gate = NO_GATE;
 
 	for (const struct famfs_watch *watch = fs->watches; watch; watch = watch->next)
-		if (watch->pins)
-			gate = min_u64(gate, min_u64(watch->queued_since, watch->drained_since));
+		gate = min_u64(gate, min_u64(watch->queued_since, watch->drained_since));
 	return gate;
 }
 
@@ -112,7 +127,8 @@ int famfs_watch_open(struct famfs *fs, uint32_t flags, struct famfs_watch **resu
 	const bool pins = flags & (FAMFS_WATCH_PIN | FAMFS_WATCH_PIN_OPEN);
 	int err = pins ? fs_check_joined(fs) : 0;
 
-	if (flags & ~(pins ? FAMFS_WATCH_PIN | FAMFS_WATCH_PIN_OPEN : FAMFS_WATCH_DIRECTORIES))
+	if (flags & ~(pins ? FAMFS_WATCH_PIN | FAMFS_WATCH_PIN_OPEN | FAMFS_WATCH_WRITERS
+			   : FAMFS_WATCH_DIRECTORIES | FAMFS_WATCH_DEVICES))
 		return refuse(EINVAL);
 	if (!err && flags & FAMFS_WATCH_PIN && !(err = fs_enter(fs))) {
 		fs_pin_all(fs);
@@ -130,6 +146,8 @@ int famfs_watch_open(struct famfs *fs, uint32_t flags, struct famfs_watch **resu
 					      .drained_since = NO_GATE,
 					      .fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
 					      .pins = pins,
+					      .wants_devices = pins || flags & FAMFS_WATCH_DEVICES,
+					      .wants_writers = flags & FAMFS_WATCH_WRITERS,
 					      .directories_only = flags & FAMFS_WATCH_DIRECTORIES };
 	if (watch && watch->fd >= 0) {
 		*result = fs->watches = watch;
@@ -174,7 +192,8 @@ static int deliver(struct famfs_watch *watch, struct famfs_event *event, const s
 	struct famfs_node now;
 
 	/* A removed file that we don't hold may have been seen too late to be pinned. */
-	if (node && !(node->flags & IS_PIECE) && (node_is_named(node) || (n && n->users))) {
+	if (node && !(node->flags & (IS_PIECE | IS_ALIAS)) &&
+	    (node_is_named(node) || (n && n->users))) {
 		if (fs_extents(fs, node, &watch->extents))
 			return -ENOMEM;
 		now = (struct famfs_node){
@@ -183,6 +202,8 @@ static int deliver(struct famfs_watch *watch, struct famfs_event *event, const s
 			.extents = watch->extents.at,
 			.extent_count = watch->extents.count,
 			.present = node_is_partial(node) ? node->extra->present : NULL,
+			.xattrs = node_rare(node, xattrs),
+			.xattrs_length = node_rare(node, xattrs_length),
 		};
 		fs_stat(fs, node, &now.st);
 		event->node = &now;
@@ -190,6 +211,9 @@ static int deliver(struct famfs_watch *watch, struct famfs_event *event, const s
 	if (dir) {
 		fs_stat(fs, dir, &dir_stat);
 		event->dir_stat = &dir_stat;
+		event->has_name = node && S_ISDIR(dir->mode) &&
+				  node_behind(catalog_lookup(fs->catalog, dir, event->name,
+							     strlen(event->name))) == node;
 	}
 	return callback(context, event);
 }
@@ -220,6 +244,7 @@ int famfs_watch_drain(struct famfs_watch *watch, famfs_event_fn *callback, void 
 		struct famfs_event event = {
 			.kind = item->kind,
 			.own = item->own,
+			.what = item->what,
 			.id = item->id,
 			.dir = item->dir,
 			.name = item->dir ? (const char *)watch->names.at + item->offset : NULL,
@@ -246,12 +271,12 @@ int famfs_watch_all(struct famfs_watch *watch, famfs_event_fn *callback, void *c
 	for (const struct node *node = fs->catalog->root; node && !err;
 	     node = node_walk(fs->catalog->root, node)) {
 		struct famfs_event event = { .kind = node->parent ? FAMFS_LINKED : FAMFS_CHANGED,
-					     .id = node->id,
+					     .id = node_behind(node)->id,
 					     .dir = node->parent ? node->parent->id : 0,
 					     .name = node->parent ? node_name(node) : NULL };
 
 		if (!watch->directories_only || S_ISDIR(node->mode))
-			err = deliver(watch, &event, node, callback, context);
+			err = deliver(watch, &event, node_behind(node), callback, context);
 	}
 	if (!err)
 		empty(watch);

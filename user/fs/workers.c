@@ -10,10 +10,19 @@
 struct crew {
 	job_fn *run;
 	void *context;
+	const struct famfs_fill_options *options;
+	pthread_t caller;
 	uint64_t next, count;
 	int err;
 	struct last_error first;
 };
+
+static bool is_interrupted(const struct crew *crew)
+{
+	return crew->options && crew->options->is_interrupted &&
+	       pthread_equal(crew->caller, pthread_self()) &&
+	       crew->options->is_interrupted(crew->options->context);
+}
 
 static void *work(void *argument)
 {
@@ -25,7 +34,7 @@ static void *work(void *argument)
 
 		if (job >= crew->count)
 			break;
-		err = crew->run(crew->context, job);
+		err = is_interrupted(crew) ? refuse(EINTR) : crew->run(crew->context, job);
 		if (err && __atomic_compare_exchange_n(&crew->err, &none, err, false,
 						       __ATOMIC_ACQ_REL, __ATOMIC_RELAXED))
 			crew->first = error_save(err);
@@ -42,7 +51,8 @@ static uint32_t choose_threads(void)
 	return (uint32_t)min_u64((uint64_t)CPU_COUNT(&cpus), THREADS_CHOSEN_MAX);
 }
 
-int run_jobs(uint32_t threads, uint64_t count, job_fn *run, void *context)
+int run_jobs_for(const struct famfs_fill_options *options, uint32_t threads, uint64_t count,
+		 job_fn *run, void *context)
 {
 	pthread_t others[THREADS_MAX];
 	uint32_t started = 0;
@@ -50,7 +60,11 @@ int run_jobs(uint32_t threads, uint64_t count, job_fn *run, void *context)
 
 	if (count == 1)
 		return run(context, 0);
-	crew = (struct crew){ .run = run, .context = context, .count = count };
+	crew = (struct crew){ .run = run,
+			      .context = context,
+			      .options = options,
+			      .caller = pthread_self(),
+			      .count = count };
 	threads = (uint32_t)min_u64(min_u64(threads ?: choose_threads(), THREADS_MAX), count);
 	/* Threads that can't be had leave more for those that can. */
 	while (started + 1 < threads && !pthread_create(&others[started], NULL, work, &crew))
@@ -59,4 +73,9 @@ int run_jobs(uint32_t threads, uint64_t count, job_fn *run, void *context)
 	while (started)
 		pthread_join(others[--started], NULL);
 	return crew.err ? error_restore(&crew.first) : 0;
+}
+
+int run_jobs(uint32_t threads, uint64_t count, job_fn *run, void *context)
+{
+	return run_jobs_for(NULL, threads, count, run, context);
 }

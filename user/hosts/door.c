@@ -33,15 +33,20 @@ void hosts_open_door(const struct hosts *hosts, uint32_t slot)
 	store(hosts, slot_word(hosts, slot, SLOT_DOOR), DOOR_VACANT);
 }
 
-void hosts_give_up_slot(const struct hosts *hosts, uint32_t slot)
+void hosts_write_slot_back(const struct hosts *hosts, uint32_t slot)
 {
 	const struct volume *volume = hosts->volume;
 
-	/* No line of ours may land on the slot's next host. */
 	for (enum row row = 0; row < ROWS; row++)
 		pool_write_back(volume->pool, place_at(&volume->super, row, slot),
 				place_size(&volume->super));
 	pool_fence(volume->pool);
+}
+
+void hosts_give_up_slot(const struct hosts *hosts, uint32_t slot)
+{
+	/* No line of ours may land on the slot's next host. */
+	hosts_write_slot_back(hosts, slot);
 	hosts_open_door(hosts, slot);
 }
 

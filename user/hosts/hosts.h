@@ -19,8 +19,10 @@
 struct hosts {
 	const struct volume *volume;
 	struct identity identity;
-	uint64_t boot;	 /* tells this machine, since it booted, from a clone */
-	uint64_t kernel; /* the same, but equal for containers with their own device nodes */
+	uint64_t machine;     /* equal for the hosts that see each other's locks, until a reboot */
+	uint64_t old_machine; /* the same by the old hub, while there is one; or 0 */
+	uint64_t boot;	      /* tells this machine, since it booted, from a clone */
+	uint64_t kernel;      /* the same, but equal for containers with their own device nodes */
 	uint64_t owner;
 	uint32_t slot, seat;
 	uint64_t low, high; /* the window, as published */
@@ -28,10 +30,12 @@ struct hosts {
 	/* pins.c. For each bit of our filter, how many open files need it. */
 	uint32_t *pin_counts;
 	uint64_t filter[FILTER_WORDS_MAX];
-	bool pins_all; /* our filter is full, so the window alone says what we reach */
+	bool pins_all;		  /* our filter is full, so the window alone says what we reach */
+	pthread_rwlock_t beating; /* shared by heartbeats, which a change of the hub keeps out */
 	/* Shared between threads, by atomics. */
 	uint32_t slots_seen;
 	int64_t last_beat;
+	uint64_t promises; /* as in SEAT_TERMS */
 };
 
 #define OWNER_SEAT_BITS 12
@@ -72,7 +76,7 @@ struct seat {
 	uint64_t owner; /* WORD_BAD if damaged */
 	uint64_t low, high;
 	uint32_t slot, index;
-	uint64_t features;
+	uint64_t terms;
 	uint32_t filter_words; /* 0 if it is full, or was not read */
 	const uint64_t *filter;
 };
@@ -95,7 +99,14 @@ void hosts_read_slot(const struct hosts *hosts, uint32_t index, struct slot *slo
 /* The seats that are taken on hosts that are not evicted. A damaged one reaches everything. */
 int hosts_read_seats(struct hosts *hosts, seat_array *seats);
 bool seats_include(const seat_array *seats, uint64_t owner);
-/* Waits up to BEAT_WATCH for the heartbeat to move. */
+
+/* In seconds: the soonest reset that a slot's seats promise, or 0; and their longest lease. */
+struct promise {
+	uint32_t reset, lease;
+};
+
+struct promise hosts_read_promise(const struct hosts *hosts, uint32_t index);
+/* Waits for the heartbeat to move, until BEAT_WATCH after any lease has run out. */
 bool hosts_is_beating(const struct hosts *hosts, uint32_t index);
 bool hosts_is_own(const struct hosts *hosts, uint32_t index);
 /* `name` may be "#" and a slot. Sets `index` to the slot. */
@@ -121,6 +132,8 @@ void hosts_settle_in(const struct hosts *hosts);
 bool hosts_borrow_slot(const struct hosts *hosts, uint32_t slot);
 /* That boot's seats and tenancy no longer count. */
 int hosts_oust(const struct hosts *hosts, uint32_t slot, uint64_t boot);
+/* Leaves no line of the slot's places dirty in this machine's caches. */
+void hosts_write_slot_back(const struct hosts *hosts, uint32_t slot);
 /* Lets others have a slot that counts no seats. */
 void hosts_open_door(const struct hosts *hosts, uint32_t slot);
 /* The same for one that this host has written. */
@@ -131,6 +144,8 @@ void hosts_give_up_slot(const struct hosts *hosts, uint32_t slot);
 int hosts_init(struct hosts *hosts, const struct volume *volume, const char *name);
 /* Sets `boot` and `kernel`, as joining does. */
 int hosts_find_boot(struct hosts *hosts);
+/* Is the slot's boot the one that its host has here, by the hub or the old one? */
+bool hosts_is_from_here(const struct hosts *hosts, const struct slot *slot);
 /* Keeps this host's other processes from coming and going. */
 int hosts_lock_joining(const struct hosts *hosts);
 void hosts_unlock_joining(const struct hosts *hosts);
@@ -146,6 +161,8 @@ void hosts_set_window(struct hosts *hosts, uint64_t low, uint64_t high);
 int hosts_check_standing(const struct hosts *hosts);
 /* When it is due: checks the pool and our standing, mends our words, and beats. */
 int hosts_beat(struct hosts *hosts);
+/* The same at once, and in memory by the return. */
+int hosts_promise(struct hosts *hosts, struct promise promise);
 /*
  * Frees the seats of this host's dead processes. `clean` must first write back
  * what each may have left dirty. Returns how many, or an error from `clean`.
@@ -153,6 +170,21 @@ int hosts_beat(struct hosts *hosts);
 int hosts_reap(struct hosts *hosts, int (*clean)(void *context, uint64_t seat_id), void *context);
 /* Frees our seat, unless something else still reaches memory under it after `patience`. */
 void hosts_leave(struct hosts *hosts, int64_t patience);
+
+/* ---- hub.c: the table's move to another device ---- */
+
+/* In a turn, at `position`: copies the head to that device, and fences. */
+int hosts_copy_head(struct hosts *hosts, uint32_t device, uint64_t position,
+		    void (*pulse)(void *owner), void *owner);
+/* With the join lock, if our host's slot is as the copy left it: makes it ours, and reads it again.
+ */
+void hosts_take_copy_over(const struct hosts *hosts, uint32_t index, struct slot *slot);
+/* Goes on in the table there. No other thread may be using the old, but for a heartbeat. */
+int hosts_change_hub(struct hosts *hosts, uint32_t device);
+/* Lets go of a seat in a table that is in use no more. */
+void hosts_abandon_seat(struct hosts *hosts);
+/* A bit for each device that the slot's host can't reach, as of hosts_read_slot(). */
+uint32_t hosts_missing_devices(const struct hosts *hosts, uint32_t index);
 
 /* ---- mend.c ---- */
 
@@ -168,10 +200,14 @@ void pins_write(const struct hosts *hosts);
 /* It counts only after a fence. */
 void pins_add(struct hosts *hosts, famfs_id id);
 void pins_remove(struct hosts *hosts, famfs_id id);
-/* For good. It counts only after a fence. */
+/* It counts only after a fence. */
 void pins_add_all(struct hosts *hosts);
+/* Goes back to the files that were added one by one. */
+void pins_remove_all(struct hosts *hosts);
 /* Gives the seats their filters, which lie in `words`. */
 int pins_read(const struct hosts *hosts, seat_array *seats, u64_array *words);
 bool pins_include(const struct seat *seat, famfs_id id);
+/* Would more than one file in 16 be included there by chance? The seat's filter is not full. */
+bool pins_are_crowded(const struct seat *seat, famfs_id id);
 
 #endif

@@ -14,17 +14,31 @@ int hosts_init(struct hosts *hosts, const struct volume *volume, const char *nam
 	return err;
 }
 
+static uint64_t boot_of(uint64_t machine, uint64_t key)
+{
+	return (mix64(machine ^ key) & WORD_MAX) | 4;
+}
+
+bool hosts_is_from_here(const struct hosts *hosts, const struct slot *slot)
+{
+	return slot->boot == boot_of(hosts->machine, slot->key) ||
+	       (hosts->old_machine && slot->boot == boot_of(hosts->old_machine, slot->key));
+}
+
 /* Processes that don't see each other's locks must not pass for one host. */
 int hosts_find_boot(struct hosts *hosts)
 {
 	const struct pool *pool = hosts->volume->pool;
+	const struct pool_facts *old =
+		hosts->volume->members ? pool_device(pool, members_old_hub(hosts->volume->members))
+				       : NULL;
 	uint64_t boot_id = 0;
 	const int err = machine_boot_id(&boot_id);
 
-	hosts->boot =
-		(mix64(mix64(boot_id ^ pool_facts(pool)->node) ^ hosts->identity.key) & WORD_MAX) |
-		4;
-	hosts->kernel = mix64(boot_id ^ machine_device_id(pool_path(pool))) & WORD_MAX;
+	hosts->machine = mix64(boot_id ^ pool_facts(pool)->node);
+	hosts->old_machine = old ? mix64(boot_id ^ old->node) : 0;
+	hosts->boot = boot_of(hosts->machine, hosts->identity.key);
+	hosts->kernel = mix64(boot_id ^ machine_device_id(pool_facts(pool)->path)) & WORD_MAX;
 	return err;
 }
 
@@ -179,7 +193,7 @@ static int take_seat(struct hosts *hosts, uint64_t used)
 	at = seat_word(hosts, hosts->owner, 0);
 	word_set(volume, at + SEAT_LOW, 0);
 	word_set(volume, at + SEAT_HIGH, 0);
-	word_set(volume, at + SEAT_FEATURES, hosts->features);
+	word_set(volume, at + SEAT_TERMS, hosts->features);
 	word_set(volume, at + SEAT_OWNER, hosts->owner);
 	pins_write(hosts);
 	/* A seat that was counted before it was written would read as damaged. */
@@ -211,6 +225,7 @@ static int join_alone(struct hosts *hosts, bool *is_first)
 
 	if (err)
 		return err;
+	hosts_take_copy_over(hosts, hosts->slot, &slot);
 	*is_first = !slot_is_occupied(&slot);
 	err = take_slot(hosts, &slot);
 	if (err)
@@ -271,6 +286,7 @@ int hosts_adopt(struct hosts *hosts, uint64_t owner)
 {
 	const struct volume *volume = hosts->volume;
 	struct slot slot;
+	uint64_t terms;
 	int err;
 
 	if (owner_slot(owner) >= volume->super.slot_count ||
@@ -284,6 +300,10 @@ int hosts_adopt(struct hosts *hosts, uint64_t owner)
 		memcpy(hosts->identity.name, slot.name, sizeof(slot.name));
 	}
 	err = hosts_find_boot(hosts) ?: pins_init(hosts);
+	if (!err && hosts->old_machine && !(err = hosts_lock_joining(hosts))) {
+		hosts_take_copy_over(hosts, owner_slot(owner), &slot);
+		hosts_unlock_joining(hosts);
+	}
 	if (err)
 		return err;
 	hosts->owner = owner;
@@ -295,9 +315,11 @@ int hosts_adopt(struct hosts *hosts, uint64_t owner)
 		hosts->owner = 0;
 		return fail(ENODEV, "this host was evicted, or the pool reformatted; unmount it");
 	}
-	/* Which files the predecessor had open is not known. */
+	/* Until it is known which files the predecessor had open. */
 	pins_add_all(hosts);
-	word_set(volume, seat_word(hosts, owner, SEAT_FEATURES), hosts->features);
+	terms = word_get(volume, seat_word(hosts, owner, SEAT_TERMS));
+	hosts->promises = terms == WORD_BAD ? 0 : terms & ~(uint64_t)UINT32_MAX;
+	word_set(volume, seat_word(hosts, owner, SEAT_TERMS), hosts->promises | hosts->features);
 	hosts->low = word_get(volume, seat_word(hosts, owner, SEAT_LOW));
 	if (hosts->low == WORD_BAD)
 		hosts->low = 0;

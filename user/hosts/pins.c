@@ -75,7 +75,7 @@ static void count(struct hosts *hosts, famfs_id id, int sign)
 	uint64_t before;
 	uint32_t word;
 
-	if (!hosts->owner || hosts->pins_all)
+	if (!hosts->owner)
 		return;
 	filter = own_filter(hosts);
 	word = word_for(id, filter.words);
@@ -88,7 +88,7 @@ static void count(struct hosts *hosts, famfs_id id, int sign)
 		else
 			hosts->filter[word] &= ~(UINT64_C(1) << bit);
 	}
-	if (hosts->filter[word] != before)
+	if (hosts->filter[word] != before && !hosts->pins_all)
 		write_word(hosts, filter, word);
 }
 
@@ -110,6 +110,12 @@ void pins_add_all(struct hosts *hosts)
 	hosts->pins_all = true;
 	for (uint32_t word = 0; word < filter.words; word++)
 		write_word(hosts, filter, word);
+}
+
+void pins_remove_all(struct hosts *hosts)
+{
+	hosts->pins_all = false;
+	pins_write(hosts);
 }
 
 int pins_read(const struct hosts *hosts, seat_array *seats, u64_array *words)
@@ -146,4 +152,10 @@ bool pins_include(const struct seat *seat, famfs_id id)
 		if (!(seat->filter[word_for(id, seat->filter_words)] >> bit_for(id, i) & 1))
 			return false;
 	return true;
+}
+
+bool pins_are_crowded(const struct seat *seat, famfs_id id)
+{
+	return __builtin_popcountll(seat->filter[word_for(id, seat->filter_words)]) >
+	       (int)FILTER_WORD_BITS / 2;
 }

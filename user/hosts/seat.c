@@ -49,8 +49,13 @@ static void mend_own_words(const struct hosts *hosts, const struct slot *slot)
 	mend(hosts, at + SLOT_KEY_AGAIN, hosts->identity.key);
 	mend(hosts, at + SLOT_BOOT, hosts->boot);
 	mend(hosts, at + SLOT_KERNEL, hosts->kernel);
+	mend(hosts, at + SLOT_MISSING,
+	     __atomic_load_n(&volume->members->missing, __ATOMIC_RELAXED));
 	mend(hosts, seat_word(hosts, hosts->owner, SEAT_OWNER), hosts->owner);
-	mend(hosts, seat_word(hosts, hosts->owner, SEAT_FEATURES), hosts->features);
+	/* Only if damaged, or a thread that stalls here could bring a withdrawn promise back. */
+	if (word_get(volume, seat_word(hosts, hosts->owner, SEAT_TERMS)) == WORD_BAD)
+		mend(hosts, seat_word(hosts, hosts->owner, SEAT_TERMS),
+		     __atomic_load_n(&hosts->promises, __ATOMIC_RELAXED) | hosts->features);
 	/* Reaping brings the count down again. */
 	if (slot->seats_used == WORD_BAD)
 		mend(hosts, at + SLOT_SEATS_USED, seat_count(&volume->super));
@@ -62,17 +67,13 @@ static void mend_own_words(const struct hosts *hosts, const struct slot *slot)
 	}
 }
 
-int hosts_beat(struct hosts *hosts)
+static int beat(struct hosts *hosts, int64_t now)
 {
 	const struct volume *volume = hosts->volume;
-	const int64_t now = machine_clock();
-	const int64_t last = __atomic_load_n(&hosts->last_beat, __ATOMIC_RELAXED);
 	const uint64_t at = slot_word(hosts, hosts->slot, SLOT_BEAT);
 	struct slot slot;
 	int err;
 
-	if (last && now - last < BEAT_PERIOD)
-		return 0;
 	/* Before any store: after a stall, the pool or the slot may be someone else's. */
 	err = volume_verify(volume);
 	if (!err && hosts->owner) {
@@ -87,6 +88,47 @@ int hosts_beat(struct hosts *hosts)
 	}
 	if (!err)
 		__atomic_store_n(&hosts->last_beat, now, __ATOMIC_RELAXED);
+	return err;
+}
+
+int hosts_beat(struct hosts *hosts)
+{
+	const int64_t now = machine_clock();
+	const int64_t last = __atomic_load_n(&hosts->last_beat, __ATOMIC_RELAXED);
+	int err;
+
+	if (last && now - last < BEAT_PERIOD)
+		return 0;
+	pthread_rwlock_rdlock(&hosts->beating);
+	err = beat(hosts, now);
+	pthread_rwlock_unlock(&hosts->beating);
+	return err;
+}
+
+static int make_promise(struct hosts *hosts, struct promise promise)
+{
+	const uint64_t at = seat_word(hosts, hosts->owner, SEAT_TERMS);
+	const uint64_t promises = (uint64_t)promise.reset << TERMS_RESET_SHIFT |
+				  (uint64_t)promise.lease << TERMS_LEASE_SHIFT;
+	int err = beat(hosts, machine_clock());
+
+	if (err)
+		return err;
+	/* The heartbeat first: a new promise must not count the time that went before it. */
+	pool_fence(hosts->volume->pool);
+	__atomic_store_n(&hosts->promises, promises, __ATOMIC_RELAXED);
+	err = word_set(hosts->volume, at, promises | hosts->features);
+	pool_persist(hosts->volume->pool, at, sizeof(uint64_t));
+	return err;
+}
+
+int hosts_promise(struct hosts *hosts, struct promise promise)
+{
+	int err;
+
+	pthread_rwlock_rdlock(&hosts->beating);
+	err = make_promise(hosts, promise);
+	pthread_rwlock_unlock(&hosts->beating);
 	return err;
 }
 

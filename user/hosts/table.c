@@ -116,7 +116,7 @@ static int read_seats_of(struct hosts *hosts, uint32_t index, uint64_t used, sea
 				     .high = word_get(volume, at + SEAT_HIGH),
 				     .slot = index,
 				     .index = i,
-				     .features = word_get(volume, at + SEAT_FEATURES) };
+				     .terms = word_get(volume, at + SEAT_TERMS) };
 
 		if (seat.owner == WORD_BAD || seat.low == WORD_BAD || seat.high == WORD_BAD) {
 			seat.low = 0;
@@ -164,19 +164,47 @@ bool seats_include(const seat_array *seats, uint64_t owner)
 	return false;
 }
 
+struct promise hosts_read_promise(const struct hosts *hosts, uint32_t index)
+{
+	const struct volume *volume = hosts->volume;
+	struct promise all = { 0 };
+	struct slot slot;
+
+	hosts_read_slot(hosts, index, &slot);
+	if (is_format1(&volume->super) || slot.seats_used == WORD_BAD || !slot_is_occupied(&slot))
+		return all;
+	pool_refresh(volume->pool, slot_word(hosts, index, SLOT_SEATS),
+		     slot.seats_used * SEAT_SIZE);
+	for (uint32_t i = 0; i < slot.seats_used; i++) {
+		const uint64_t at = seat_word(hosts, seat_id_of(index, i), 0);
+		const uint64_t terms = word_get(volume, at + SEAT_TERMS);
+		const uint32_t reset = terms >> TERMS_RESET_SHIFT & FAMFS_RESET_MAX;
+
+		if (terms == WORD_BAD || !word_get(volume, at + SEAT_OWNER))
+			continue;
+		if (reset && (!all.reset || reset < all.reset))
+			all.reset = reset;
+		all.lease =
+			(uint32_t)max_u64(all.lease, terms >> TERMS_LEASE_SHIFT & FAMFS_LEASE_MAX);
+	}
+	return all;
+}
+
 bool hosts_is_beating(const struct hosts *hosts, uint32_t index)
 {
-	const int64_t end = machine_clock() + BEAT_WATCH;
 	struct slot before, now;
+	int64_t end, looked;
 	bool moved;
 
 	hosts_read_slot(hosts, index, &before);
+	end = machine_clock() + BEAT_WATCH + hosts_read_promise(hosts, index).lease * SECOND;
 	do {
 		machine_sleep(BEAT_PERIOD / 4);
+		looked = machine_clock();
 		hosts_read_slot(hosts, index, &now);
 		/* Neither damage nor its repair is a sign of life. */
 		moved = now.beat != before.beat && now.beat && now.beat != WORD_BAD;
-	} while (!moved && machine_clock() < end);
+	} while (!moved && looked < end);
 	return moved;
 }
 

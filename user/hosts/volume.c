@@ -5,7 +5,7 @@ int volume_read_super(struct pool *pool, uint64_t offset, struct super *super)
 {
 	struct media_super media;
 
-	if (pool_facts(pool)->size < offset + sizeof(media))
+	if (pool_facts(pool)->size < FAMFS_WITHIN_DEVICE(offset) + sizeof(media))
 		return fail(EMEDIUMTYPE, "holds no famfs file system; `famfs mkfs` makes one");
 	/* The line may be cached from before a reformat. */
 	pool_refresh(pool, offset, sizeof(media));
@@ -24,13 +24,22 @@ static int read_either(struct pool *pool, struct super *super)
 	return second == -EMEDIUMTYPE ? volume_read_super(pool, SUPER_AT(0), super) : second;
 }
 
+/* Of the file system on this one device. */
+static uint64_t size_here(struct pool *pool, const struct super *super)
+{
+	struct media_roster roster;
+
+	return roster_read_own(pool, super, &roster) ? roster.members[roster.self].size
+						     : super->pool_size;
+}
+
 static bool read_spare(struct pool *pool, struct super *super)
 {
 	for (uint32_t i = 0; i < SPARE_PLACES; i++) {
 		const uint64_t at = spare_places[i];
 
 		if (!volume_read_super(pool, at, super) && spare_at(super) == at)
-			return super->pool_size <= pool_facts(pool)->size;
+			return size_here(pool, super) <= pool_facts(pool)->size;
 	}
 	return false;
 }
@@ -46,11 +55,17 @@ bool volume_init_spare(struct volume *volume, struct pool *pool)
 
 int volume_init(struct volume *volume, struct pool *pool)
 {
-	const int err = read_either(pool, &volume->super);
+	int err = read_either(pool, &volume->super);
+	uint64_t size;
 
 	if (err) {
 		const struct last_error cause = error_save(err);
+		struct media_roster roster;
 
+		if (roster_read(pool, 0, &roster) &&
+		    roster.members[roster.self].token != roster.token)
+			return fail(EMEDIUMTYPE, "has been removed from its pool, which is on %s",
+				    roster.members[roster.hub].path);
 		if (!volume_init_spare(volume, pool))
 			return error_restore(&cause);
 		return fail(-err, "%s",
@@ -58,11 +73,15 @@ int volume_init(struct volume *volume, struct pool *pool)
 					    : "holds no famfs file system, but the remains of one; "
 					      "`famfs fsck` says whether it can be saved");
 	}
-	if (volume->super.pool_size > pool_facts(pool)->size)
+	size = size_here(pool, &volume->super);
+	/* It may have grown since it was opened. */
+	if (size > pool_facts(pool)->size && (err = pool_attach(pool, pool_hub(pool), NULL)))
+		return err;
+	if (size > pool_facts(pool)->size)
 		return fail(EUCLEAN,
 			    "the pool was cut short: it has %" PRIu64 " bytes, and its file system "
 			    "%" PRIu64,
-			    pool_facts(pool)->size, volume->super.pool_size);
+			    pool_facts(pool)->size, size);
 	volume->pool = pool;
 	pool_set_coherent(pool, volume->super.coherent);
 	return 0;
@@ -71,8 +90,14 @@ int volume_init(struct volume *volume, struct pool *pool)
 int volume_verify(const struct volume *volume)
 {
 	struct super now;
+	const int err = read_either(volume->pool, &now);
 
-	if (read_either(volume->pool, &now) || now.seed != volume->super.seed)
+	if (volume->members)
+		members_follow(volume->members);
+	/* The device may have been erased since it was the hub. A seat would have held that up. */
+	if (volume_hub_has_moved(volume))
+		return 0;
+	if (err || now.seed != volume->super.seed)
 		return fail(ENODEV, "the pool was reformatted or erased while in use; unmount it");
 	if (now.version != volume->super.version)
 		return fail(ENODEV, "the pool was converted to a new format; open it again");

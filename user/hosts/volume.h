@@ -3,12 +3,12 @@
 #ifndef FAMFS_VOLUME_H
 #define FAMFS_VOLUME_H
 
-#include "format/super.h"
-#include "pool/pool.h"
+#include "hosts/roster.h"
 
 struct volume {
 	struct pool *pool;
 	struct super super;
+	struct members *members; /* NULL where one device is looked at alone */
 };
 
 /* One copy, as it is in memory now. */
@@ -19,6 +19,13 @@ int volume_init(struct volume *volume, struct pool *pool);
 bool volume_init_spare(struct volume *volume, struct pool *pool);
 /* -ENODEV unless a good superblock still says that this is the same file system. */
 int volume_verify(const struct volume *volume);
+
+/* As far as the roster was last seen to say. The desks say so sooner. */
+static inline bool volume_hub_has_moved(const struct volume *volume)
+{
+	return volume->members &&
+	       __atomic_load_n(&volume->members->hub_has_moved, __ATOMIC_ACQUIRE);
+}
 
 /* Leaves the fence to the caller. */
 int volume_write_super(struct pool *pool, struct super *super, uint64_t offset);

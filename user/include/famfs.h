@@ -48,13 +48,17 @@ extern "C" {
 #define FAMFS_TARGET_MAX 4095 /* of a symlink, or a cached file's origin */
 #define FAMFS_LABEL_MAX 63
 #define FAMFS_HOST_NAME_MAX 63
-#define FAMFS_HOSTS_MAX 64 /* at once */
-#define FAMFS_FILES_MAX 50000000
-#define FAMFS_CACHED_MAX 64 /* times the pool's size, for a cached file that is read in part */
+#define FAMFS_HOSTS_MAX 64	 /* at once */
+#define FAMFS_FILES_MAX 50000000 /* names */
+#define FAMFS_LINKS_MAX 65000	 /* names of one file */
+#define FAMFS_XATTR_MAX 4096	 /* bytes of one value */
+#define FAMFS_XATTRS_MAX 65536	 /* of a file's names and values, with 3 more for each */
+#define FAMFS_RANGES_MAX 16384	 /* that one handle has locked in one file */
+#define FAMFS_CACHED_MAX 64	 /* times the pool's size, for a cached file that is read in part */
 #define FAMFS_POOL_MIN (UINT64_C(32) << 20)
 #define FAMFS_POOL_MAX (UINT64_C(64) << 40)
 
-/* Names a file, directory or symlink for its life, on every host. Never reused. */
+/* Names a file of any type for its life, on every host. Never reused. */
 typedef uint64_t famfs_id;
 #define FAMFS_ROOT ((famfs_id)1)
 
@@ -108,7 +112,7 @@ int famfs_format(const char *pool, const struct famfs_format_options *options);
 
 struct famfs_options {
 	const char *host; /* NULL: $FAMFS_HOST, or else the machine id */
-	uint64_t adopt;	  /* see "For mount servers" */
+	uint64_t adopt;	  /* see famfs_server.h */
 	uint32_t flags;
 	uint32_t reserved[7];
 };
@@ -165,6 +169,37 @@ struct famfs_usage {
 
 int famfs_usage(struct famfs *fs, struct famfs_usage *usage);
 
+/* What one user's named files take. */
+struct famfs_user {
+	uint64_t space;	 /* in bytes */
+	uint64_t cached; /* the part of it that a full pool can drop */
+	uint64_t names;	 /* files, directories and symlinks */
+	uint32_t uid;
+	uint32_t reserved[3];
+};
+
+/* By uid. It visits every file, and the handle waits meanwhile. free() the list. */
+int famfs_users(struct famfs *fs, struct famfs_user **users, size_t *count);
+
+struct famfs_feature {
+	char name[64];
+};
+
+/* The features of the format that are turned on. free() the list. */
+int famfs_features(struct famfs *fs, struct famfs_feature **features, size_t *count);
+
+#define FAMFS_TIMING_BUCKETS 12
+#define FAMFS_TIMING_BOUND(bucket) (UINT64_C(1000) << 2 * (bucket)) /* in ns: 1 us to 4 s */
+
+struct famfs_timing {
+	uint64_t count, total_ns, longest_ns;
+	/* Those up to the bucket's bound, and over the one before. The rest took longer. */
+	uint64_t buckets[FAMFS_TIMING_BUCKETS];
+};
+
+/* This handle's transactions, each from asking for its turn until that ended. */
+int famfs_commit_times(struct famfs *fs, struct famfs_timing *timing);
+
 /* ---- Looking up and listing ---- */
 
 #define FAMFS_STAT_REMOVED 0x1U	 /* has no name: removed, or a draft */
@@ -172,18 +207,23 @@ int famfs_usage(struct famfs *fs, struct famfs_usage *usage);
 #define FAMFS_STAT_CACHED 0x4U	 /* a read-only copy of an origin */
 #define FAMFS_STAT_PARTIAL 0x8U	 /* cached, with ranges absent */
 #define FAMFS_STAT_WRITING 0x10U /* size and mtime include this handle's unpublished writes */
+#define FAMFS_STAT_SPARSE 0x20U	 /* has holes */
+#define FAMFS_STAT_XATTRS 0x40U	 /* has extended attributes */
+#define FAMFS_STAT_WANTED 0x80U	 /* another handle waits to change its size */
+#define FAMFS_STAT_KEPT 0x100U	 /* see famfs_set_kept() */
 
 struct famfs_stat {
-	famfs_id id, parent;
+	famfs_id id, parent; /* with several names, that of any one */
 	uint64_t size;
 	uint64_t space;	      /* bytes of the pool that it takes */
-	int64_t mtime, ctime; /* ns since 1970; no atime is kept */
+	int64_t mtime, ctime; /* ns since 1970 */
 	uint32_t mode;	      /* type and permissions, as st_mode */
 	uint32_t uid, gid;
-	uint32_t nlink;	  /* 1; for a directory, 2 and its subdirectories; 0 if removed */
+	uint32_t nlink;	  /* its names; for a directory, 2 and its subdirectories; 0 if removed */
 	uint32_t version; /* moves when any other handle publishes contents */
 	uint32_t flags;
-	uint64_t reserved[2];
+	int64_t atime; /* of its making, unless it was set: reading does not move it */
+	uint64_t rdev; /* of a device, as st_rdev */
 };
 
 /* One name in a directory; "." and ".." work. */
@@ -196,11 +236,21 @@ int famfs_lookup(struct famfs *fs, famfs_id dir, const char *name, struct famfs_
  * what they do to the kernel. An absolute symlink starts again at the pool's root.
  */
 int famfs_resolve(struct famfs *fs, const char *path, uint32_t flags, struct famfs_stat *st);
+/*
+ * The same for many paths at one moment, for the cost of catching up once. Each result is 0 or a
+ * negative errno; `stats` may be NULL. The handle waits meanwhile.
+ */
+int famfs_resolve_many(struct famfs *fs, const char *const *paths, size_t count, uint32_t flags,
+		       int *results, struct famfs_stat *stats);
 int famfs_stat(struct famfs *fs, famfs_id id, struct famfs_stat *st);
 /* Returns the target's length. */
 int famfs_readlink(struct famfs *fs, famfs_id id, char target[FAMFS_TARGET_MAX + 1]);
-/* The path from the pool's root; free() it. */
+/* A path from the pool's root; free() it. */
 int famfs_path(struct famfs *fs, famfs_id id, char **path);
+
+/* As getxattr(2) and listxattr(2): they return the length, which a `size` of 0 only asks for. */
+int famfs_getxattr(struct famfs *fs, famfs_id id, const char *name, void *value, size_t size);
+int famfs_listxattr(struct famfs *fs, famfs_id id, char *names, size_t size);
 
 struct famfs_entry {
 	const char *name;
@@ -223,7 +273,7 @@ int famfs_list_from(struct famfs *fs, famfs_id dir, uint64_t cursor, famfs_entry
 
 /* A file's extents follow each other in the file. All are multiples of 4 KiB. */
 struct famfs_extent {
-	uint64_t offset; /* in the pool; 0 where a cached file has no space yet */
+	uint64_t offset; /* in the pool; 0 for a hole, or where a cached file has no space yet */
 	uint64_t length;
 };
 
@@ -239,6 +289,8 @@ struct famfs_attr {
 #define FAMFS_SET_GID 0x4U
 #define FAMFS_SET_MTIME 0x8U
 #define FAMFS_SET_MTIME_NOW 0x10U
+#define FAMFS_SET_ATIME 0x20U /* to the `atime` of the change */
+#define FAMFS_SET_ATIME_NOW 0x40U
 	uint32_t mode; /* permissions only. New nodes default to 0644, 0755 and 0777, */
 	uint32_t uid;  /* the caller's effective ids, and the present time */
 	uint32_t gid;
@@ -249,23 +301,35 @@ enum famfs_change_kind {
 	FAMFS_CREATE = 1, /* dir, name, attr: an empty file, at once */
 	FAMFS_MKDIR,	  /* dir, name, attr */
 	FAMFS_SYMLINK,	  /* dir, name, attr, target */
-	FAMFS_DRAFT,	  /* size, attr, layout: a file of zeros with no name yet, open in `file` */
+	FAMFS_DRAFT,	  /* size, attr, layout, dir: a nameless file of zeros, open in `file` */
 	FAMFS_PUBLISH,	  /* file, dir, name, attr: write a draft back, and name it */
 	FAMFS_UNLINK,	  /* dir, name */
 	FAMFS_RMDIR,	  /* dir, name */
 	FAMFS_RENAME,	  /* dir, name, to_dir, to_name */
 	FAMFS_SETATTR,	  /* id, attr */
 	FAMFS_CACHE,	  /* dir, name, attr, origin: a cached file, with nothing present yet */
+	FAMFS_LINK,	  /* id, dir, name: one more name; or the first, of a draft that is open */
+	FAMFS_MKNOD,	  /* dir, name, attr, type, and for a device its number in `size` */
+	/*
+	 * id, name, and `size` bytes at `target`. The names begin with "user.", "trusted." or
+	 * "security.", or are those of POSIX ACLs. These are kept in step with the mode, and a
+	 * directory's default is inherited. The library enforces none.
+	 */
+	FAMFS_SET_XATTR,
+	FAMFS_REMOVE_XATTR, /* id, name */
 };
 
-#define FAMFS_NOREPLACE 0x1U /* PUBLISH, RENAME: -EEXIST if the name is taken */
+#define FAMFS_NOREPLACE 0x1U /* PUBLISH, RENAME, SET_XATTR: -EEXIST if the name is taken */
 #define FAMFS_EXCHANGE 0x2U  /* RENAME: swap two names */
-#define FAMFS_REPLACE 0x4U   /* CREATE, SYMLINK, CACHE: replace anything but a directory */
+#define FAMFS_REPLACE 0x4U   /* of those that make a name: replace anything but a directory */
 #define FAMFS_AND_OPEN 0x8U  /* CREATE: also open it for writing, in `file` */
 #define FAMFS_NO_ZERO 0x10U  /* DRAFT: leave whatever bytes the space held */
 #define FAMFS_EXPECT                                                                               \
-	0x20U /* UNLINK, RMDIR, RENAME: -ESTALE unless the names hold `id` and                     \
-		 `to_id` (0: nothing) */
+	0x20U			 /* UNLINK, RMDIR, RENAME: -ESTALE unless the names hold `id` and  \
+				    `to_id` (0: nothing) */
+#define FAMFS_INHERIT 0x40U	 /* DRAFT: give it the ACL of a new file in `dir` */
+#define FAMFS_EXISTING 0x80U	 /* SET_XATTR: -ENODATA unless it has one of that name */
+#define FAMFS_DROP_SETGID 0x100U /* SET_XATTR of an ACL: the mode loses that bit */
 
 /* For `dir`, `to_dir` and `id`: what change number `n` of the same commit made. */
 #define FAMFS_RESULT_OF(n) ((famfs_id)1 << 63 | (famfs_id)(n))
@@ -302,7 +366,9 @@ struct famfs_change {
 	const struct famfs_origin *origin;
 	struct famfs_file *file; /* you close it, after PUBLISH too */
 	int32_t result;		 /* on return, 0 or a negative errno */
-	uint32_t reserved[5];
+	uint32_t type;		 /* S_IFIFO, S_IFSOCK, S_IFCHR or S_IFBLK */
+	int64_t atime;
+	uint32_t reserved[2];
 };
 
 /* Commit the changes that can be made, and skip the others. */
@@ -336,11 +402,12 @@ int famfs_setattr(struct famfs *fs, famfs_id id, const struct famfs_attr *attr);
 /* ---- Open files ---- */
 
 #define FAMFS_WRITE 0x1U   /* the first such open is a commit, and drops the data checksums */
-#define FAMFS_REMOVED 0x2U /* see "For mount servers" */
+#define FAMFS_REMOVED 0x2U /* see famfs_server.h */
 
 /*
  * An open file keeps its bytes when it is removed or replaced. A removed file can
- * be opened again only while this handle has it open. A directory opens, to be locked.
+ * be opened again only while this handle has it open. Directories and special files
+ * open too, to be locked or kept.
  */
 int famfs_file_open(struct famfs *fs, famfs_id id, uint32_t flags, struct famfs_file **file);
 /*
@@ -355,15 +422,24 @@ famfs_id famfs_file_id(const struct famfs_file *file);
 int64_t famfs_read(struct famfs_file *file, void *buffer, size_t length, uint64_t offset);
 #define FAMFS_APPEND UINT64_MAX /* as the offset */
 /*
- * Writing past the end grows the file; there are no holes, so a gap takes space.
- * One handle at a time may change a file's size, from then until its last writer
- * closes or unlocks: others get -EBUSY. A full pool is -ENOSPC here, never later.
+ * Writing past the end grows the file, and a gap of 64 KiB or more becomes a hole. A full
+ * pool is -ENOSPC here, never later. One handle at a time may change a file's size. It
+ * publishes and makes way when another asks; if it is stopped, that one gets -EBUSY after 15 s.
  */
 int64_t famfs_write(struct famfs_file *file, const void *buffer, size_t length, uint64_t offset);
 /* Sets the size, and publishes. */
 int famfs_truncate(struct famfs_file *file, uint64_t size);
 /* Makes zeroed room to grow to `size` or more, until close. The size stays. */
 int famfs_reserve(struct famfs_file *file, uint64_t size);
+
+#define FAMFS_KEEP_SIZE 0x1U  /* room past the end lasts until the file is truncated */
+#define FAMFS_PUNCH_HOLE 0x2U /* needs KEEP_SIZE */
+#define FAMFS_ZERO_RANGE 0x10U
+
+/* As fallocate(2), whose flags these are. */
+int famfs_allocate(struct famfs_file *file, uint32_t mode, uint64_t offset, uint64_t length);
+/* As lseek(2) with SEEK_DATA, or with `hole` SEEK_HOLE. A cached file is all data. */
+int64_t famfs_seek(struct famfs_file *file, uint64_t offset, int hole);
 /* Writes back, and publishes size, mtime and contents. Free if nothing was written. */
 int famfs_fsync(struct famfs_file *file);
 
@@ -372,7 +448,12 @@ typedef void famfs_progress_fn(void *context, uint64_t bytes);
 
 struct famfs_fill_options {
 	uint32_t threads; /* 0 chooses */
-	uint32_t reserved[3];
+	uint32_t reserved[1];
+	/*
+	 * Called between steps, from the caller's thread alone. A result other than 0 ends the call
+	 * with -EINTR. It may call the library, but not for this file.
+	 */
+	int (*is_interrupted)(void *context);
 	famfs_progress_fn *progress;
 	void *context;
 };
@@ -386,19 +467,37 @@ int famfs_fill(struct famfs_file *draft, const void *bytes,
 	       const struct famfs_fill_options *options);
 int famfs_fill_from(struct famfs_file *draft, int fd, const struct famfs_fill_options *options);
 
+struct famfs_part {
+	const void *bytes;
+	uint64_t length;
+};
+
+/* The same from parts that follow each other, and add up to the draft's size. */
+int famfs_fill_parts(struct famfs_file *draft, const struct famfs_part *parts, size_t count,
+		     const struct famfs_fill_options *options);
+
 /*
  * Maps the whole file as one range, shared, and writable if the file is. The
  * range stays valid until famfs_unmap(), whatever happens to the file and even
  * if `file` is closed. An empty file gives NULL and 0. It shows what was
  * published before the call, and before each later famfs_lock(); for anything
  * sooner, use famfs_write_back() and famfs_invalidate(). Where the file has
- * been cut or moved, it keeps the old bytes until that lock. On /dev/dax with no
- * module, extents can be joined only at the device's alignment; otherwise the
- * result is -EOPNOTSUPP.
+ * been cut or moved, it keeps the old bytes until that lock or invalidation.
+ * On /dev/dax with no module, extents can be joined only at the device's alignment; otherwise the
+ * result is -EOPNOTSUPP. A writable mapping first gives the file's holes their space.
  */
 int famfs_map(struct famfs_file *file, void **address, uint64_t *length);
+/*
+ * A read-only famfs_map() of a range, which is cut short at the file's end; returns its length. It
+ * is for reading many files once each: a range that is in one piece lies in a mapping of the whole
+ * pool that the handle keeps, so it costs no system call, and no page faults the second time that
+ * its space is used. Views may therefore have the same address; unmap each. No lock moves a view
+ * to space that the file has got since. `options` may be NULL.
+ */
+int64_t famfs_view(struct famfs_file *file, uint64_t offset, uint64_t length,
+		   const struct famfs_fill_options *options, const void **address);
 /* The last unmap of a writable range publishes. */
-int famfs_unmap(struct famfs *fs, void *address);
+int famfs_unmap(struct famfs *fs, const void *address);
 
 /* Puts this host's stores to a range in memory, in order before any later store. */
 int famfs_write_back(struct famfs_file *file, uint64_t offset, uint64_t length);
@@ -416,6 +515,44 @@ int famfs_invalidate(struct famfs_file *file, uint64_t offset, uint64_t length);
  * flock, a conversion gives up the old lock first.
  */
 int famfs_lock(struct famfs_file *file, uint32_t operation);
+
+struct famfs_range {
+	uint64_t start, length; /* a length of 0 has no end */
+	uint32_t type;		/* FAMFS_UNLOCK, FAMFS_LOCK_SHARED or FAMFS_LOCK_EXCLUSIVE */
+	uint32_t pid;		/* for famfs_test_range() on this handle; others get 0 */
+	/*
+	 * Whose it is, within the handle. 0 is the open file, until it closes. Any other holder's
+	 * locks last until it unlocks, or the handle no longer has the file open.
+	 */
+	uint64_t holder;
+	uint32_t through; /* a label: FAMFS_ANY_HOLDER unlocks all ranges that have it */
+	uint32_t reserved;
+};
+
+#define FAMFS_ANY_HOLDER UINT64_MAX
+#define FAMFS_LOCK_MAPPED 0x8U /* the holder has the file mapped for writing, by other means */
+
+/*
+ * fcntl(2)'s locks across hosts, which publish and refresh as those of famfs_lock() do, and are
+ * apart from them. `flags` are FAMFS_LOCK_TRY and FAMFS_LOCK_MAPPED. Exclusive locks of two handles
+ * also exclude each other if they share a 4 KiB page of the contents; famfs_test_range() is exact.
+ *
+ * A shared lock on one byte of a file that its holder has mapped for writing guards no data: it
+ * is how SQLite's WAL and LMDB announce atomics in the mapping, which hosts can't share. Truncating
+ * an empty file to a size, under an exclusive lock on one byte, says the same. From then on, any
+ * lock that one handle has on that file excludes all of every other handle.
+ */
+int famfs_lock_range(struct famfs_file *file, const struct famfs_range *range, uint32_t flags);
+/*
+ * As F_GETLK: gives a lock that is in the way, and famfs_strerror(-EAGAIN) any cause beyond that;
+ * or else sets the type to FAMFS_UNLOCK.
+ */
+int famfs_test_range(struct famfs_file *file, struct famfs_range *range);
+/*
+ * The type of the strongest lock that range->holder has in the range, where 0 is any holder of this
+ * handle. With atomics, all count as exclusive.
+ */
+int famfs_held_range(struct famfs_file *file, const struct famfs_range *range);
 
 /* ---- Cached files ----
  *
@@ -462,6 +599,9 @@ struct famfs_node {
 	size_t extent_count;
 	/* If partial: bit n % 8 of byte n / 8 is set if page n is present. NULL if none is. */
 	const uint8_t *present;
+	/* For each: the name, a NUL, the value's length in two bytes, low first, and the value. */
+	const uint8_t *xattrs;
+	size_t xattrs_length;
 };
 
 enum famfs_event_kind {
@@ -481,15 +621,26 @@ struct famfs_event {
 	/* LINKED and UNLINKED: the directory as it is now, or NULL if it is gone. */
 	const struct famfs_stat *dir_stat;
 	uint64_t offset, length;
+	uint32_t has_name; /* LINKED and UNLINKED: 1 if (dir, name) leads to `id` now */
+	uint32_t what;	   /* CHANGED: FAMFS_OF_*, as far as that is known */
 };
+
+#define FAMFS_OF_CONTENTS 0x1U
+#define FAMFS_OF_ATTRIBUTES 0x2U
+#define FAMFS_OF_CLOSE 0x4U /* a handle's last writer has closed it */
+#define FAMFS_OF_WANT 0x8U  /* see FAMFS_STAT_WANTED */
 
 /* A callback's result other than 0 ends the call, and is returned. */
 typedef int famfs_event_fn(void *context, const struct famfs_event *event);
 
-#define FAMFS_WATCH_PIN 0x1U	  /* see "For mount servers" */
+#define FAMFS_WATCH_PIN 0x1U	  /* see famfs_server.h */
 #define FAMFS_WATCH_PIN_OPEN 0x2U /* the same, but only for files that the handle has open */
 /* Only events whose `id` is a directory. Not with either of those two. */
 #define FAMFS_WATCH_DIRECTORIES 0x4U
+/* With one of those two: FAMFS_OF_CLOSE and FAMFS_OF_WANT too. See famfs_make_way(). */
+#define FAMFS_WATCH_WRITERS 0x8U
+/* Without them: FAMFS_OF_DEVICES too, and the removal of a device waits for famfs_watch_done(). */
+#define FAMFS_WATCH_DEVICES 0x10U
 
 /* Queues every change from now on, until you drain it. */
 int famfs_watch_open(struct famfs *fs, uint32_t flags, struct famfs_watch **watch);
@@ -501,149 +652,8 @@ int famfs_watch_drain(struct famfs_watch *watch, famfs_event_fn *callback, void 
 /* Empties the queue, and hands over the root as CHANGED, then the rest as LINKED, parents first. */
 int famfs_watch_all(struct famfs_watch *watch, famfs_event_fn *callback, void *context);
 
-/* ---- Hosts ---- */
-
-enum famfs_host_state {
-	FAMFS_HOST_IDLE = 1, /* has no process in the pool, and pins nothing */
-	FAMFS_HOST_JOINED,
-	FAMFS_HOST_EVICTED,
-	FAMFS_HOST_DAMAGED, /* its slot is; it pins everything until rebuilt or evicted */
-};
-
-struct famfs_host {
-	char name[FAMFS_HOST_NAME_MAX + 1];
-	int64_t heartbeat; /* ns since 1970, by that host's clock */
-	uint64_t lag;	   /* bytes of log that it has yet to acknowledge */
-	uint64_t pinned;   /* bytes */
-	uint32_t slot;
-	uint32_t state; /* enum famfs_host_state */
-	uint32_t processes;
-	uint32_t holds_lock; /* 1 if it is in a commit, which holds up no other host */
-	uint32_t is_self;
-	uint32_t reserved[5];
-};
-
-/* free() the list. */
-int famfs_hosts(struct famfs *fs, struct famfs_host **hosts, size_t *count);
-
-enum famfs_pin_reason {
-	FAMFS_PIN_OPEN = 1, /* open or mapped there */
-	FAMFS_PIN_DRAFT,    /* being filled there */
-	FAMFS_PIN_LAG,	    /* the host has not acknowledged the removal */
-};
-
-struct famfs_pin {
-	char host[FAMFS_HOST_NAME_MAX + 1];
-	char name[FAMFS_NAME_MAX + 1]; /* the last that it had, if any */
-	famfs_id id;
-	uint64_t bytes;
-	uint32_t reason; /* enum famfs_pin_reason */
-	uint32_t reserved[3];
-};
-
-/* Who keeps what space from reuse: an entry for each host and file. free() the list. */
-int famfs_pins(struct famfs *fs, struct famfs_pin **pins, size_t *count);
-
-/*
- * Asserts that a host can no longer reach the memory, and frees its locks and
- * all that it holds. If it can after all, it may damage the pool. Watches its
- * heartbeat for a second and gives -EBUSY if that moves, but a still heartbeat
- * is no proof of death. `host` is a name, or "#" and a slot's number. It works on
- * a pool that can't be opened too. `options` gives the caller's host, and may be NULL.
- */
-int famfs_evict(const char *pool, const struct famfs_options *options, const char *host);
-
-/* ---- Inspecting and mending ---- */
-
-/* Fields that a kind of record lacks are 0 or NULL. */
-struct famfs_record {
-	uint64_t position; /* of its transaction */
-	int64_t time;
-	const char *host;
-	const char *kind;   /* "node", "link", "unlink", ...: see docs/format.md */
-	const char *name;   /* raw bytes */
-	const char *detail; /* the other fields, as ASCII "key=value ..." */
-	famfs_id id, dir;
-};
-
-typedef int famfs_record_fn(void *context, const struct famfs_record *record);
-
-/*
- * Hands over the records from `*position` to the end of the log, and moves
- * `*position` there. From 0, or from before the last checkpoint, they begin with
- * that checkpoint's.
- */
-int famfs_read_log(struct famfs *fs, uint64_t *position, famfs_record_fn *callback, void *context);
-
-enum famfs_finding_kind {
-	FAMFS_NOTE = 1, /* worth knowing, and no damage */
-	FAMFS_DAMAGE,	/* left as it is */
-	FAMFS_REPAIRED,
-	FAMFS_LOST, /* a repair had to give this up */
-};
-
-struct famfs_finding {
-	uint32_t kind; /* enum famfs_finding_kind */
-	uint32_t reserved;
-	const char *what;	 /* ASCII */
-	const char *path;	 /* of the file concerned, or NULL */
-	uint64_t offset, length; /* in that file, or else in the pool */
-};
-
-typedef void famfs_finding_fn(void *context, const struct famfs_finding *finding);
-
-struct famfs_verdict {
-	uint64_t damaged, repaired, lost; /* findings of each kind */
-	uint64_t checked, unchecked;	  /* files */
-	uint64_t bytes;			  /* that were checked */
-	uint64_t reserved[2];
-};
-
-#define FAMFS_REPAIR 0x1U
-
-/*
- * Checks all metadata, of a pool in use too. Returns 0 if it could check, with
- * the outcome in `verdict`. `options` gives the host, for a repair, and may be NULL.
- */
-int famfs_check(const char *pool, const struct famfs_options *options, uint32_t flags,
-		famfs_finding_fn *callback, void *context, struct famfs_verdict *verdict);
-/* Checks file data against its checksums. `progress` may be NULL. */
-int famfs_scrub(struct famfs *fs, famfs_finding_fn *callback, famfs_progress_fn *progress,
-		void *context, struct famfs_verdict *verdict);
-
-/* ---- For mount servers ----
- *
- * These are for a program that hands extents to something that reaches the pool
- * by itself, such as the kernel module: the "user" below.
- *
- * A watch opened with FAMFS_WATCH_PIN keeps all space that its events and
- * famfs_extents() have shown from reuse, until you have drained the events that
- * take it away and called famfs_watch_done(). Between those two calls, tell the
- * user. For a removed file that the user still holds, famfs_file_open() with
- * FAMFS_REMOVED; if it holds pages that a file has lost, famfs_file_pin().
- *
- * The handle's place in the host table, with all that it pins, outlives the
- * process for as long as the open file description of famfs_anchor() does. A new
- * process takes the place over by giving famfs_owner()'s value as `adopt` (-EBUSY
- * while the old one lives). It then opens a pinning watch, opens and locks again
- * what the user holds, calls famfs_adopt_growth() for files that were growing,
- * and ends with famfs_adopted(), which lets go of the rest.
- */
-void famfs_watch_done(struct famfs_watch *watch);
-int famfs_anchor(struct famfs *fs);
-uint64_t famfs_owner(const struct famfs *fs);
-int famfs_adopted(struct famfs *fs);
-/* The user had `room` bytes of this file's space, which must not be zeroed again. */
-int famfs_adopt_growth(struct famfs_file *file, uint64_t room);
-/* Until `file` is closed, its space is not moved, nor reused after a truncation. */
-int famfs_file_pin(struct famfs_file *file);
-/*
- * The user has written the file, and written it back. The next famfs_fsync(),
- * close or unlock publishes that, with this mtime, and with this size if it lies
- * in the room from famfs_reserve(). Take that room from the user before a close
- * or unlock, which give it back. If the user has not stored to the file, don't call this.
- */
-int famfs_file_wrote(struct famfs_file *file, uint64_t size, int64_t mtime);
+#include "famfs_admin.h"
+#include "famfs_server.h"
 
 #ifdef __cplusplus
 }

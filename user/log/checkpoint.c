@@ -124,7 +124,9 @@ static int reach_for(struct checkpoint *c, uint64_t line)
 	pool_fence(c->tail.hosts->volume->pool);
 	err = set_word(c->ticket, TICKET_LENGTH, pair.length);
 	for (uint32_t copy = 0; copy < COPIES; copy++)
-		err = err ?: set_word(c->ticket, TICKET_REACH + copy, pair.offset[copy]);
+		err = err
+			      ?: set_word(c->ticket, TICKET_REACH + copy,
+					  offset_pack(pair.offset[copy]));
 	publish(c->ticket);
 	return err ?: STEP(check_ticket(c->ticket));
 }

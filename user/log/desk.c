@@ -78,6 +78,7 @@ struct log_end desks_end(const struct desks *desks)
 		if (end.root[i] == WORD_BAD)
 			end.root[i] = desks_word(desks, top / COPIES, !(top % COPIES),
 						 roots_word(done) + i);
+		end.root[i] = offset_unpack(end.root[i]);
 	}
 	return end;
 }
@@ -116,11 +117,11 @@ void desk_set_roots(const struct volume *volume, uint32_t slot, uint64_t done,
 	for (uint32_t i = 0; i < COPIES * COPIES; i++)
 		differs |= word_get(volume, word_at(volume, slot, i / COPIES, DESK_TURN,
 						    roots_word(done) + i % COPIES)) !=
-			   root[i % COPIES];
+			   offset_pack(root[i % COPIES]);
 	if (!differs)
 		return;
 	for (uint32_t i = 0; i < COPIES; i++)
-		desk_set(volume, slot, DESK_TURN, roots_word(done) + i, root[i]);
+		desk_set(volume, slot, DESK_TURN, roots_word(done) + i, offset_pack(root[i]));
 	desk_write_back(volume, slot, DESK_TURN);
 }
 
@@ -175,14 +176,14 @@ static uint64_t home_length(const struct offer *offer)
 	return max_u64(offer_length(offer), LINE);
 }
 
-static bool is_sane(const struct super *super, const struct offer *offer)
+static bool is_sane(const struct offer *offer)
 {
 	const struct media_offer *head = &offer->head;
 	const struct media_pair home = { { head->home[0], head->home[1] }, home_length(offer) };
 
 	return (head->done & POSITION_MAX) >= head->position && head->done <= WORD_MAX &&
-	       head->root[0] <= WORD_MAX && head->root[1] <= WORD_MAX &&
-	       (!head->home[0] || pair_is_valid(super, &home));
+	       range_is_possible(head->root[0], 0) && range_is_possible(head->root[1], 0) &&
+	       (!head->home[0] || pair_is_valid(&home));
 }
 
 static bool read_offer(const struct volume *volume, uint64_t at, uint64_t position,
@@ -203,7 +204,7 @@ static bool read_offer(const struct volume *volume, uint64_t at, uint64_t positi
 		    !frame_is_whole(volume->super.seed, offer->frame))
 			return false;
 	}
-	return offer->head.sum == sum_of(volume, offer) && is_sane(&volume->super, offer);
+	return offer->head.sum == sum_of(volume, offer) && is_sane(offer);
 }
 
 /* The copies differ while one is being written, and the later offer stands for both. */
@@ -242,10 +243,9 @@ static int visit_ticket(const struct volume *volume, uint32_t slot, uint32_t cop
 		return 0;
 	/* The words may be of two steps, if the host is between them and will write nothing. */
 	for (uint32_t i = 0; i < COPIES && !err; i++)
-		if (words[TICKET_REACH + i] < volume->super.pool_size)
-			err = visit(context, words[TICKET_REACH + i],
-				    min_u64(words[TICKET_LENGTH],
-					    volume->super.pool_size - words[TICKET_REACH + i]));
+		if (range_is_possible(offset_unpack(words[TICKET_REACH + i]), words[TICKET_LENGTH]))
+			err = visit(context, offset_unpack(words[TICKET_REACH + i]),
+				    words[TICKET_LENGTH]);
 	return err;
 }
 

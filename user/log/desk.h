@@ -26,6 +26,16 @@ struct log_end {
 	uint32_t lost; /* 1 + a slot whose `done` is damaged in both copies */
 };
 
+/* The device to which the table has moved, where the log goes on; or 0, as none moves there. */
+static inline uint32_t log_end_hub(const struct log_end *end)
+{
+	for (uint32_t copy = 0; copy < COPIES; copy++)
+		if (!FAMFS_WITHIN_DEVICE(end->root[copy]) &&
+		    FAMFS_DEVICE_OF(end->root[copy]) < DEVICES)
+			return FAMFS_DEVICE_OF(end->root[copy]);
+	return 0;
+}
+
 struct offer {
 	struct media_offer head;
 	uint8_t frame[PAGE];

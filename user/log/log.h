@@ -37,6 +37,9 @@ static inline uint64_t log_settled(const struct log *log)
 
 /* ---- read.c ---- */
 
+/* The host table is on another device now: see fs_change_hub(). */
+#define HUB_MOVED (-EREMCHG)
+
 /* As of now. */
 int log_find_end(struct hosts *hosts, struct log_end *end);
 /* The generation whose log ends there. */
@@ -67,5 +70,7 @@ struct media_frame log_stamp(const struct hosts *hosts, int64_t time);
 bool log_has_room_for(const struct log *log, size_t length);
 /* Commits the records, which must have room. The data that they speak of must be in memory. */
 int log_append(struct log *log, struct turn *turn, const byte_array *records, int64_t time);
+/* Ends the log in this table, whose copy is on that device. */
+int log_move_to(struct log *log, struct turn *turn, uint32_t device);
 
 #endif

@@ -22,14 +22,20 @@ int log_find_end(struct hosts *hosts, struct log_end *end)
 		desks_read(hosts, DESK_TURN, SCAN_ALL, &desks);
 		*end = desks_end(&desks);
 	}
-	if (end->lost || !end->position)
-		return volume_verify(volume) ?: fail(EUCLEAN, "both heads of the log are damaged");
-	return 0;
+	if (end->lost || !end->position) {
+		const int err = volume_verify(volume);
+
+		if (err || !volume_hub_has_moved(volume))
+			return err ?: fail(EUCLEAN, "both heads of the log are damaged");
+	}
+	return volume_hub_has_moved(volume) || (!is_format1(&volume->super) && log_end_hub(end))
+		       ? HUB_MOVED
+		       : 0;
 }
 
 static int read_more(const struct volume *volume, uint64_t at, uint64_t length, byte_array *bytes)
 {
-	if (at % LINE || at > volume->super.pool_size - length)
+	if (at % LINE || pool_check_reach(volume->pool, at, length))
 		return refuse(EUCLEAN);
 	if (array_reserve(bytes, length))
 		return -ENOMEM;
@@ -58,7 +64,7 @@ static int read_pairs(const struct volume *volume, uint64_t at, byte_array *byte
 
 		memcpy(&pair, bytes->at + sizeof(header) + i * sizeof(pair), sizeof(pair));
 		copy = i ? copy : pair.offset[0] != at;
-		if (!pair_is_valid(&volume->super, &pair) || pair.length < PAIR_MIN ||
+		if (!pair_is_valid(&pair) || pair.length < PAIR_MIN ||
 		    (!i && pair.offset[copy] != at))
 			return refuse(EUCLEAN);
 		if (bytes->count < min_u64(length, covered + pair.length))

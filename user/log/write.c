@@ -72,3 +72,19 @@ int log_append(struct log *log, struct turn *turn, const byte_array *records, in
 	log->begun.length = 0;
 	return 0;
 }
+
+/* The frame has no home, so a host that finishes it late writes nothing but its old desk. */
+int log_move_to(struct log *log, struct turn *turn, uint32_t device)
+{
+	struct media_frame header = log_stamp(log->hosts, machine_time());
+	struct offer offer = { .head = { .done = (log->position + 1) |
+						 (turn->end.parity ^ DONE_PARITY),
+					 .root = { device_start(device), device_start(device) } } };
+
+	header.chain = log->chain;
+	header.position = log->position;
+	header.length = LINE;
+	header.flags = FRAME_SWITCH;
+	frame_seal(log->hosts->volume->super.seed, &header, offer.frame);
+	return turn_offer(turn, &offer);
+}

@@ -18,7 +18,8 @@
 
 enum call_op {
 	CALL_MOUNT = 1, /* gives `mount` */
-	CALL_POOL,	/* gives the pool's path in `text` */
+	CALL_POOL, /* gives two strings in `text`: a path that names the pool, and a $FAMFS_DEVICES
+		    */
 	CALL_LOGPLAY,
 	CALL_USAGE, /* gives `usage` */
 	CALL_FLUSH,
@@ -33,13 +34,59 @@ enum call_op {
 	/* FUSE only: takes and gives `direct`. An older preloaded library sends 13, and is refused.
 	 */
 	CALL_DIRECT = 14,
+	CALL_SERVER, /* gives `server` */
+	/* More lists. Only the server's own user gets the paths of holds. */
+	CALL_USERS,
+	CALL_HOLDS,
+	CALL_FEATURES,
+	CALL_REMOUNT, /* takes `remount`. The answer comes from a new server */
+	CALL_FLOCK, /* FUSE only, whose kernel keeps those of directories: takes `how` in `first` */
+	CALL_QUOTA, /* gives `quota` */
+	CALL_KEEP,  /* takes whether to, in `first` */
+	CALL_DEVICES, /* a list */
+	CALL_DEVICE,  /* takes a number or CALL_THE_HUB in `first`, and gives `device` */
 };
+
+#define CALL_THE_HUB UINT32_MAX
 
 struct call_mount {
 	struct famfs_info info;
 	char host[MOUNT_HOST_SIZE];	  /* as in mount_options */
-	uint64_t pool_device, pool_inode; /* of the file or node that the server has open */
+	uint64_t pool_device, pool_inode; /* of device 0, for an earlier preloaded library; or 0 */
 	uint32_t server_pid;
+};
+
+struct call_device {
+	uint64_t token, size;
+	uint64_t device, inode; /* of the file or node that the server has open */
+	uint32_t number;
+	char path[1024];
+};
+
+struct call_server {
+	struct famfs_timing commits;  /* since this server started */
+	struct famfs_timing requests; /* since the mount was made */
+	uint64_t restarts;	      /* new servers, for any cause */
+	uint64_t crashes;	      /* those of them that nobody asked for */
+	uint64_t damage; /* requests that met damage or poison, since the last remount */
+	uint32_t server_pid;
+	uint32_t keeper_pid; /* 0 if it has gone, so that nothing would restart the server */
+	uint32_t watchdog;   /* its timeout in seconds, or 0 */
+	uint8_t read_only, nocto;
+	char version[32];
+	char last_crash[128]; /* its cause, or empty */
+};
+
+/* What is not given stays as it is. The last four can't change, and are only compared. */
+struct call_remount {
+	double timeout;	 /* negative if not given */
+	uint32_t access; /* enum mount_access */
+	uint8_t cto, nocto;
+	uint8_t only_checks;
+	uint32_t way; /* enum mount_way */
+	uint32_t watchdog_timeout;
+	char host[MOUNT_HOST_SIZE];
+	char watchdog[MOUNT_WATCHDOG_SIZE];
 };
 
 struct call_cache {
@@ -56,7 +103,11 @@ struct call {
 	union {
 		char text[CALL_PAYLOAD];
 		struct call_mount mount;
+		struct call_device device;
+		struct call_server server;
+		struct call_remount remount;
 		struct famfs_usage usage;
+		struct famfs_quota quota;
 		struct call_cache cache;
 		struct call_direct direct;
 	};

@@ -6,12 +6,12 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "mount/request.h"
+
 struct draft {
 	struct draft *next;
 	struct famfs_file *file; /* the front end owns it */
-	famfs_id dir;
-	uint32_t uid;
-	char name[FAMFS_NAME_MAX + 1];
+	struct ledger_draft *kept;
 };
 
 bool is_draft_name(const char *name)
@@ -23,16 +23,17 @@ static struct draft **link_to(struct drafts *drafts, famfs_id dir, const char *n
 {
 	struct draft **link = &drafts->first;
 
-	while (*link && ((*link)->dir != dir || strcmp((*link)->name, name)))
+	while (*link && ((*link)->kept->dir != dir || strcmp((*link)->kept->name, name)))
 		link = &(*link)->next;
 	return link;
 }
 
-static void forget(struct draft **link)
+static void forget(struct server *server, struct draft **link)
 {
 	struct draft *draft = *link;
 
 	*link = draft->next;
+	ledger_give_back(&server->ledger, SHELF_DRAFTS, draft->kept);
 	free(draft);
 }
 
@@ -58,73 +59,87 @@ static int parse_shape(const char *name, struct famfs_change *draft)
 	return 0;
 }
 
-int drafts_create(struct drafts *drafts, struct famfs *fs, struct famfs_change *create)
+static int add(struct server *server, const struct famfs_change *create, struct famfs_file *file)
 {
-	struct famfs_change change = { .kind = FAMFS_DRAFT, .attr = create->attr };
-	struct draft *draft, **link;
-	int err = parse_shape(create->name, &change);
+	struct draft *draft = malloc(sizeof(*draft)), **link;
+	int err = draft ? 0 : -ENOMEM;
 
+	pthread_mutex_lock(&server->drafts.lock);
+	link = link_to(&server->drafts, create->dir, create->name);
+	if (!err && *link)
+		err = -EEXIST;
+	if (!err && !(draft->kept = ledger_take(&server->ledger, SHELF_DRAFTS)))
+		err = -ENFILE;
+	if (!err) {
+		draft->next = NULL;
+		draft->file = file;
+		draft->kept->dir = create->dir;
+		draft->kept->uid = create->attr.uid;
+		memcpy(draft->kept->name, create->name, strlen(create->name));
+		draft->kept->id = famfs_file_id(file);
+		*link = draft;
+	}
+	pthread_mutex_unlock(&server->drafts.lock);
+	if (err)
+		free(draft);
+	return err;
+}
+
+int drafts_create(struct server *server, struct famfs_change *create)
+{
+	struct famfs_change change = { .kind = FAMFS_DRAFT,
+				       .flags = FAMFS_INHERIT,
+				       .dir = create->dir,
+				       .attr = create->attr };
+	struct famfs_stat st;
+	int err = create->name ? parse_shape(create->name, &change) : 0;
+
+	if (!err && create->name && strlen(create->name) > FAMFS_NAME_MAX)
+		err = -ENAMETOOLONG;
+	err = err ?: famfs_commit(server->fs, &change, 1, 0);
 	if (err)
 		return err;
-	if (strlen(create->name) > FAMFS_NAME_MAX)
-		return -ENAMETOOLONG;
-	draft = calloc(1, sizeof(*draft));
-	if (!draft)
-		return -ENOMEM;
-	err = famfs_commit(fs, &change, 1, 0);
-	if (err) {
-		free(draft);
-		return err;
-	}
-	draft->file = change.file;
-	draft->dir = create->dir;
-	draft->uid = create->attr.uid;
-	memcpy(draft->name, create->name, strlen(create->name));
-
-	pthread_mutex_lock(&drafts->lock);
-	link = link_to(drafts, create->dir, create->name);
-	if (*link)
-		err = -EEXIST;
-	else
-		*link = draft;
-	pthread_mutex_unlock(&drafts->lock);
+	/* This zeroes it now, which neither the module nor the next server would. */
+	err = famfs_stat(server->fs, change.id, &st)
+		      ?: famfs_file_wrote(change.file, st.size, st.mtime);
+	if (!err && create->name)
+		err = add(server, create, change.file);
 	if (err) {
 		famfs_file_close(change.file);
-		free(draft);
 		return err;
 	}
 	create->file = change.file;
-	create->id = famfs_file_id(change.file);
+	create->id = change.id;
 	return 0;
 }
 
-famfs_id drafts_find(struct drafts *drafts, famfs_id dir, const char *name)
+famfs_id drafts_find(struct server *server, famfs_id dir, const char *name)
 {
 	const struct draft *draft;
 	famfs_id id;
 
 	if (!is_draft_name(name))
 		return 0;
-	pthread_mutex_lock(&drafts->lock);
-	draft = *link_to(drafts, dir, name);
+	pthread_mutex_lock(&server->drafts.lock);
+	draft = *link_to(&server->drafts, dir, name);
 	id = draft ? famfs_file_id(draft->file) : 0;
-	pthread_mutex_unlock(&drafts->lock);
+	pthread_mutex_unlock(&server->drafts.lock);
 	return id;
 }
 
-famfs_id drafts_dir(struct drafts *drafts, famfs_id id, uint32_t uid)
+famfs_id drafts_dir(struct server *server, famfs_id id, uint32_t uid)
 {
 	famfs_id dir = 0;
 
-	pthread_mutex_lock(&drafts->lock);
-	for (const struct draft *draft = drafts->first; draft; draft = draft->next)
-		if (famfs_file_id(draft->file) == id && draft->uid == uid)
-			dir = draft->dir;
-	pthread_mutex_unlock(&drafts->lock);
+	pthread_mutex_lock(&server->drafts.lock);
+	for (const struct draft *draft = server->drafts.first; draft; draft = draft->next)
+		if (famfs_file_id(draft->file) == id && draft->kept->uid == uid)
+			dir = draft->kept->dir;
+	pthread_mutex_unlock(&server->drafts.lock);
 	return dir;
 }
 
-int drafts_publish(struct drafts *drafts, struct famfs *fs, const struct famfs_change *rename)
+int drafts_publish(struct server *server, const struct famfs_change *rename)
 {
 	struct famfs_change change = {
 		.kind = FAMFS_PUBLISH,
@@ -138,42 +153,70 @@ int drafts_publish(struct drafts *drafts, struct famfs *fs, const struct famfs_c
 	if (rename->flags & FAMFS_EXCHANGE)
 		return -EINVAL;
 	/* The lock keeps the file from being closed under the commit. */
-	pthread_mutex_lock(&drafts->lock);
-	link = link_to(drafts, rename->dir, rename->name);
+	pthread_mutex_lock(&server->drafts.lock);
+	link = link_to(&server->drafts, rename->dir, rename->name);
 	if (*link) {
 		change.file = (*link)->file;
-		err = famfs_commit(fs, &change, 1, 0);
+		err = famfs_commit_once(server->fs, &change, &this_request->change);
 	}
 	if (!err)
-		forget(link);
-	pthread_mutex_unlock(&drafts->lock);
+		forget(server, link);
+	pthread_mutex_unlock(&server->drafts.lock);
 	return err;
 }
 
-bool drafts_unlink(struct drafts *drafts, famfs_id dir, const char *name)
+bool drafts_unlink(struct server *server, famfs_id dir, const char *name)
 {
 	struct draft **link;
 	bool found;
 
 	if (!is_draft_name(name))
 		return false;
-	pthread_mutex_lock(&drafts->lock);
-	link = link_to(drafts, dir, name);
+	pthread_mutex_lock(&server->drafts.lock);
+	link = link_to(&server->drafts, dir, name);
 	found = *link;
 	if (found)
-		forget(link);
-	pthread_mutex_unlock(&drafts->lock);
+		forget(server, link);
+	pthread_mutex_unlock(&server->drafts.lock);
 	return found;
 }
 
-void drafts_closing(struct drafts *drafts, const struct famfs_file *file)
+void drafts_closing(struct server *server, const struct famfs_file *file)
 {
-	pthread_mutex_lock(&drafts->lock);
-	for (struct draft **link = &drafts->first; *link;) {
+	pthread_mutex_lock(&server->drafts.lock);
+	for (struct draft **link = &server->drafts.first; *link;) {
 		if (!file || (*link)->file == file)
-			forget(link);
+			forget(server, link);
 		else
 			link = &(*link)->next;
 	}
-	pthread_mutex_unlock(&drafts->lock);
+	pthread_mutex_unlock(&server->drafts.lock);
+}
+
+void drafts_each(struct server *server, void (*visit)(void *context, const struct ledger_draft *),
+		 void *context)
+{
+	pthread_mutex_lock(&server->drafts.lock);
+	for (const struct draft *draft = server->drafts.first; draft; draft = draft->next)
+		visit(context, draft->kept);
+	pthread_mutex_unlock(&server->drafts.lock);
+}
+
+int drafts_adopt(struct server *server, struct famfs_file *(*creator)(struct server *, famfs_id))
+{
+	for (struct ledger_draft *kept = NULL;
+	     (kept = ledger_next(&server->ledger, SHELF_DRAFTS, kept));) {
+		struct famfs_file *file = creator(server, kept->id);
+		struct draft *draft = file ? malloc(sizeof(*draft)) : NULL;
+
+		if (file && !draft)
+			return -ENOMEM;
+		if (draft) {
+			*draft = (struct draft){ server->drafts.first, file, kept };
+			server->drafts.first = draft;
+		} else {
+			ledger_give_back(&server->ledger, SHELF_DRAFTS, kept);
+		}
+	}
+	return 0;
 }

@@ -5,46 +5,14 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 #include "mount/inherit.h"
-#include "mount/times.h"
 
-/*
- * The kernel tells a server of a last close after close() has returned. So the
- * right to grow a file, or a lock, can outlast its holder for a moment, and a
- * script that goes on at once on another host must not be refused for that.
- */
-#define GROWTH_GRACE_US 500000
-#define LOCK_GRACE_US 20000
-#define LONGEST_NAP_US 4000
-
-/* How long a wait has lasted. `*start` is 0 until the first call. */
-static uint64_t waited_us(uint64_t *start)
+int64_t noted(struct server *server, int64_t result)
 {
-	const uint64_t now = clock_ns(CLOCK_MONOTONIC) / 1000;
-
-	*start = *start ?: now;
-	return now - *start;
-}
-
-/* Sleeps for longer the longer the wait has been. */
-static void nap(uint64_t waited)
-{
-	usleep(50 + (waited < 4 * LONGEST_NAP_US ? waited / 4 : LONGEST_NAP_US));
-}
-
-static bool growth_is_taken(int64_t result, uint64_t *start)
-{
-	if (result != -EBUSY || waited_us(start) >= GROWTH_GRACE_US)
-		return false;
-	nap(waited_us(start));
-	return true;
-}
-
-/* A program sees only the errno, so a cause that needs an operator goes to the log. */
-static int64_t noted(struct server *server, int64_t result)
-{
+	/* A missing device is a problem of its own, which ends when it comes back. */
+	if (result == -EUCLEAN || (result == -EIO && !server->members.lacks_any))
+		server->ledger.head->damage++;
 	if (result == -ETIMEDOUT || result == -EUCLEAN || result == -EBUSY || result == -EIO)
 		server_log(server, LOG_WARNING, "%s", server_why(result));
 	return result;
@@ -52,12 +20,12 @@ static int64_t noted(struct server *server, int64_t result)
 
 static int commit(struct server *server, struct famfs_change *change)
 {
-	return noted(server, famfs_commit(server->fs, change, 1, 0));
+	return noted(server, famfs_commit_once(server->fs, change, &this_request->change));
 }
 
 int handle_lookup(struct server *server, famfs_id dir, const char *name, struct famfs_stat *st)
 {
-	const famfs_id draft = drafts_find(&server->drafts, dir, name);
+	const famfs_id draft = drafts_find(server, dir, name);
 
 	if (draft)
 		return famfs_stat(server->fs, draft, st);
@@ -77,6 +45,9 @@ static int new_attr(struct server *server, const struct new_node *node, struct f
 		.uid = node->caller.uid,
 		.gid = node->caller.gid,
 	};
+	if (!(dir.flags & FAMFS_STAT_XATTRS) ||
+	    famfs_getxattr(server->fs, dir.id, "system.posix_acl_default", NULL, 0) <= 0)
+		attr->mode &= ~node->umask;
 	attr_inherit(&dir, S_ISDIR(node->mode), attr);
 	attr->set |= FAMFS_SET_GID;
 	return 0;
@@ -117,20 +88,45 @@ int handle_make(struct server *server, const struct new_node *node, struct famfs
 	else if (S_ISLNK(node->mode))
 		change.kind = FAMFS_SYMLINK;
 	else
-		return -EPERM;
+		change.kind = FAMFS_MKNOD;
+	if (change.kind == FAMFS_MKNOD) {
+		change.type = node->mode & S_IFMT;
+		change.size = node->device;
+	}
 	if (file && S_ISREG(node->mode))
 		change.flags = FAMFS_AND_OPEN;
 
-	if (change.flags && is_draft_name(node->name))
-		err = noted(server, drafts_create(&server->drafts, server->fs, &change));
+	if (change.flags && (!node->name || is_draft_name(node->name)))
+		err = noted(server, drafts_create(server, &change));
 	else
 		err = commit(server, &change);
+	/* The last server made it, and another host has removed it since. It is made again. */
+	if (err == -ESTALE)
+		this_request->change = (struct famfs_receipt){ 0 };
 	if (!err)
 		err = stat_new(server, node, &change, st);
 	if (err && change.file)
 		handle_close(server, change.file);
 	else if (file)
 		*file = change.file;
+	return err;
+}
+
+int handle_link(struct server *server, famfs_id id, famfs_id dir, const char *name,
+		struct famfs_stat *st)
+{
+	struct famfs_change change = { .kind = FAMFS_LINK, .id = id, .dir = dir, .name = name };
+	struct famfs_file *file;
+	int err = famfs_stat(server->fs, id, st);
+
+	if (!err && !st->nlink && !(err = famfs_file_open(server->fs, id, FAMFS_REMOVED, &file))) {
+		err = famfs_fsync(file);
+		famfs_file_close(file);
+	}
+	err = err ?: commit(server, &change);
+	/* As in stat_new(). */
+	if (!err)
+		famfs_stat(server->fs, id, st);
 	return err;
 }
 
@@ -141,14 +137,17 @@ int handle_remove(struct server *server, const struct named_node *node, bool dir
 		.dir = node->dir,
 		.name = node->name,
 	};
+	int err;
 
-	if (!directory && drafts_unlink(&server->drafts, node->dir, node->name))
+	if (!directory && drafts_unlink(server, node->dir, node->name))
 		return 0;
 	if (node->id != ANY_NODE) {
 		change.flags = FAMFS_EXPECT;
 		change.id = node->id;
 	}
-	return commit(server, &change);
+	err = commit(server, &change);
+	/* The last server has taken a draft's name away. */
+	return err == -ENOENT && this_request->is_repeat && is_draft_name(node->name) ? 0 : err;
 }
 
 int handle_rename(struct server *server, const struct named_node *from, const struct named_node *to,
@@ -173,16 +172,55 @@ int handle_rename(struct server *server, const struct named_node *from, const st
 		change.id = from->id;
 		change.to_id = to->id;
 	}
-	if (drafts_find(&server->drafts, to->dir, to->name))
+	if (drafts_find(server, to->dir, to->name))
 		return -EBUSY;
-	if (drafts_find(&server->drafts, from->dir, from->name))
-		return noted(server, drafts_publish(&server->drafts, server->fs, &change));
+	if (drafts_find(server, from->dir, from->name))
+		return noted(server, drafts_publish(server, &change));
 	return commit(server, &change);
 }
 
-int handle_setattr(struct server *server, famfs_id id, const struct famfs_attr *attr)
+int handle_setattr(struct server *server, famfs_id id, const struct famfs_attr *attr, int64_t atime)
 {
-	return attr->set ? noted(server, famfs_setattr(server->fs, id, attr)) : 0;
+	struct famfs_change change = {
+		.kind = FAMFS_SETATTR, .id = id, .attr = *attr, .atime = atime
+	};
+
+	return attr->set ? commit(server, &change) : 0;
+}
+
+int handle_setxattr(struct server *server, famfs_id id, const char *name, const void *value,
+		    size_t size, uint32_t flags)
+{
+	struct famfs_change change = { .kind = value ? FAMFS_SET_XATTR : FAMFS_REMOVE_XATTR,
+				       .flags = flags,
+				       .id = id,
+				       .name = name,
+				       .target = value,
+				       .size = size };
+
+	return commit(server, &change);
+}
+
+int handle_statfs(struct server *server, famfs_id id, struct famfs_statfs *figures)
+{
+	struct famfs_quota quota;
+	struct famfs_usage usage;
+	const int err = famfs_usage(server->fs, &usage);
+
+	if (err)
+		return err;
+	*figures = (struct famfs_statfs){
+		.size = usage.size,
+		.free = usage.free,
+		.available = usage.free,
+		.files = usage.files + usage.directories + usage.symlinks,
+	};
+	if (!famfs_quota(server->fs, id, &quota)) {
+		figures->size = quota.limit;
+		figures->free = quota.used < quota.limit ? quota.limit - quota.used : 0;
+		figures->available = quota.free;
+	}
+	return 0;
 }
 
 int handle_open(struct server *server, famfs_id id, bool write, struct famfs_file **file)
@@ -196,86 +234,39 @@ int handle_open(struct server *server, famfs_id id, bool write, struct famfs_fil
 int64_t handle_write(struct server *server, struct famfs_file *file, const void *bytes,
 		     size_t length, uint64_t offset)
 {
-	uint64_t start = 0;
-	int64_t result;
-
-	do
-		result = famfs_write(file, bytes, length, offset);
-	while (growth_is_taken(result, &start));
-	return noted(server, result);
+	if (!file)
+		return -ESTALE;
+	return noted(server, offset == FAMFS_APPEND
+				     ? famfs_append_once(file, bytes, length, &this_request->resize)
+				     : famfs_write(file, bytes, length, offset));
 }
 
-int handle_reserve(struct server *server, struct famfs_file *file, uint64_t size)
+int handle_reserve(struct server *server, struct famfs_file *file, uint64_t size, uint64_t offset,
+		   uint64_t end)
 {
-	uint64_t start = 0;
-	int err;
-
-	do
-		err = famfs_reserve(file, size);
-	while (growth_is_taken(err, &start));
-	return noted(server, err);
+	return noted(server, famfs_reserve_at(file, size, offset, end));
 }
 
 int handle_truncate(struct server *server, struct famfs_file *file, uint64_t size)
 {
-	uint64_t start = 0;
-	int err;
-
-	do
-		err = famfs_truncate(file, size);
-	while (growth_is_taken(err, &start));
-	return noted(server, err);
+	return noted(server, famfs_truncate_once(file, size, &this_request->resize));
 }
 
 int handle_fallocate(struct server *server, struct famfs_file *file, uint32_t mode, uint64_t offset,
 		     uint64_t length)
 {
-	const uint64_t end = offset + length;
-	struct famfs_stat st;
-	int err;
-
-	if (mode & ~FALLOC_FL_KEEP_SIZE)
-		return -EOPNOTSUPP;
-	if (end < offset)
-		return -EFBIG;
-	err = famfs_stat(server->fs, famfs_file_id(file), &st);
-	if (err || end <= st.size)
-		return err;
-	/* Only the holder of the right to grow knows that the size won't pass `end` meanwhile. */
-	err = handle_reserve(server, file, end);
-	if (err || mode & FALLOC_FL_KEEP_SIZE)
-		return err;
-	err = famfs_stat(server->fs, famfs_file_id(file), &st);
-	return err || end <= st.size ? err : handle_truncate(server, file, end);
+	return file ? noted(server, famfs_allocate(file, mode, offset, length)) : -ESTALE;
 }
 
 int handle_fsync(struct server *server, struct famfs_file *file)
 {
-	return noted(server, famfs_fsync(file));
+	return file ? noted(server, famfs_fsync(file)) : -ESTALE;
 }
 
 int handle_close(struct server *server, struct famfs_file *file)
 {
-	drafts_closing(&server->drafts, file);
+	if (!file)
+		return 0;
+	drafts_closing(server, file);
 	return noted(server, famfs_file_close(file));
-}
-
-int handle_lock(struct server *server, struct famfs_file *file, uint32_t operation,
-		given_up_fn *given_up, void *context)
-{
-	uint64_t start = 0;
-
-	if (operation == FAMFS_UNLOCK)
-		return noted(server, famfs_lock(file, operation));
-	for (;;) {
-		const int err = famfs_lock(file, operation | FAMFS_LOCK_TRY);
-
-		if (err != -EAGAIN)
-			return noted(server, err);
-		if (operation & FAMFS_LOCK_TRY && waited_us(&start) >= LOCK_GRACE_US)
-			return err;
-		if (given_up && given_up(context))
-			return -EINTR;
-		nap(waited_us(&start));
-	}
 }

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
 #include "mount/served.h"
 
+#include <errno.h>
 #include <search.h>
 #include <stdlib.h>
 
@@ -13,18 +14,24 @@ static int by_id(const void *a, const void *b)
 	return (first > second) - (first < second);
 }
 
-static struct served *add(struct server *server, famfs_id id)
+static struct served *add(struct server *server, famfs_id id, struct ledger_file *kept)
 {
 	struct served_table *table = &server->served;
 	struct served *record = calloc(1, server->frontend->record_size);
 
-	if (!record)
-		return NULL;
-	*record = (struct served){ id, PTHREAD_MUTEX_INITIALIZER, 0, table->first, &table->first };
-	if (!tsearch(record, &table->by_id, by_id)) {
+	if (record && !kept && server->frontend->keeps_records)
+		kept = ledger_take(&server->ledger, SHELF_FILES);
+	if (record)
+		*record = (struct served){ id,		 PTHREAD_MUTEX_INITIALIZER,
+					   kept,	 0,
+					   table->first, &table->first };
+	if (!record || (!kept && server->frontend->keeps_records) ||
+	    !tsearch(record, &table->by_id, by_id)) {
 		free(record);
 		return NULL;
 	}
+	if (kept)
+		kept->id = id;
 	if (record->next)
 		record->next->back = &record->next;
 	return table->first = record;
@@ -36,7 +43,7 @@ static void *look_up(struct server *server, famfs_id id, bool make)
 
 	pthread_mutex_lock(&server->served.lock);
 	found = tfind(&id, &server->served.by_id, by_id);
-	record = found ? *found : make ? add(server, id) : NULL;
+	record = found ? *found : make ? add(server, id, NULL) : NULL;
 	if (record)
 		record->references++;
 	pthread_mutex_unlock(&server->served.lock);
@@ -72,6 +79,8 @@ void served_put(struct server *server, void *given)
 		*record->back = record->next;
 		if (record->next)
 			record->next->back = record->back;
+		if (record->kept)
+			ledger_give_back(&server->ledger, SHELF_FILES, record->kept);
 		free(record);
 	}
 	pthread_mutex_unlock(&server->served.lock);
@@ -88,6 +97,19 @@ void *served_next(struct server *server, void *record)
 	pthread_mutex_unlock(&server->served.lock);
 	served_put(server, record);
 	return next;
+}
+
+int served_adopt(struct server *server)
+{
+	for (struct ledger_file *kept = NULL;
+	     (kept = ledger_next(&server->ledger, SHELF_FILES, kept));) {
+		struct served *record = add(server, kept->id, kept);
+
+		if (!record)
+			return -ENOMEM;
+		record->references = 1;
+	}
+	return 0;
 }
 
 void served_free_all(struct server *server)

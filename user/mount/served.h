@@ -14,7 +14,8 @@ struct server;
 
 struct served {
 	famfs_id id;
-	pthread_mutex_t lock; /* the front end's */
+	pthread_mutex_t lock;	  /* the front end's */
+	struct ledger_file *kept; /* if it keeps its records */
 	/* Under the table's lock. */
 	uint32_t references;
 	struct served *next, **back;
@@ -34,6 +35,8 @@ void served_hold(struct server *server, void *record);
 void served_put(struct server *server, void *record);
 /* Every record in turn, from NULL to NULL. It moves the caller's reference along. */
 void *served_next(struct server *server, void *record);
+/* Makes the last server's records again, each with one reference. */
+int served_adopt(struct server *server);
 /* Whatever their references. */
 void served_free_all(struct server *server);
 

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
-/* The server's life: fork, choose a front end, open the pool, mount, report, serve. */
-#include "mount/frontend.h"
+/* A server's life: choose a front end, open the pool, mount or take over, report, serve. */
+#include "mount/keeper.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -9,13 +9,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/resource.h>
+#include <sys/prctl.h>
 #include <sys/signalfd.h>
-#include <sys/syscall.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
-#define REPORT_FD 3
+#include "mount/descriptors.h"
 
 static __thread struct {
 	int error;
@@ -62,41 +60,49 @@ void server_log(const struct server *server, int priority, const char *format, .
 	syslog(priority, "%s", safe);
 }
 
-/* Keeps nothing of the caller's that could block an unmount or hold a pipe open. */
-static int detach(struct server *server, int report)
+void server_stop_signals(sigset_t *signals)
 {
-	struct rlimit files;
+	sigemptyset(signals);
+	sigaddset(signals, SIGTERM);
+	sigaddset(signals, SIGINT);
+	sigaddset(signals, SIGHUP);
+}
+
+void server_open_log(bool debug)
+{
+	openlog("famfs", LOG_PID | (debug ? LOG_PERROR : 0), LOG_DAEMON);
+	setlogmask(LOG_UPTO(debug ? LOG_DEBUG : LOG_INFO));
+}
+
+void server_die(struct server *server, int error)
+{
+	struct ledger_head *head = server->ledger.head;
+
+	if (head)
+		snprintf(head->last_words, sizeof(head->last_words), "%s", server_why(error));
+	_exit(EXIT_FAILURE);
+}
+
+/* The keeper has detached it, and blocked the signals. */
+static int set_up(struct server *server)
+{
+	const int err = ledger_open(&server->ledger, LEDGER_FD);
 	sigset_t stop;
-	int null;
 
-	if (dup2(report, REPORT_FD) < 0 || fcntl(REPORT_FD, F_SETFD, FD_CLOEXEC))
-		return server_fail(-errno, "cannot start the server: %m");
-	syscall(SYS_close_range, REPORT_FD + 1, ~0U, 0);
-	null = open("/dev/null", O_RDWR);
-	if (null < 0 || setsid() < 0 || chdir("/"))
-		return server_fail(-errno, "cannot start the server: %m");
-	dup2(null, STDIN_FILENO);
-	dup2(null, STDOUT_FILENO);
-	if (null > REPORT_FD)
-		close(null);
-	if (!getrlimit(RLIMIT_NOFILE, &files)) {
-		files.rlim_cur = files.rlim_max;
-		setrlimit(RLIMIT_NOFILE, &files);
-	}
-
-	signal(SIGPIPE, SIG_IGN);
-	sigemptyset(&stop);
-	sigaddset(&stop, SIGTERM);
-	sigaddset(&stop, SIGINT);
-	sigaddset(&stop, SIGHUP);
-	sigprocmask(SIG_BLOCK, &stop, NULL);
+	prctl(PR_SET_NAME, "famfs");
+	if (err == -EPROTO)
+		return server_fail(err, "this release cannot take over from the last; mount again");
+	if (err)
+		return server_fail(err, "cannot start the server: %s", strerror(-err));
+	server->options = server->ledger.head->options;
+	/* Their numbers stay taken, and no program that libfuse runs gets them. */
+	for (int fd = KEEPER_FD; fd <= CHANNEL_FD; fd++)
+		if (fcntl(fd, F_SETFD, FD_CLOEXEC))
+			dup3(STDIN_FILENO, fd, O_CLOEXEC);
+	server_open_log(server->options.debug);
+	server_stop_signals(&stop);
 	server->stop_fd = signalfd(-1, &stop, SFD_CLOEXEC);
-	if (server->stop_fd < 0)
-		return server_fail(-errno, "cannot start the server: %m");
-
-	openlog("famfs", LOG_PID | (server->options.debug ? LOG_PERROR : 0), LOG_DAEMON);
-	setlogmask(LOG_UPTO(server->options.debug ? LOG_DEBUG : LOG_INFO));
-	return 0;
+	return server->stop_fd < 0 ? server_fail(-errno, "cannot start the server: %m") : 0;
 }
 
 static int prepare(struct server *server, const struct frontend *frontend)
@@ -120,28 +126,71 @@ static int choose_frontend(struct server *server, struct mount_outcome *outcome)
 	return prepare(server, &fuse_frontend);
 }
 
-static int open_pool(struct server *server)
+/* By its present name if it has one, so that nothing here holds the device once it has left. */
+static int join_again(struct server *server, const struct famfs_options *options)
+{
+	char path[PATH_MAX];
+	int err;
+
+	if (path_of_descriptor(POOL_FD, path, sizeof(path)))
+		dup3(STDIN_FILENO, POOL_FD, O_CLOEXEC);
+	else
+		snprintf(path, sizeof(path), "/proc/self/fd/%d", POOL_FD);
+	err = famfs_join(path, options, &server->fs);
+	/* A device that was named for the mount, and is gone by now, must fail only its own files.
+	 */
+	if ((err == -ENOENT || err == -EMEDIUMTYPE) && getenv("FAMFS_DEVICES")) {
+		server_log(server, LOG_WARNING, "%s", server_why(err));
+		unsetenv("FAMFS_DEVICES");
+		err = famfs_join(path, options, &server->fs);
+	}
+	return err;
+}
+
+static int join_pool(struct server *server)
 {
 	const struct mount_options *options = &server->options;
+	struct ledger_head *head = server->ledger.head;
+	const bool resumes = server->origin == SERVER_RESUMES;
 	const struct famfs_options open = {
 		.host = options->host[0] ? options->host : NULL,
-		.adopt = server->adopt,
+		.adopt = head->owner,
 		.flags = (options->nocto ? FAMFS_NOCTO : 0) |
+			 (resumes && !head->owner ? FAMFS_OBSERVE : 0) |
 			 (options->access == MOUNT_RO && server->frontend == &fuse_frontend
 				  ? FAMFS_KEEP_FORMAT
 				  : 0),
 	};
-	struct famfs *fs;
 	int err;
 
 	unsetenv("FAMFS_HOST"); /* options->host has the last word */
-	err = famfs_open(options->pool, &open, &fs);
+	err = resumes ? join_again(server, &open) : famfs_join(options->pool, &open, &server->fs);
 	if (err)
 		return err;
-	server->fs = fs;
-	err = famfs_info(fs, &server->info);
+	head->owner = famfs_owner(server->fs);
+	if (!head->owner && options->watchdog[0])
+		return server_fail(-EACCES,
+				   "a mount that does not join the pool needs no watchdog");
+	return head->owner ? promise_start(server) : 0;
+}
+
+static int open_pool(struct server *server)
+{
+	const struct mount_options *options = &server->options;
+	const char *uuid = server->ledger.head->uuid;
+	int err = join_pool(server);
+
+	/* A neighbour that is stopped in a commit is no reason to give a mount up. */
+	while (!err && (err = famfs_load(server->fs)) == -ETIMEDOUT &&
+	       server->origin == SERVER_RESUMES) {
+		server_log(server, LOG_WARNING, "waiting: %s", server_why(err));
+		err = 0;
+	}
+	err = err ?: famfs_info(server->fs, &server->info);
 	if (err)
 		return err;
+	if (uuid[0] && strcmp(uuid, server->info.uuid))
+		return server_fail(-ENODEV, "the pool was reformatted while in use; unmount it");
 	if (server->info.flags & FAMFS_INFO_OBSERVER) {
 		server->read_only = true;
 		if (options->access == MOUNT_RW)
@@ -154,92 +203,84 @@ static int open_pool(struct server *server)
 	return 0;
 }
 
-static void finish(struct server *server)
+/* From here on, the mount outlives this process. */
+static void tell_keeper(struct server *server)
 {
-	if (server->frontend)
-		server->frontend->finish(server);
-	drafts_closing(&server->drafts, NULL);
-	served_free_all(server);
-	if (server->fs)
-		famfs_close(server->fs);
+	struct ledger_head *head = server->ledger.head;
+
+	if (server->origin != SERVER_RESUMES) {
+		head->options = server->options;
+		head->options.way = server->frontend == &fuse_frontend ? MOUNT_FUSE : MOUNT_MODULE;
+		head->options.access = server->read_only ? MOUNT_RO : MOUNT_RW;
+		memcpy(head->uuid, server->info.uuid, sizeof(head->uuid));
+	}
+	send_descriptor(KEEPER_FD, KEEP_CHANNEL, server->channel);
 }
 
-static int run(struct server *server, int report)
+static void report(struct server *server, struct mount_outcome *outcome, int err)
 {
-	struct mount_outcome outcome = { 0 };
-	int err = detach(server, report);
-
-	if (!err)
-		err = choose_frontend(server, &outcome);
-	if (!err)
-		err = open_pool(server);
-	if (!err)
-		err = server->frontend->start(server);
 	if (err)
-		snprintf(outcome.why, sizeof(outcome.why), "%s", server_why(err));
+		snprintf(outcome->why, sizeof(outcome->why), "%s", server_why(err));
 	else if (!server->options.debug)
 		dup2(STDOUT_FILENO, STDERR_FILENO);
-	outcome.error = err;
-	outcome.read_only = server->read_only;
-	if (write(REPORT_FD, &outcome, sizeof(outcome)) < 0)
+	outcome->error = err;
+	outcome->read_only = server->read_only;
+	outcome->lacks_devices = server->members.lacks_any;
+	if (write(CHANNEL_FD, outcome, sizeof(*outcome)) < 0)
 		server_log(server, LOG_NOTICE, "the command that started this server has gone");
-	close(REPORT_FD);
+	close(CHANNEL_FD);
+}
 
+static void finish(struct server *server, int err)
+{
+	int none;
+
+	promise_end(server);
+	/* It has the anchor, which would keep our seat. */
+	if (!send_descriptor(KEEPER_FD, KEEP_NOTHING, -1))
+		receive_descriptor(KEEPER_FD, &none);
+	if (server->frontend)
+		server->frontend->finish(server, err);
+	drafts_closing(server, NULL);
+	served_free_all(server);
+	members_let_go(server);
+	famfs_close(server->fs);
+	ledger_close(&server->ledger);
+}
+
+int server_run(enum server_origin origin)
+{
+	struct server server = { .origin = origin,
+				 .channel = origin == SERVER_RESUMES ? CHANNEL_FD : -1,
+				 .members.lock = PTHREAD_MUTEX_INITIALIZER,
+				 .served.lock = PTHREAD_MUTEX_INITIALIZER,
+				 .drafts.lock = PTHREAD_MUTEX_INITIALIZER };
+	struct mount_outcome outcome = { 0 };
+	int err = set_up(&server) ?: choose_frontend(&server, &outcome) ?: open_pool(&server);
+
+	err = err ?: server.frontend->start(&server);
+	if (!err)
+		tell_keeper(&server);
+	if (origin != SERVER_RESUMES)
+		report(&server, &outcome, err);
+	else if (err == -ENODEV)
+		server_log(&server, LOG_CRIT, "giving up: %s", server_why(err));
+	else if (err)
+		server_die(&server, err);
 	if (!err) {
-		server_log(server, LOG_INFO, "serving %s %s through %s, as host %s",
-			   server->options.pool, server->read_only ? "read-only" : "read-write",
-			   server->frontend->name, server->info.host);
-		err = server->frontend->serve(server);
-		server_log(server, err ? LOG_ERR : LOG_INFO, "stopped%s%s", err ? ": " : "",
-			   err ? server_why(err) : "");
+		server_log(&server, LOG_INFO, "serving %s %s through %s, as host %s",
+			   server.options.pool, server.read_only ? "read-only" : "read-write",
+			   server.frontend->name, server.info.host);
+		err = server.frontend->serve(&server);
+		if (err)
+			server_die(&server, err);
+		server_log(&server, LOG_INFO, "stopped");
 	}
-	finish(server);
+	finish(&server, err);
 	return err ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
-static void spawn(struct server *server, struct mount_outcome *outcome)
+int server_resume(void)
 {
-	int report[2];
-	pid_t pid = -1;
-
-	_Static_assert(sizeof(*outcome) <= PIPE_BUF, "the report is one atomic write");
-	*outcome = (struct mount_outcome){ .error = -EIO, .why = "the server died as it started" };
-	fflush(NULL);
-	if (pipe2(report, O_CLOEXEC)) {
-		snprintf(outcome->why, sizeof(outcome->why), "cannot start the server: %m");
-		return;
-	}
-	pid = fork();
-	if (!pid)
-		exit(run(server, report[1]));
-	if (pid < 0)
-		snprintf(outcome->why, sizeof(outcome->why), "cannot start the server: %m");
-	close(report[1]);
-	if (TEMP_FAILURE_RETRY(read(report[0], outcome, sizeof(*outcome))) < 0)
-		snprintf(outcome->why, sizeof(outcome->why), "cannot hear the server: %m");
-	close(report[0]);
-	if (outcome->error && pid > 0)
-		waitpid(pid, NULL, 0);
-}
-
-void server_start(const struct mount_options *options, struct mount_outcome *outcome)
-{
-	struct server server = { .options = *options,
-				 .served.lock = PTHREAD_MUTEX_INITIALIZER,
-				 .drafts.lock = PTHREAD_MUTEX_INITIALIZER };
-
-	spawn(&server, outcome);
-}
-
-void server_restart(const char *dir, struct mount_outcome *outcome)
-{
-	struct server server = {
-		.options.way = MOUNT_MODULE,
-		.restart = true,
-		.served.lock = PTHREAD_MUTEX_INITIALIZER,
-		.drafts.lock = PTHREAD_MUTEX_INITIALIZER,
-	};
-
-	snprintf(server.options.dir, sizeof(server.options.dir), "%s", dir);
-	spawn(&server, outcome);
+	return server_run(SERVER_RESUMES);
 }

@@ -9,6 +9,7 @@
 
 /* Room for a value of $FAMFS_HOST, and its NUL. */
 #define MOUNT_HOST_SIZE 256
+#define MOUNT_WATCHDOG_SIZE 256
 
 enum mount_way {
 	MOUNT_ANY,
@@ -30,6 +31,9 @@ struct mount_options {
 	unsigned long flags; /* MS_NOSUID, MS_NODEV, MS_NOEXEC and so on, but not MS_RDONLY */
 	bool debug;	     /* log to stderr too, and log more */
 	bool nocto;	     /* opens and lookups that hit don't catch up first */
+	char watchdog[MOUNT_WATCHDOG_SIZE]; /* absolute, or empty */
+	uint32_t watchdog_timeout;	    /* in seconds; 0 is the device's own */
+	bool watchdog_force;		    /* even if it is no proof of death */
 	/* FUSE only */
 	double timeout;	 /* of the kernel's cache of attributes, and with nocto of names; in seconds
 			  */
@@ -42,16 +46,22 @@ struct mount_outcome {
 	int32_t error; /* 0 or a negative errno */
 	bool fuse;     /* which front end serves */
 	bool read_only;
+	bool lacks_devices;
 	char why[1024];	      /* the error's cause */
 	char no_module[1024]; /* why FUSE serves, if the module would have been preferred */
 };
 
 /*
- * Starts a server, and returns once every file is visible. A failure leaves no
- * mount and no process. Both calls fork: have no pool open, and no other thread.
+ * Starts a server and its keeper, and returns once every file is visible. A failure leaves no
+ * mount and no process. Both calls fork: have no pool open, and no other thread. The paths
+ * in $FAMFS_DEVICES, which every later server gets too, must be absolute.
  */
 void server_start(const struct mount_options *options, struct mount_outcome *outcome);
-/* The same, for a mount of the module whose server has died. */
-void server_restart(const char *dir, struct mount_outcome *outcome);
+/* The same, for a mount of the module that has lost both. */
+void server_attach(const char *dir, struct mount_outcome *outcome);
+
+/* A keeper runs `famfs mount` with this argument, which must lead here. Returns an exit status. */
+#define SERVER_RESUME "--for-keeper"
+int server_resume(void);
 
 #endif

@@ -6,6 +6,7 @@
 #ifndef FAMFS_LOCKS_H
 #define FAMFS_LOCKS_H
 
+#include <stdbool.h>
 #include <stdint.h>
 
 #define LOCK_KEYS (UINT64_C(1) << 60)
@@ -46,6 +47,12 @@ static inline uint64_t lock_key_alive(uint64_t owner)
 static inline uint64_t lock_key_reach(uint64_t owner)
 {
 	return LOCK_KEYS + (UINT64_C(3) << 32) + OWNER_SEAT_ID(owner);
+}
+
+/* These are taken on every device, as a mapping of any keeps them. The rest are the hub's. */
+static inline bool lock_key_is_a_seats(uint64_t key)
+{
+	return key >= lock_key_alive(0) && key <= lock_key_reach(UINT64_MAX);
 }
 
 /* Held by mkfs or a conversion, from its first look at the pool to its last store. */

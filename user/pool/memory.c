@@ -66,10 +66,10 @@ struct request {
 	const void *from;
 };
 
-__attribute__((noinline)) static void perform(const struct pool *pool, const struct request *r)
+__attribute__((noinline)) static void perform(const struct pool *pool, uint8_t *memory,
+					      const struct request *r)
 {
 	const unsigned int streaming = PMEM_F_MEM_NONTEMPORAL | PMEM_F_MEM_NODRAIN;
-	uint8_t *memory = pool->memory + r->offset;
 	const uint64_t *offsets = r->from;
 
 	switch (r->access) {
@@ -129,7 +129,37 @@ int pool_guard(int (*run)(void *context), void *context)
 	return err;
 }
 
-static int touch(const struct pool *pool, const struct request *request)
+static uint32_t number_of(const struct pool *pool, uint64_t offset)
+{
+	return offset < pool->head ? pool_hub(pool) : FAMFS_DEVICE_OF(offset);
+}
+
+static uint8_t *address_of(const struct pool *pool, uint64_t offset, uint64_t length)
+{
+	const struct device *device = device_at(pool, number_of(pool, offset));
+	const uint64_t within = FAMFS_WITHIN_DEVICE(offset);
+
+	return device && length <= device->facts.size && within <= device->facts.size - length
+		       ? device->memory + within
+		       : NULL;
+}
+
+int pool_check_reach(struct pool *pool, uint64_t offset, uint64_t length)
+{
+	int err;
+
+	if (!length || address_of(pool, offset, length))
+		return 0;
+	err = pool->find && range_is_possible(offset, length)
+		      ? pool->find(pool->context, number_of(pool, offset))
+		      : 0;
+	return err
+		       ?: address_of(pool, offset, length)
+			  ? 0
+			  : fail(EIO, "offset %#" PRIx64 " lies outside the pool", offset);
+}
+
+static int touch_at(const struct pool *pool, uint8_t *memory, const struct request *request)
 {
 	sigjmp_buf here, *const outer = landing;
 
@@ -141,9 +171,20 @@ static int touch(const struct pool *pool, const struct request *request)
 			    request->offset);
 	}
 	landing = &here;
-	perform(pool, request);
+	perform(pool, memory, request);
 	landing = outer;
 	return 0;
+}
+
+static int touch(struct pool *pool, const struct request *request)
+{
+	uint8_t *memory;
+	int err = 0;
+
+	while (!(memory = address_of(pool, request->offset, request->length)) && request->length &&
+	       !(err = pool_check_reach(pool, request->offset, request->length)))
+		;
+	return memory ? touch_at(pool, memory, request) : err;
 }
 
 int pool_read(struct pool *pool, uint64_t offset, void *buffer, size_t length)
@@ -186,7 +227,9 @@ static void maintain(struct pool *pool, enum access access, uint64_t offset, uin
 {
 	const uint64_t end = offset + length;
 
-	if (pool->coherent || !touch(pool, &(struct request){ access, offset, length, NULL, NULL }))
+	if (pool->coherent ||
+	    !touch(pool, &(struct request){ access, offset, length, NULL, NULL }) ||
+	    !address_of(pool, offset, length))
 		return;
 	for (; offset < end; offset += length) {
 		length = min_u64(end, round_down(offset, PAGE) + PAGE) - offset;

@@ -42,18 +42,35 @@ void held_cut_front(struct held *held, size_t length)
 	held->length -= length;
 }
 
+static bool is_on(const struct stretch *stretch, const struct device *device)
+{
+	return device && stretch->inode == device->is.inode;
+}
+
 /* The kernel's list is the truth: the program may have changed its mappings unseen. */
 static bool is_leaving(const struct held *held, const struct stretch *stretch)
 {
-	return held->is_leaving && held->length && stretch->inode == held->mount->pool_inode &&
-	       held->address < stretch->end && stretch->start < held->address + held->length;
+	if (!held->is_leaving || !held->length || held->address >= stretch->end ||
+	    stretch->start >= held->address + held->length)
+		return false;
+	for (const struct device *device = held->mount->newest; device; device = device->older)
+		if (is_on(stretch, device))
+			return true;
+	return false;
 }
 
+/* Devices on two file systems may have one inode number. To wake too many does no harm. */
 static void note_for_sleepers(const struct stretch *stretch, uint64_t offset)
 {
-	for (const struct held *held = leases.at; held < leases.at + leases.count; held++)
-		if (is_leaving(held, stretch))
-			sleepers_note(stretch->start, stretch->end, held->mount->memory + offset);
+	for (const struct held *held = leases.at; held < leases.at + leases.count; held++) {
+		for (uint32_t i = 0; i < FAMFS_DEVICE_NUMBERS && is_leaving(held, stretch); i++) {
+			const struct device *device = device_of(held->mount, i);
+
+			if (is_on(stretch, device) && offset < device->is.size)
+				sleepers_note(stretch->start, stretch->end,
+					      device->memory + offset);
+		}
+	}
 }
 
 static bool replace(const struct stretch *stretch)

@@ -94,7 +94,6 @@ static bool examine(struct file *file, int fd)
 	}
 	file->mount = mount;
 	file->size = call.direct.size;
-	file->hears_close = call.direct.hears_close;
 	file->refused = false;
 	file->is_contended = false;
 	file->detours = 0;
@@ -123,7 +122,7 @@ static bool is_unchanged(struct file *file, int fd)
 	dev_t device;
 	famfs_id id;
 
-	if (descriptors == file->verified && file->hears_close && !distrusted)
+	if (descriptors == file->verified && !distrusted)
 		return true;
 	if (!identify(fd, &device, &id) || device != file->device || id != file->id) {
 		/* With threads, the number may be used again before the server has heard. */
@@ -193,15 +192,34 @@ const struct span *file_span(const struct file *file, uint64_t offset)
 	return low < count ? &spans[low] : NULL;
 }
 
+static bool holds(const struct device *device, const struct famfs_extent *extent)
+{
+	const uint64_t offset = FAMFS_WITHIN_DEVICE(extent->offset);
+
+	return device && offset <= device->is.size && extent->length <= device->is.size - offset;
+}
+
+/* It may be new, or have grown. */
+static const struct device *device_under(struct mount *mount, int fd,
+					 const struct famfs_extent *extent)
+{
+	const uint32_t number = FAMFS_DEVICE_OF(extent->offset);
+	const struct device *device = device_of(mount, number);
+
+	if (!holds(device, extent) && !device_attach(mount, fd, number))
+		device = device_of(mount, number);
+	return holds(device, extent) ? device : NULL;
+}
+
 /* Past the end there may be a writer's room, which goes to other files with no recall. */
-static bool add_span(struct file *file, const struct famfs_extent *extent)
+static bool add_span(struct file *file, int fd, const struct famfs_extent *extent)
 {
 	const size_t count = file->span_count;
 	const uint64_t start = count ? file->spans[count - 1].end : 0;
-	const uint64_t pool_size = file->mount->pool_size, left = whole_pages(file->size) - start;
+	const uint64_t left = whole_pages(file->size) - start;
+	const struct device *device = extent->offset ? device_under(file->mount, fd, extent) : NULL;
 
-	if (!extent->offset || extent->offset > pool_size ||
-	    extent->length > pool_size - extent->offset)
+	if (!device)
 		return false;
 	if (count == file->span_room) {
 		struct span *spans = preload_alloc((2 * count + 4) * sizeof(*spans));
@@ -214,7 +232,7 @@ static bool add_span(struct file *file, const struct famfs_extent *extent)
 		file->span_room = 2 * count + 4;
 	}
 	file->spans[count] = (struct span){ start + (extent->length < left ? extent->length : left),
-					    extent->offset - start };
+					    FAMFS_WITHIN_DEVICE(extent->offset) - start, device };
 	file->span_count = count + 1;
 	return true;
 }
@@ -230,7 +248,7 @@ static bool load_spans(struct file *file, int fd)
 		    call.count > CALL_PAYLOAD / sizeof(*extents))
 			return false;
 		for (size_t i = 0; i < call.count; i++) {
-			if (!add_span(file, &extents[i]))
+			if (!add_span(file, fd, &extents[i]))
 				return false;
 			if (file_span(file, file->size - 1))
 				return true;
@@ -271,8 +289,10 @@ static const char *refusal_text(uint32_t refusal)
 		return "the kernel has pages of it that are in use";
 	case DIRECT_IN_RECALL:
 		return "another program has yet to give up its mapping";
+	case DIRECT_SPARSE:
+		return "it has holes";
 	default:
-		return "it is setuid or setgid";
+		return "it is setuid or setgid, or has capabilities";
 	}
 }
 
@@ -301,6 +321,7 @@ static const char *ask(struct file *file, int fd, uint64_t offset, uint64_t leng
 	uint64_t end;
 	int err;
 
+	devices_let_go(file->mount);
 	file->in_page_cache = false;
 	if (ask_past_pages(file, fd, offset, length, flags))
 		return "the mount's server refused, or has died";
@@ -315,7 +336,7 @@ static const char *ask(struct file *file, int fd, uint64_t offset, uint64_t leng
 	end = length < file->size - offset ? offset + length : file->size;
 	if (!file_span(file, end - 1) && (!load_spans(file, fd) || !file_span(file, end - 1))) {
 		file->span_count = 0;
-		return "its extents are not to be had";
+		return "its extents, or their devices, are not to be had";
 	}
 	/* A mapping has its own lease, which vouches for no other write. */
 	if (flags & DIRECT_MAP)

@@ -50,7 +50,6 @@ static void prefetch(const char *bytes, size_t length)
 static uint64_t copy(const struct file *file, const struct transfer *t, uint32_t sequence,
 		     uint64_t offset, uint64_t length, size_t skip)
 {
-	const struct mount *mount = file->mount;
 	uint64_t done = 0;
 
 	for (const struct iovec *part = t->vector; done < length && part < t->vector + t->count;) {
@@ -65,7 +64,7 @@ static uint64_t copy(const struct file *file, const struct transfer *t, uint32_t
 		}
 		if (!found || !is_current(file, sequence))
 			break;
-		pool = mount->memory + (offset + done + span.delta);
+		pool = span.device->memory + (offset + done + span.delta);
 		user = (char *)part->iov_base + skip;
 		step = step < length - done ? step : length - done;
 		step = step < span.end - offset - done ? step : span.end - offset - done;

@@ -50,8 +50,8 @@ static bool is_recalled(const struct held *held, const void *mount)
 
 struct watcher {
 	struct mount *mount;
-	int maps, pool;
-	uint32_t heeded; /* `pool` has the lock for this count of recalls */
+	int maps, devices[FAMFS_DEVICE_NUMBERS]; /* those in the mount's `heeded_on` */
+	uint32_t heeded;			 /* they have the lock for this count of recalls */
 	bool has_leases;
 	int64_t pause; /* until the next look; 0 is until the next recall */
 };
@@ -61,8 +61,46 @@ static bool lock_heeded(const struct watcher *watcher, uint32_t recalls, short t
 	struct flock key = { .l_type = type,
 			     .l_start = (off_t)heeded_key(watcher->mount->lease_keys, recalls),
 			     .l_len = 1 };
+	bool has_all = true;
 
-	return !NEXT(fcntl)(watcher->pool, F_OFD_SETLK, &key);
+	for (uint32_t i = 0; i < FAMFS_DEVICE_NUMBERS; i++)
+		if (watcher->mount->heeded_on[i])
+			has_all &= !NEXT(fcntl)(watcher->devices[i], F_OFD_SETLK, &key);
+	return has_all;
+}
+
+/* Puts the lock on each device that is mapped, and lets go of those that have left. */
+static void follow_devices(struct watcher *watcher)
+{
+	struct mount *mount = watcher->mount;
+
+	devices_let_go(mount);
+	for (uint32_t i = 0; i < FAMFS_DEVICE_NUMBERS; i++) {
+		const struct device *device = device_of(mount, i);
+
+		if (mount->heeded_on[i] == (device ? device->is.token : 0))
+			continue;
+		if (atomic_exchange(&mount->heeded_on[i], 0))
+			NEXT(close)(watcher->devices[i]);
+		watcher->devices[i] =
+			device ? device_open(device, false,
+					     heeded_key(mount->lease_keys, watcher->heeded))
+			       : -1;
+		if (device && watcher->devices[i] >= 0)
+			mount->heeded_on[i] = device->is.token;
+	}
+	mount->looks++;
+}
+
+static bool is_heeded_everywhere(const struct mount *mount)
+{
+	for (uint32_t i = 0; i < FAMFS_DEVICE_NUMBERS; i++) {
+		const struct device *device = device_of(mount, i);
+
+		if (device && mount->heeded_on[i] != device->is.token)
+			return false;
+	}
+	return true;
 }
 
 static void heed_recalls(struct watcher *watcher, uint32_t recalls)
@@ -113,13 +151,15 @@ static void *watch(void *context)
 	/* A table of its own, so that the program never meets a descriptor of this thread. */
 	NEXT(syscall)(SYS_close_range, 0, ~0U, CLOSE_UNSHARED);
 	watcher.heeded = *recalls - 1;
-	watcher.pool = open_pool(watcher.mount, false,
-				 heeded_key(watcher.mount->lease_keys, watcher.heeded));
-	watcher.mount->watcher_id = watcher.pool < 0 ? -1 : gettid();
+	for (uint32_t i = 0; i < FAMFS_DEVICE_NUMBERS; i++)
+		watcher.mount->heeded_on[i] = 0;
+	follow_devices(&watcher);
+	watcher.mount->watcher_id = is_heeded_everywhere(watcher.mount) ? gettid() : -1;
 	NEXT(syscall)(SYS_futex, &watcher.mount->watcher_id, FUTEX_WAKE_PRIVATE, 1);
-	while (watcher.pool >= 0) {
+	while (watcher.mount->watcher_id > 0) {
 		const uint32_t seen = *recalls;
 
+		follow_devices(&watcher);
 		if (watcher.maps < 0)
 			watcher.maps = open_maps();
 		if (lock_take(&leases_lock)) {
@@ -170,17 +210,31 @@ static bool start_watcher(struct mount *mount)
 	return mount->is_watched;
 }
 
-int lease_begin(const struct file *file, struct held *held)
+/* With no lock of that thread's on the devices of its leases, a process would pass for a dying one.
+ */
+static bool heed_everywhere(struct mount *mount)
+{
+	const uint32_t before = mount->looks;
+
+	while (!is_heeded_everywhere(mount) && mount->looks - before < 2) {
+		NEXT(syscall)(SYS_futex, &mount->shared->recalls, FUTEX_WAKE, INT_MAX);
+		usleep(100);
+	}
+	return is_heeded_everywhere(mount);
+}
+
+int lease_begin(const struct file *file, struct held *held, struct leased *on)
 {
 	struct mount *mount = file->mount;
 	const bool write = held->lease == LEASE_WRITABLE_MAP;
-	int pool;
+	const uint64_t key = lease_key(mount->lease_keys, file->index, held->lease);
+	bool has_all = true;
 
 	if (!leases.at)
 		leases.at = preload_alloc(LEASES_ROOM * sizeof(*leases.at));
 	if (!leases.at || leases_given_up || leases.count >= LEASES_MAX ||
 	    leases.spans + held->spans > SPANS_MAX ||
-	    (held->lease != LEASE_PRIVATE_MAP && !start_watcher(mount)))
+	    (held->lease != LEASE_PRIVATE_MAP && !(start_watcher(mount) && heed_everywhere(mount))))
 		return -ENOLCK;
 	held->mount = mount;
 	held->index = file->index;
@@ -188,12 +242,14 @@ int lease_begin(const struct file *file, struct held *held)
 	/* First, or a child of fork() could inherit the descriptor, and keep the lease for good. */
 	if (!lock_take(&leases_lock))
 		return -EAGAIN;
-	pool = open_pool(mount, write, lease_key(mount->lease_keys, file->index, held->lease));
+	for (uint32_t i = 0; i < FAMFS_DEVICE_NUMBERS; i++)
+		if (on->devices[i])
+			has_all &= (on->fds[i] = device_open(on->devices[i], write, key)) >= 0;
 	/* The server moves the epoch and then looks for leases, so one sees the other. */
-	if (pool >= 0 && *file->now == file->epoch)
-		return pool;
-	lease_end(pool, NULL);
-	return pool < 0 ? -EACCES : -EAGAIN;
+	if (has_all && *file->now == file->epoch)
+		return 0;
+	lease_end(on, NULL);
+	return has_all ? -EAGAIN : -EACCES;
 }
 
 const char *lease_why(int error)
@@ -204,9 +260,11 @@ const char *lease_why(int error)
 				: "the pool could not be opened again";
 }
 
-void lease_end(int pool, const struct held *held)
+void lease_end(const struct leased *on, const struct held *held)
 {
-	NEXT(close)(pool);
+	for (uint32_t i = 0; i < FAMFS_DEVICE_NUMBERS; i++)
+		if (on->devices[i])
+			NEXT(close)(on->fds[i]);
 	if (held)
 		lease_add(held);
 	lock_drop(&leases_lock);
@@ -229,17 +287,22 @@ static bool has_write_lease(const struct file *file)
 int lease_writes(const struct file *file)
 {
 	struct held held = { .lease = LEASE_WRITES, .length = file->mount->alignment, .spans = 1 };
-	int pool;
+	/* Any will do that the file keeps from leaving. */
+	const struct device *device = file_span(file, 0)->device;
+	struct leased on = { 0 };
+	int err;
 
 	if (has_write_lease(file))
 		return 0;
-	pool = lease_begin(file, &held);
-	if (pool < 0)
-		return pool;
-	held.shadow = NEXT(mmap)(NULL, held.length, PROT_NONE, MAP_SHARED, pool, 0);
+	on.devices[device->is.number] = device;
+	err = lease_begin(file, &held, &on);
+	if (err)
+		return err;
+	held.shadow =
+		NEXT(mmap)(NULL, held.length, PROT_NONE, MAP_SHARED, on.fds[device->is.number], 0);
 	if (held.shadow != MAP_FAILED)
 		NEXT(madvise)(held.shadow, held.length, MADV_DONTFORK);
-	lease_end(pool, held.shadow == MAP_FAILED ? NULL : &held);
+	lease_end(&on, held.shadow == MAP_FAILED ? NULL : &held);
 	return held.shadow == MAP_FAILED ? -ENOMEM : 0;
 }
 

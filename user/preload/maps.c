@@ -73,12 +73,19 @@ static char *reserve(const struct file *file, const struct request *r)
 	return room + before;
 }
 
-static uint32_t count_spans(const struct file *file, const struct request *r)
+/* Also notes their devices. */
+static uint32_t count_spans(const struct file *file, const struct request *r, struct leased *on)
 {
-	return file_span(file, r->offset + r->length - 1) - file_span(file, r->offset) + 1;
+	const struct span *first = file_span(file, r->offset),
+			  *last = file_span(file, r->offset + r->length - 1);
+
+	*on = (struct leased){ 0 };
+	for (const struct span *span = first; span <= last; span++)
+		on->devices[span->device->is.number] = span->device;
+	return last - first + 1;
 }
 
-static char *map_spans(const struct file *file, const struct request *r, int pool)
+static char *map_spans(const struct file *file, const struct request *r, const struct leased *on)
 {
 	/* Until it may be written, a private mapping is no different. */
 	const int type = lease_for(r) == LEASE_PRIVATE_MAP ? MAP_PRIVATE : MAP_SHARED;
@@ -92,8 +99,8 @@ static char *map_spans(const struct file *file, const struct request *r, int poo
 		const uint64_t stop = span->end < end ? span->end : end;
 
 		if (NEXT(mmap)(base + (at - r->offset), stop - at, r->protection,
-			       (r->flags & HARMLESS) | type | MAP_FIXED, pool,
-			       at + span->delta) == MAP_FAILED) {
+			       (r->flags & HARMLESS) | type | MAP_FIXED,
+			       on->fds[span->device->is.number], at + span->delta) == MAP_FAILED) {
 			NEXT(munmap)(base, r->length);
 			base = MAP_FAILED;
 		}
@@ -106,9 +113,10 @@ static char *map_spans(const struct file *file, const struct request *r, int poo
 static const char *map_directly(struct file *file, const struct request *r, struct held *held)
 {
 	const uint32_t flags = DIRECT_MAP | (held->lease == LEASE_WRITABLE_MAP ? DIRECT_WRITE : 0);
-	int pool = -EAGAIN;
+	struct leased on;
+	int err = -EAGAIN;
 
-	for (int tries = 0; pool == -EAGAIN && tries < TRIES; tries++) {
+	for (int tries = 0; err == -EAGAIN && tries < TRIES; tries++) {
 		const char *why = file_ask(file, r->fd, 0, 0, 0) ?: why_not(file, r);
 
 		why = why ?: file_ask(file, r->fd, r->offset, r->length, flags) ?: why_not(file, r);
@@ -116,13 +124,13 @@ static const char *map_directly(struct file *file, const struct request *r, stru
 			return why;
 		if (!is_aligned(file, r))
 			return "the pool cannot map spans of that alignment";
-		held->spans = count_spans(file, r);
-		pool = lease_begin(file, held);
+		held->spans = count_spans(file, r, &on);
+		err = lease_begin(file, held, &on);
 	}
-	if (pool < 0)
-		return lease_why(pool);
-	held->address = map_spans(file, r, pool);
-	lease_end(pool, held->address == MAP_FAILED ? NULL : held);
+	if (err)
+		return lease_why(err);
+	held->address = map_spans(file, r, &on);
+	lease_end(&on, held->address == MAP_FAILED ? NULL : held);
 	return held->address == MAP_FAILED ? "the pool could not be mapped" : NULL;
 }
 

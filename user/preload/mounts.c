@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
-/* Which devices are famfs FUSE mounts, and this process's mapping of each one's pool. */
+/* Which devices are famfs FUSE mounts, and what this process shares with each one's server. */
 #include "preload/preload.h"
 
 #include <errno.h>
@@ -10,19 +10,15 @@
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/shm.h>
-#include <sys/stat.h>
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
 #define DEVICES_MAX 64
-#define HUGE_PAGE (UINT64_C(2) << 20)
 
 /* All under the asking lock. */
 struct mount *mounts;
 static dev_t foreign[DEVICES_MAX];
 static size_t foreign_count;
-
-static const char no_access[] = "no access to the pool";
 
 int call_server(int fd, enum call_op op, struct call *call)
 {
@@ -77,86 +73,31 @@ bool is_famfs_device(dev_t device)
 	return false;
 }
 
-int open_pool(const struct mount *mount, bool write, uint64_t key)
-{
-	struct flock lock = { .l_type = F_RDLCK, .l_start = key, .l_len = 1 };
-	const int fd = NEXT(open)(mount->pool, (write ? O_RDWR : O_RDONLY) | O_CLOEXEC);
-	struct stat st;
-
-	if (fd < 0)
-		return -1;
-	if (!fstat(fd, &st) && st.st_dev == mount->pool_device && st.st_ino == mount->pool_inode &&
-	    !NEXT(fcntl)(fd, F_OFD_SETLK, &lock))
-		return fd;
-	NEXT(close)(fd);
-	errno = ENOENT;
-	return -1;
-}
-
-/* On a boundary of huge pages, so that the pool's can be used. */
-static char *map_pool(const struct mount *mount, int fd)
-{
-	const uint64_t alignment = mount->alignment > HUGE_PAGE ? mount->alignment : HUGE_PAGE;
-	const size_t length = mount->pool_size + alignment;
-	char *room = NEXT(mmap)(NULL, length, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0),
-	     *memory;
-
-	if (room == MAP_FAILED)
-		return NULL;
-	memory = NEXT(mmap)(room + -(uintptr_t)room % alignment, mount->pool_size,
-			    PROT_READ | (mount->writable ? PROT_WRITE : 0), MAP_SHARED | MAP_FIXED,
-			    fd, 0);
-	if (memory == MAP_FAILED) {
-		NEXT(munmap)(room, length);
-		return NULL;
-	}
-	/* It holds everybody's files, and may be terabytes long. */
-	NEXT(madvise)(memory, mount->pool_size, MADV_DONTDUMP);
-	return memory;
-}
-
 /* Returns NULL, or why the kernel has to serve this mount. */
 static const char *connect_to(struct mount *mount, int fd, const struct call_direct *reply)
 {
 	const struct direct_shared *shared = shmat(reply->segment, NULL, SHM_RDONLY);
 	static struct call call;
-	int pool;
 
 	if ((intptr_t)shared == -1 || shared->token != reply->token ||
 	    (intptr_t)(mount->stamps = shmat(reply->stamps_segment, NULL, 0)) == -1)
 		return "the mount's server is in another IPC namespace; give a container "
 		       "--ipc=host";
 	mount->shared = shared;
-	if (!is_in_mount_table(mount->device) || call_server(fd, CALL_POOL, &call))
-		return "the mount's server does not name its pool";
-	memcpy(mount->pool, call.text, sizeof(mount->pool) - 1);
-	if (call_server(fd, CALL_MOUNT, &call))
+	if (!is_in_mount_table(mount->device) || call_server(fd, CALL_MOUNT, &call))
 		return "the mount's server does not describe its pool";
+	mount->reach_key = reply->reach_key;
 	mount->lease_keys = reply->lease_keys;
 	mount->kind = call.mount.info.kind;
 	mount->alignment = call.mount.info.alignment;
-	mount->pool_size = call.mount.info.pool_size;
-	mount->pool_device = call.mount.pool_device;
-	mount->pool_inode = call.mount.pool_inode;
 	if (mount->kind == FAMFS_POOL_PMEM)
 		return "a pmem device can be mapped directly only through the kernel module";
-
-	/* This lock keeps the server's pins past the server's death. */
-	pool = open_pool(mount, true, reply->reach_key);
-	mount->writable = pool >= 0;
-	if (pool < 0)
-		pool = open_pool(mount, false, reply->reach_key);
-	if (pool < 0)
-		return errno == ENOENT ? "the pool is not where the mount's server has it; give a "
-					 "container its file or device"
-				       : no_access;
 	mount->writing = preload_alloc(DIRECT_FILES * sizeof(*mount->writing));
-	if (mount->writing)
-		(void)NEXT(madvise)(mount->writing, DIRECT_FILES * sizeof(*mount->writing),
-				    MADV_WIPEONFORK);
-	mount->memory = map_pool(mount, pool);
-	NEXT(close)(pool);
-	return mount->memory && mount->writing ? NULL : "the pool cannot be mapped";
+	if (!mount->writing)
+		return "out of memory";
+	(void)NEXT(madvise)(mount->writing, DIRECT_FILES * sizeof(*mount->writing),
+			    MADV_WIPEONFORK);
+	return device_attach(mount, fd, CALL_THE_HUB);
 }
 
 struct mount *mount_of(int fd, dev_t device, const struct call_direct *reply)

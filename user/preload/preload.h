@@ -43,18 +43,20 @@ struct mount {
 	struct writing {
 		_Alignas(64) _Atomic uint32_t count;
 	} * writing;
-	uint64_t token, lease_keys, pool_size, alignment;
-	dev_t device, pool_device;
-	ino_t pool_inode;
-	uint32_t kind;	     /* enum famfs_pool_kind */
-	char *memory;	     /* the whole pool */
-	bool writable;	     /* the mapping is */
+	uint64_t token, reach_key, lease_keys, alignment;
+	dev_t device;
+	uint32_t kind; /* enum famfs_pool_kind */
+	bool writable; /* the devices' mappings are */
+	/* All that it has mapped, and the last with each number. These are read with no lock. */
+	struct device *_Atomic newest, *_Atomic devices[FAMFS_DEVICE_NUMBERS];
 	const char *refusal; /* why it is not mapped */
 	/* The thread that heeds its recalls; under the asking lock. */
 	bool is_watched;
 	pthread_t watcher;
 	_Atomic pid_t watcher_id;
-	char pool[CALL_PAYLOAD];
+	_Atomic uint64_t
+		heeded_on[FAMFS_DEVICE_NUMBERS]; /* the tokens of those that have its lock */
+	_Atomic uint32_t looks;			 /* that it has had at the devices */
 };
 
 extern struct mount *mounts; /* under the asking lock */
@@ -63,16 +65,36 @@ extern struct mount *mounts; /* under the asking lock */
 bool is_famfs_device(dev_t device);
 /* The mount that gave `reply` for `fd`; NULL if out of memory. */
 struct mount *mount_of(int fd, dev_t device, const struct call_direct *reply);
-/* A descriptor of the pool. It and its mappings hold a shared lock on `key`. */
-int open_pool(const struct mount *mount, bool write, uint64_t key);
 int call_server(int fd, enum call_op op, struct call *call);
+
+/* ---- devices.c ---- */
+
+/* Never freed. One that has grown gets another. */
+struct device {
+	struct call_device is;
+	char *memory; /* all of it */
+	_Atomic bool has_left;
+	struct device *older;
+};
+
+extern const char no_access[];
+
+/* With the asking lock: maps it as it is now. `number` may be CALL_THE_HUB. NULL, or why not. */
+const char *device_attach(struct mount *mount, int fd, uint32_t number);
+/* NULL if it is not mapped, or has left the pool. */
+const struct device *device_of(const struct mount *mount, uint32_t number);
+/* A descriptor. It and its mappings hold a shared lock on `key`. */
+int device_open(const struct device *device, bool write, uint64_t key);
+/* Unmaps those that have left the pool. It needs no lock. */
+void devices_let_go(const struct mount *mount);
 
 /* ---- files.c ---- */
 
 /* A run of a file in the pool. */
 struct span {
 	uint64_t end;	/* in the file; the next span starts here */
-	uint64_t delta; /* pool offset minus file offset */
+	uint64_t delta; /* offset in the device minus file offset */
+	const struct device *device;
 };
 
 enum file_state {
@@ -92,7 +114,6 @@ struct file {
 	bool readable, writable;   /* directly */
 	bool refused;		   /* by the server, in this epoch */
 	bool in_page_cache;	   /* that is why, and asking again can cure it */
-	bool hears_close;	   /* the server does */
 	_Atomic bool is_contended; /* its offset is */
 	_Atomic int32_t
 		detours; /* calls to leave to the kernel before its pages are dropped again */
@@ -163,13 +184,20 @@ extern struct held_leases {
 } leases;
 extern _Atomic bool leases_given_up;
 
+/* What a new lease reaches, by number. */
+struct leased {
+	const struct device *devices[FAMFS_DEVICE_NUMBERS];
+	int fds[FAMFS_DEVICE_NUMBERS];
+};
+
 /*
- * With the asking lock, after a grant. `held` has its `lease` and `spans`. Returns a descriptor
- * of the pool that has the lease, with the leases' lock held; -EAGAIN if the grant is void.
+ * With the asking lock, after a grant. `held` has its `lease` and `spans`, and `on` its devices.
+ * Gives each a descriptor that has the lease, and returns 0 with the leases' lock held; -EAGAIN if
+ * the grant is void.
  */
-int lease_begin(const struct file *file, struct held *held);
-/* Closes it, and drops that lock. `held` is NULL if nothing was mapped. */
-void lease_end(int pool, const struct held *held);
+int lease_begin(const struct file *file, struct held *held, struct leased *on);
+/* Closes them, and drops that lock. `held` is NULL if nothing was mapped. */
+void lease_end(const struct leased *on, const struct held *held);
 /* The same two steps, for LEASE_WRITES. */
 int lease_writes(const struct file *file);
 const char *lease_why(int error);

@@ -27,9 +27,10 @@ if turn 0; then
 	same "$(use sum /mnt/new) $(use sum /mnt/short)" '0000000000000000 0000000000000000'
 
 	before=$(figure used)
+	# Only an interleaved copy of a hole takes space.
 	truncate -s 1500M /dev/shm/source
 	for target in /mnt/copy "$POOL:/copy"; do
-		famfs cp /dev/shm/source "$target" &
+		famfs cp -N 1 -B 1 /dev/shm/source "$target" &
 		until copying; do kill -0 $!; done
 		kill -9 $!
 		wait $! 2>/dev/null && fail "the copy ended before it was killed"

@@ -59,6 +59,11 @@ if turn 1; then
 	same "$(ask load 0)" 120
 	flushed 'invalidate:2 write-back:0'
 	let_go
+	# What is fresh stays so past the close, and only that is mapped ahead of a fault.
+	(($(use faults /mnt/file) >= 4))
+	flushed 'invalidate:6 write-back:0'
+	(($(use faults /mnt/file) < 4))
+	flushed 'invalidate:0 write-back:0'
 fi
 # A store through a pin can come after the last close, and must land before the file is let go.
 if turn 0 && offers_pins; then

@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: LGPL-2.1-or-later
 # shellcheck shell=bash
-# flock hands a file from host to host, and two hosts can't grow one file at once.
+# flock hands a file from host to host, and a host that keeps a log open makes way.
 . tests/vm/lib.sh
 
 times=$(by_level 200 1000)
@@ -40,10 +40,11 @@ if turn 0; then
 	exec {log}>>/mnt/log
 	printf first | dd status=none >&"$log"
 fi
-if turn 1; then refused busy dd if=/dev/zero of=/mnt/log count=1 oflag=append conv=notrunc; fi
-if turn 0; then exec {log}>&-; fi
-if turn 1; then
-	printf ,second >>/mnt/log
-	same "$(cat /mnt/log)" first,second
+if turn 1; then printf ,second >>/mnt/log; fi
+if turn 0; then
+	printf ,third | dd status=none >&"$log"
+	exec {log}>&-
 fi
+turn
+same "$(cat /mnt/log)" first,second,third
 leave_pool

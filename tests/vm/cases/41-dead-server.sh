@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: LGPL-2.1-or-later
 # shellcheck shell=bash
-# With no server, open files go on and changes fail; a new server takes up what was held.
+# With no server or keeper, open files go on for a while, and changes fail; a new server takes up what was held.
 . tests/vm/lib.sh
 
 fresh_pool
@@ -15,14 +15,14 @@ if turn 1; then
 	exec {removed}</mnt/removed {growing}>/mnt/growing
 	rm /mnt/removed
 	echo -n before >&"$growing"
-	kill_server
+	kill_keeper_and_server
+	echo -n ,during >&"$growing"
+	same "$(ask store 0 9) $(ask write 1 8) $(ask load 1)" 'ok ok 8'
+	sum=$(ask sum)
 
 	# Nothing would keep a file's space, unless it is open already.
 	refused 'not connected' cat /mnt/stored
-	same "$(head -c 1 /mnt/mapped | wc -c)" 1
-	same "$(ask store 0 9) $(ask write 1 8) $(ask load 1)" 'ok ok 8'
-	sum=$(ask sum)
-	echo -n ,during >&"$growing"
+	: </mnt/mapped
 	refused 'not connected' mkdir /mnt/new
 	refused 'not connected' dd if=/dev/zero of=/mnt/stored count=1 conv=notrunc
 	refused 'no such file' cat /mnt/absent
@@ -54,7 +54,7 @@ if turn 0; then
 	# With nocto, opens need no server.
 	famfs umount /mnt
 	mount_pool -o nocto
-	kill_server
+	kill_keeper_and_server
 	same "$(cat /mnt/moved)" stored
 	famfs logplay /mnt >/dev/null
 fi

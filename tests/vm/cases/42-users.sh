@@ -22,8 +22,7 @@ if turn 1; then
 	refused denied as_user famfs creat -s 1 /mnt/other
 	refused denied as_user rm -f /mnt/secret
 	refused 'not permitted' as_user chown 0 /mnt/home/copy
-	refused 'not permitted' ln /mnt/secret /mnt/link
-	refused 'not permitted' mkfifo /mnt/fifo
+	refused 'not permitted' as_user mknod /mnt/home/null c 1 3
 
 	# The server opens a cache's origin, and its files are not those of a container.
 	as_user famfs cache add --lazy /etc/passwd /mnt/home/cached

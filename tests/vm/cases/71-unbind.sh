@@ -3,13 +3,6 @@
 # A device that is unbound under load fails its mount cleanly, and the other host goes on.
 . tests/vm/lib.sh
 
-if [[ -b $POOL ]]; then
-	device=$(readlink -f /sys/block/pmem0/device)
-else
-	device=/sys/bus/dax/devices/dax0.0
-fi
-driver=$(readlink -f "$device/driver")
-
 churning() {
 	(($(pgrep -cf '^use churn' || :) == 16))
 }
@@ -40,7 +33,7 @@ if turn 1; then
 	loads+=($!)
 	sleep 1
 	[[ ! -c $POOL || $(uname -r) == 6.@(1|12).* ]] || start_churning
-	echo "${device##*/}" >"$driver/unbind"
+	unbind "$POOL"
 	: >/tmp/unbound
 	wait "${loads[@]}"
 	rm /tmp/unbound
@@ -50,8 +43,7 @@ if turn 1; then
 	umount /mnt
 	eventually rmmod famfs 2>/dev/null
 
-	echo "${device##*/}" >"$driver/bind"
-	eventually test -e "$POOL"
+	bind_again "$POOL"
 	mount_pool
 fi
 if turn 0; then echo on >/mnt/after; fi

@@ -10,8 +10,9 @@ copying() {
 fresh_pool
 if turn 0; then
 	echo kept >/mnt/kept
+	# Only an interleaved copy of a hole takes space.
 	truncate -s 1200M /dev/shm/source
-	famfs cp /dev/shm/source /mnt/copy &
+	famfs cp -N 1 -B 1 /dev/shm/source /mnt/copy &
 	until copying; do kill -0 $!; done
 	power-off
 fi

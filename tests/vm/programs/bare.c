@@ -26,6 +26,16 @@ struct famfs_sync_op *add_node(struct batch *batch, uint64_t id, const struct fa
 	return op;
 }
 
+void add_event(struct batch *batch, uint32_t kind, uint64_t id, uint64_t dir, const char *name)
+{
+	const struct famfs_sync_event event = { kind };
+	struct famfs_sync_op *op =
+		add_op(batch, FAMFS_SYNC_EVENT, id, NULL, sizeof(event) + strlen(name));
+
+	op->arg = dir;
+	memcpy(mempcpy(op + 1, &event, sizeof(event)), name, op->length - sizeof(event));
+}
+
 struct famfs_sync_op *add_link(struct batch *batch, uint64_t id, uint64_t dir, const char *name)
 {
 	struct famfs_sync_op *op = add_op(batch, FAMFS_SYNC_LINK, id, name, strlen(name));
@@ -46,6 +56,7 @@ struct famfs_ioc_create create_arguments(int pool)
 {
 	return (struct famfs_ioc_create){
 		.abi = FAMFS_ABI_VERSION,
+		.flags = FAMFS_MOUNT_RANGES,
 		.pool_fd = pool,
 		.anchor_fd = pool,
 		.data_start = DATA_START,

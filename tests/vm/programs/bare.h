@@ -34,6 +34,7 @@ struct famfs_sync_op *add_op(struct batch *batch, uint32_t kind, uint64_t id, co
 struct famfs_sync_op *add_node(struct batch *batch, uint64_t id, const struct famfs_sync_node *attr,
 			       const struct famfs_sync_extent *extents, size_t count);
 struct famfs_sync_op *add_link(struct batch *batch, uint64_t id, uint64_t dir, const char *name);
+void add_event(struct batch *batch, uint32_t kind, uint64_t id, uint64_t dir, const char *name);
 /* Empties the batch, whose ops then hold their results. Returns as the ioctl does. */
 int send_batch(const struct bare *bare, struct batch *batch);
 

@@ -7,8 +7,10 @@
 #include <dirent.h>
 #include <stdatomic.h>
 #include <sys/file.h>
+#include <sys/inotify.h>
 #include <sys/uio.h>
 #include <sys/wait.h>
+#include <sys/xattr.h>
 
 #include "bare.h"
 
@@ -18,6 +20,7 @@
 
 static atomic_bool finished;
 static atomic_ulong batches_taken, copies, replies;
+static int watcher;
 static __thread uint64_t state;
 
 static uint64_t below(uint64_t limit)
@@ -48,12 +51,16 @@ static struct famfs_sync_extent some_extent(void)
 
 static void add_some_node(struct batch *batch, uint64_t id)
 {
-	struct famfs_sync_node attr = { .mode = S_IFREG | 0666, .version = below(2) };
+	struct famfs_sync_node attr = { .mode = S_IFREG | 0666,
+					.version = below(2),
+					.nlink = below(3) };
 	struct famfs_sync_extent extents[4];
 	size_t count = below(COUNT(extents) + 1);
 
 	if (!below(8))
 		attr.flags = FAMFS_NODE_CACHED | FAMFS_NODE_PARTIAL;
+	else if (!below(3))
+		attr.flags = FAMFS_NODE_SPARSE | (below(2) ? FAMFS_NODE_WANTED : FAMFS_NODE_XATTRS);
 	for (size_t i = 0; i < count; i++) {
 		extents[i] = some_extent();
 		if (attr.flags && below(2))
@@ -64,6 +71,14 @@ static void add_some_node(struct batch *batch, uint64_t id)
 	if (id % 4 == 1) {
 		attr = (struct famfs_sync_node){ .mode = S_IFDIR | 0777, .nlink = below(4) };
 		count = 0;
+	} else if (id == IDS - 1) {
+		/* The zeros stand for a famfs_sync_more. Opening a socket never waits. */
+		attr = (struct famfs_sync_node){ .mode = S_IFSOCK | 0777,
+						 .flags = FAMFS_NODE_MORE };
+		memset(extents, 0, sizeof(extents));
+		add_node(batch, id, &attr, extents, 2)->length -= 8;
+		batch->length -= 8;
+		return;
 	} else if (id == IDS) {
 		attr = (struct famfs_sync_node){ .mode = S_IFLNK | 0777,
 						 .size = sizeof(extents[0]) };
@@ -71,6 +86,21 @@ static void add_some_node(struct batch *batch, uint64_t id)
 		count = 1;
 	}
 	add_node(batch, id, &attr, extents, count);
+}
+
+static void add_some_detail(struct batch *batch, uint64_t id)
+{
+	static const char xattrs[] = "user.a\0\1\0bsystem.posix_acl_access\0\4\0\2\0\0";
+	const uint64_t dir = below(4) ? FAMFS_KERNEL_ROOT : 1 + below(IDS);
+	const uint32_t kind = 1 + below(FAMFS_EVENT_GONE);
+
+	if (below(2))
+		add_link(batch, id, dir, some_name())->kind =
+			below(4) ? FAMFS_SYNC_ALIAS : FAMFS_SYNC_UNNAME;
+	else if (below(2))
+		add_event(batch, kind, id, dir, kind <= FAMFS_EVENT_MOVED_TO ? some_name() : "");
+	else
+		add_op(batch, FAMFS_SYNC_XATTRS, id, xattrs, below(2) ? sizeof(xattrs) : 10);
 }
 
 static void send_some_batch(const struct bare *bare)
@@ -81,7 +111,7 @@ static void send_some_batch(const struct bare *bare)
 
 	for (uint64_t ops = 1 + below(4); ops; ops--) {
 		const struct famfs_sync_extent range = { PAGE * below(4), PAGE * below(999) };
-		const uint64_t id = 2 + below(IDS - 1), choice = below(10);
+		const uint64_t id = 2 + below(IDS - 1), choice = below(14);
 
 		if (choice < 4)
 			add_some_node(&batch, id);
@@ -90,6 +120,8 @@ static void send_some_batch(const struct bare *bare)
 				 some_name());
 		else if (choice < 9)
 			add_op(&batch, FAMFS_SYNC_PRESENT, id, &range, sizeof(range));
+		else if (choice < 13)
+			add_some_detail(&batch, id);
 		else
 			add_op(&batch, plain[below(COUNT(plain))], id, NULL, 0);
 	}
@@ -113,6 +145,9 @@ static void answer(struct bare *bare, struct famfs_ioc_serve *serve)
 	if (below(2))
 		send_some_batch(bare);
 	serve->value = below(2) ? below(IDS + 2) : UINT64_C(1) << below(64);
+	if (serve->request.op == FAMFS_OP_TEST_RANGE)
+		memcpy(serve->data, &(struct famfs_obstacle){ below(9), serve->value, below(5), 0 },
+		       sizeof(struct famfs_obstacle));
 	if (!below(4))
 		serve->error = errors[below(COUNT(errors))];
 	if (!below(50))
@@ -183,6 +218,29 @@ static void list(const char *path)
 		closedir(dir);
 }
 
+static long use_the_rest(int file, const char *path, char *buffer)
+{
+	static const int commands[] = { F_SETLK, F_GETLK, F_OFD_SETLK, F_OFD_GETLK };
+	struct flock range = { .l_type = (short)below(3), .l_start = below(9), .l_len = below(3) };
+
+	switch (below(8)) {
+	case 0 ... 2:
+		return fcntl(file, commands[below(COUNT(commands))], &range);
+	case 3:
+		return below(2) ? link(path, some_name()) : mknod(path, S_IFSOCK | 0644, 0);
+	case 4:
+		return below(2) ? fsetxattr(file, "user.a", buffer, below(9), 0)
+				: close(open(".", O_TMPFILE | O_RDWR, 0644));
+	case 5:
+		return listxattr(path, buffer, below(40)) +
+		       fgetxattr(file, below(2) ? "user.a" : "system.posix_acl_access", buffer, 9);
+	case 6:
+		return lseek(file, some_size(), below(2) ? SEEK_DATA : SEEK_HOLE);
+	default:
+		return inotify_add_watch(watcher, below(2) ? "." : path, IN_ALL_EVENTS);
+	}
+}
+
 /* Any result will do. */
 static long step(int files[2])
 {
@@ -192,7 +250,7 @@ static long step(int files[2])
 	char path[8];
 
 	snprintf(path, sizeof(path), below(4) ? "%s" : "%s/%s", some_name(), some_name());
-	switch (below(16)) {
+	switch (below(20)) {
 	case 0 ... 2:
 		close(*file);
 		return *file = open(path, modes[below(COUNT(modes))], 0644);
@@ -207,7 +265,7 @@ static long step(int files[2])
 		return 0;
 	case 9:
 		return below(2) ? ftruncate(*file, some_size())
-				: fallocate(*file, 0, 0, some_size());
+				: fallocate(*file, below(4), 0, some_size());
 	case 10:
 		return flock(*file, below(2) ? LOCK_UN : (below(2) ? LOCK_SH : LOCK_EX) | LOCK_NB);
 	case 11:
@@ -218,6 +276,8 @@ static long step(int files[2])
 		return below(2) ? mkdir(path, 0755) : symlink("a", path);
 	case 14:
 		return remove(path);
+	case 15 ... 18:
+		return use_the_rest(*file, path, buffer);
 	default:
 		list(below(2) ? "." : path);
 		return 0;
@@ -246,6 +306,7 @@ int main(int argc, char **argv)
 		errx(2, "usage: fuzz POOL DIR SEED STEPS");
 	state = strtoull(argv[3], NULL, 0);
 	bare_mount(&bare, argv[1], argv[2], 0);
+	watcher = inotify_init1(IN_CLOEXEC);
 	memset(bare.memory, 'm', DATA_START);
 	for (size_t i = 0; i < USERS; i++) {
 		seeds[i] = below(UINT32_MAX);

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
 /* Usage: refusals POOL DIR. What the module must refuse. Overwrites the pool. */
 #include <sys/wait.h>
+#include <sys/xattr.h>
 
 #include "bare.h"
 
@@ -43,6 +44,52 @@ static void bad_extent_lists(struct bare *bare)
 	bare_file(bare, 13, "last-page", POOL_SIZE - PAGE, PAGE);
 }
 
+/* Device 3 is the pool's own under another number, so that there is something to reach. */
+static void bad_devices(struct bare *bare)
+{
+	const uint64_t third = UINT64_C(3) << FAMFS_KERNEL_DEVICE_SHIFT;
+	const struct famfs_sync_node attr = { .mode = S_IFREG | 0644, .size = 1 };
+	const struct {
+		struct famfs_ioc_device device;
+		int error;
+	} cases[] = {
+		{ { FAMFS_KERNEL_DEVICES, bare->pool, POOL_SIZE, 1 }, EINVAL },
+		{ { 3, bare->pool, POOL_SIZE + 1, 1 }, EINVAL },
+		{ { 3, bare->pool, DATA_START, 1 }, EINVAL },
+		{ { 3, bare->pool, third, 1 }, EINVAL },
+		{ { 3, bare->pool, POOL_SIZE, 0 }, EINVAL },
+		{ { 3, bare->pool, 0, 0 }, EINVAL },
+		{ { 3, INT32_MAX, POOL_SIZE, 1 }, EBADF },
+		{ { 3, bare->channel, POOL_SIZE, 1 }, ENODEV },
+	};
+	const uint64_t outside[] = { third, third + POOL_SIZE, 2 * third + DATA_START,
+				     8 * third + DATA_START };
+	struct famfs_ioc_device device = { 3, -1, POOL_SIZE, 7 };
+	struct batch batch = { 0 };
+	uint8_t byte;
+	int file;
+
+	for (size_t i = 0; i < COUNT(cases); i++)
+		FAILS(ioctl(bare->channel, FAMFS_IOC_DEVICE, &cases[i].device), cases[i].error);
+	CHECK(!ioctl(bare->channel, FAMFS_IOC_DEVICE, &device));
+	for (size_t i = 0; i < COUNT(outside); i++) {
+		add_node(&batch, 14, &attr, &(struct famfs_sync_extent){ outside[i], PAGE }, 1);
+		FAILS(send_batch(bare, &batch), EINVAL);
+	}
+	bare_file(bare, 14, "elsewhere", third + DATA_START, 1);
+	bare->memory[DATA_START] = 42;
+	file = open("elsewhere", O_RDONLY);
+	FAILS(pread(file, &byte, 1, 0), EIO);
+	device.fd = bare->pool;
+	CHECK(!ioctl(bare->channel, FAMFS_IOC_DEVICE, &device));
+	CHECK(pread(file, &byte, 1, 0) == 1 && byte == 42);
+	/* Another that has got its number, and is missing here. */
+	CHECK(!ioctl(bare->channel, FAMFS_IOC_DEVICE,
+		     &(struct famfs_ioc_device){ 3, -1, POOL_SIZE, 9 }));
+	FAILS(pread(file, &byte, 1, 0), EIO);
+	CHECK(!close(file));
+}
+
 static void bad_trees(struct bare *bare)
 {
 	static const char *const names[] = { "", ".", "..", "a/b" };
@@ -74,6 +121,54 @@ static void bad_trees(struct bare *bare)
 	CHECK(send_batch(bare, &batch) == 3);
 	CHECK(loop->result == -ELOOP && under_file->result == -ENOTDIR);
 	CHECK(retyped->result == -EEXIST && !access("outer/inner", F_OK));
+}
+
+static void bad_details(struct bare *bare)
+{
+	static const struct {
+		const char *bytes;
+		size_t length;
+	} xattrs[] = {
+		{ "user.a", 6 }, { "user.a\0\0", 8 }, { "user.a\0\2\0x", 10 }, { "\0\0", 3 }
+	};
+	static const char bad_acl[] = "system.posix_acl_access\0\14\0\2\0\0\0\1\0\7\0\0\0\0";
+	const struct famfs_sync_node cut_short = { .mode = S_IFIFO, .flags = FAMFS_NODE_MORE };
+	struct famfs_sync_op *second_name;
+	struct batch batch = { 0 };
+
+	for (size_t i = 0; i < COUNT(xattrs); i++) {
+		add_op(&batch, FAMFS_SYNC_XATTRS, 13, xattrs[i].bytes, xattrs[i].length);
+		FAILS(send_batch(bare, &batch), EINVAL);
+	}
+	add_node(&batch, 30, &cut_short, NULL, 0);
+	FAILS(send_batch(bare, &batch), EINVAL);
+	add_event(&batch, FAMFS_EVENT_GONE + 1, 13, 0, "");
+	FAILS(send_batch(bare, &batch), EINVAL);
+	add_event(&batch, FAMFS_EVENT_CREATED, 13, FAMFS_KERNEL_ROOT, "../a");
+	FAILS(send_batch(bare, &batch), EINVAL);
+
+	second_name = add_link(&batch, 21, FAMFS_KERNEL_ROOT, "again");
+	second_name->kind = FAMFS_SYNC_ALIAS;
+	add_op(&batch, FAMFS_SYNC_XATTRS, 13, bad_acl, sizeof(bad_acl));
+	CHECK(send_batch(bare, &batch) == 1 && second_name->result == -EPERM);
+	FAILS(getxattr("last-page", "system.posix_acl_access", NULL, 0), EIO);
+}
+
+/* A name that a new server does not send again has gone meanwhile. */
+static void swept_names(struct bare *bare)
+{
+	const struct famfs_sync_node file = { .mode = S_IFREG | 0644, .nlink = 2 };
+	struct batch batch = { 0 };
+
+	for (const char *const *names = (const char *[]){ "x", "y", "z", "y", NULL }; *names;) {
+		add_op(&batch, FAMFS_SYNC_MARK, 0, NULL, 0);
+		add_node(&batch, 40, &file, NULL, 0);
+		add_link(&batch, 40, FAMFS_KERNEL_ROOT, *names++)->kind = FAMFS_SYNC_ALIAS;
+		add_link(&batch, 40, FAMFS_KERNEL_ROOT, *names++)->kind = FAMFS_SYNC_ALIAS;
+		add_op(&batch, FAMFS_SYNC_SWEEP, 0, NULL, 0);
+		CHECK(!send_batch(bare, &batch) && !access(names[-2], F_OK) && !access("y", F_OK));
+	}
+	FAILS(access("x", F_OK), ENOENT);
 }
 
 static void bad_mounts(const struct bare *bare)
@@ -198,11 +293,14 @@ int main(int argc, char **argv)
 	dir = argv[2];
 	bare_mount(&bare, pool, dir, 0);
 	bad_extent_lists(&bare);
+	bad_devices(&bare);
 	bad_trees(&bare);
+	bad_details(&bare);
 	bad_mounts(&bare);
 	if (!fork())
 		as_user(&bare);
 	CHECK(wait(&status) > 0 && !status);
+	swept_names(&bare);
 	bare_unmount(&bare, dir);
 
 	bare_mount(&bare, pool, dir, MS_RDONLY);

@@ -149,6 +149,8 @@ static int run_command(const struct target *target, uint8_t *bytes, const char *
 		return sendfile(memfd_create("byte", 0), target->file, &(off_t){ at }, 1) == 1
 			       ? 0
 			       : errno;
+	else if (!strcmp(command, "fsync"))
+		return fsync(target->file) ? errno : 0;
 	else if (!strcmp(command, "lock"))
 		return flock(target->file, LOCK_EX) ? errno : 0;
 	else if (!strcmp(command, "poison"))

@@ -13,12 +13,22 @@
 #include "mount/times.h"
 #include "pool/locks.h"
 
-/* System V memory can be found by number with no name left behind, even by kill -9. */
-static void *share(size_t size, int mode, int *segment)
+enum {
+	SEGMENT_SHARED,
+	SEGMENT_STAMPS
+};
+
+/*
+ * System V memory can be found by number with no name left behind, even by kill -9. The keeper
+ * holds it from one server to the next.
+ */
+static void *share(struct server *server, uint32_t which, size_t size, int mode)
 {
+	int32_t *segment = &server->ledger.head->segments[which];
 	void *memory;
 
-	*segment = shmget(IPC_PRIVATE, size, mode);
+	if (server->origin != SERVER_RESUMES)
+		*segment = shmget(IPC_PRIVATE, size, mode);
 	memory = shmat(*segment, NULL, 0);
 	if ((intptr_t)memory == -1)
 		return NULL;
@@ -26,17 +36,20 @@ static void *share(size_t size, int mode, int *segment)
 	return memory;
 }
 
-void direct_start(struct direct *direct, struct server *server)
+int direct_start(struct direct *direct, struct server *server)
 {
 	direct->server = server;
 	direct->taken[0] = 1;
-	direct->stamps = share(sizeof(*direct->stamps), 0666, &direct->stamps_segment);
+	direct->stamps = share(server, SEGMENT_STAMPS, sizeof(*direct->stamps), 0666);
 	if (direct->stamps)
-		direct->shared = share(sizeof(*direct->shared), 0644, &direct->segment);
-	if (direct->shared)
-		direct->shared->token = random_u64();
-	else
+		direct->shared = share(server, SEGMENT_SHARED, sizeof(*direct->shared), 0644);
+	if (!direct->shared && server->ledger.head->is_used_directly)
+		return server_fail(-errno, "cannot reach the programs under famfs run: %m");
+	if (!direct->shared)
 		server_log(server, LOG_NOTICE, "famfs run will go through the kernel: shmat: %m");
+	else if (server->origin != SERVER_RESUMES)
+		direct->shared->token = random_u64();
+	return 0;
 }
 
 /* Reading a byte of a chunk makes the library invalidate it, if it is stale. */
@@ -72,7 +85,7 @@ static int write_back(void *context, __u64 offset, __u64 length)
 static int take_stamp(struct direct *direct, struct fuse_file *record, struct famfs_stat *st)
 {
 	const struct direct_file *file = &record->direct;
-	const int64_t stamp = atomic_exchange(&direct->stamps->files[file->index], 0);
+	const int64_t stamp = atomic_exchange(&direct->stamps->files[kept_of(record)->index], 0);
 	const int err = famfs_stat(direct->server->fs, record->served.id, st);
 
 	if (err || stamp <= st->mtime || stamp < file->first_written ||
@@ -110,7 +123,7 @@ static int publish(struct direct *direct, struct fuse_file *record)
 	direct_expire(direct, record);
 	result = take_stamp(direct, record, &st)
 			 ?: famfs_chunks_write_back(
-				    &file->chunks, is_leased(direct, file, LEASE_WRITABLE_MAP),
+				    &file->chunks, is_leased(direct, record, LEASE_WRITABLE_MAP),
 				    write_back, &(struct clipped){ file->writer, st.size });
 	return result > 0 ? famfs_file_wrote(file->writer, 0, st.mtime) : result;
 }
@@ -127,9 +140,8 @@ int direct_publish(struct direct *direct, struct fuse_file *record)
 	return err;
 }
 
-/* Only the kernel's mappings fault past the end. The lock keeps new grants out meanwhile. */
-int direct_truncate(struct direct *direct, struct fuse_file *record, struct famfs_file *writer,
-		    uint64_t size)
+/* Only the kernel's mappings fault where space has gone. The lock keeps new grants out. */
+int direct_begin_cut(struct direct *direct, struct fuse_file *record, uint64_t offset)
 {
 	struct direct_file *file = &record->direct;
 	struct famfs_stat st;
@@ -137,14 +149,27 @@ int direct_truncate(struct direct *direct, struct fuse_file *record, struct famf
 
 	pthread_mutex_lock(&file->lock);
 	err = famfs_stat(direct->server->fs, record->served.id, &st);
-	if (!err && file->granted && (size < st.size || size < file->size))
+	if (!err && file->granted && (offset < st.size || offset < kept_of(record)->granted_size))
 		recall(direct, record);
 	if (!err && recall_await(direct, record, LEASE_WRITES, RECALL_COURTESY))
 		err = give_way(direct, record);
-	err = err ?: publish(direct, record) ?: handle_truncate(direct->server, writer, size);
+	return err ?: publish(direct, record);
+}
+
+void direct_end_cut(struct direct *direct, struct fuse_file *record)
+{
 	direct_expire(direct, record);
-	pthread_mutex_unlock(&file->lock);
-	return err;
+	pthread_mutex_unlock(&record->direct.lock);
+}
+
+bool direct_maps_for_writing(struct fuse_file *record)
+{
+	bool maps;
+
+	pthread_mutex_lock(&record->direct.lock);
+	maps = record->direct.mappers && record->direct.writers;
+	pthread_mutex_unlock(&record->direct.lock);
+	return maps;
 }
 
 int direct_refresh(struct direct *direct, struct fuse_file *record)
@@ -152,7 +177,7 @@ int direct_refresh(struct direct *direct, struct fuse_file *record)
 	struct direct_file *file = &record->direct;
 	int err;
 
-	if (!file->index)
+	if (!kept_of(record)->index)
 		return 0;
 	pthread_mutex_lock(&file->lock);
 	err = recall_if_moved(direct, record)
@@ -173,32 +198,34 @@ static void count(bool *counted, uint32_t *total)
 
 static int join(struct direct *direct, struct opened *opened)
 {
-	struct direct_file *file = &opened->record->direct;
+	struct fuse_file *record = opened->record;
+	struct direct_file *file = &record->direct;
 
-	for (uint32_t word = 0; !file->index && word < DIRECT_FILES / 64; word++) {
-		for (uint64_t taken = direct->taken[word]; !file->index && ~taken;) {
+	for (uint32_t word = 0; !kept_of(record)->index && word < DIRECT_FILES / 64; word++) {
+		for (uint64_t taken = direct->taken[word]; !kept_of(record)->index && ~taken;) {
 			const uint32_t bit = __builtin_ctzll(~taken);
 
 			taken = atomic_fetch_or(&direct->taken[word], UINT64_C(1) << bit);
 			if (taken >> bit & 1)
 				continue;
-			file->index = word * 64 + bit;
+			kept_of(record)->index = word * 64 + bit;
 			served_hold(direct->server, opened->record);
 		}
 	}
-	if (!file->index)
+	if (!kept_of(record)->index)
 		return -ENFILE;
-	count(&opened->direct.joined, &file->users);
+	count(&opened->kept->joined, &file->users);
 	return 0;
 }
 
 void direct_leave(struct direct *direct, struct opened *opened)
 {
-	const struct direct_user *user = &opened->direct;
-	struct direct_file *file = &opened->record->direct;
+	struct ledger_open *user = opened->kept;
+	struct fuse_file *record = opened->record;
+	struct direct_file *file = &record->direct;
 	struct famfs_file *writer = NULL;
 
-	if (!file->index)
+	if (!kept_of(record)->index)
 		return;
 	pthread_mutex_lock(&file->lock);
 	if (user->writes && file->writers == 1) {
@@ -210,12 +237,14 @@ void direct_leave(struct direct *direct, struct opened *opened)
 		file->granted &= ~GRANTED_WRITES;
 	}
 	file->writers -= user->writes;
+	user->writes = false;
 	file->mappers -= user->maps;
 	file->kernel_mappers -= user->kernel_maps;
 	/* Those who were refused for its mappings may ask again. */
-	if (user->kernel_maps || (user->maps && file->stepped_aside))
+	if (user->kernel_maps || (user->maps && kept_of(record)->stepped_aside))
 		direct_expire(direct, opened->record);
-	file->stepped_aside &= file->mappers > 0;
+	kept_of(record)->stepped_aside &= file->mappers > 0;
+	user->maps = user->kernel_maps = false;
 	if (user->joined && !--file->users) {
 		recall(direct, opened->record);
 		recall_await(direct, opened->record, LEASE_WRITES, 0);
@@ -225,24 +254,10 @@ void direct_leave(struct direct *direct, struct opened *opened)
 		handle_close(direct->server, writer);
 }
 
-static int mark_dirty(struct direct *direct, struct opened *opened, uint64_t offset, uint64_t end)
+static int cover_chunks(struct famfs_chunks *chunks, uint64_t offset, uint64_t end)
 {
-	struct direct_file *file = &opened->record->direct;
-	struct famfs_chunks *chunks = &file->chunks;
 	const uint64_t needed = famfs_chunks_for(end);
-	const int64_t now = clock_ns(CLOCK_REALTIME);
 
-	if (!file->writer) {
-		const int err =
-			handle_open(direct->server, opened->record->served.id, true, &file->writer);
-
-		if (err)
-			return err;
-		file->first_written = now;
-	}
-	if (!opened->direct.writes)
-		file->writers++;
-	opened->direct.writes = true;
 	if (needed > chunks->count) {
 		__u8 *state = realloc(chunks->state, needed);
 
@@ -253,8 +268,26 @@ static int mark_dirty(struct direct *direct, struct opened *opened, uint64_t off
 	}
 	for (uint64_t i = offset >> FAMFS_CHUNK_SHIFT; i < needed; i++)
 		famfs_chunk_set(chunks, i, FAMFS_CHUNK_DIRTY);
+	return 0;
+}
+
+static int mark_dirty(struct direct *direct, struct opened *opened, uint64_t offset, uint64_t end)
+{
+	struct direct_file *file = &opened->record->direct;
+	const int64_t now = clock_ns(CLOCK_REALTIME);
+
+	if (!file->writer) {
+		const int err = open_writer(direct->server, opened->record, &file->writer);
+
+		if (err)
+			return err;
+		file->first_written = now;
+	}
+	if (!opened->kept->writes)
+		file->writers++;
+	opened->kept->writes = true;
 	/* Also where an mtime that was set lies in the future, which no stamp would pass. */
-	return famfs_file_wrote(file->writer, 0, now);
+	return cover_chunks(&file->chunks, offset, end) ?: famfs_file_wrote(file->writer, 0, now);
 }
 
 static int pin(struct direct *direct, struct fuse_file *record)
@@ -266,6 +299,41 @@ static int pin(struct direct *direct, struct fuse_file *record)
 	return err ?: famfs_file_pin(file->pin);
 }
 
+int direct_adopt(struct direct *direct, struct fuse_file *record)
+{
+	const struct ledger_file *kept = kept_of(record);
+	struct direct_file *file = &record->direct;
+	struct famfs *fs = direct->server->fs;
+	struct famfs_stat st;
+	int err = 0;
+
+	if (!kept->index)
+		return 0;
+	direct->taken[kept->index / 64] |= UINT64_C(1) << kept->index % 64;
+	served_hold(direct->server, record);
+	for (const struct opened *opened = record->opened; opened; opened = opened->next) {
+		file->users += opened->kept->joined;
+		file->writers += opened->kept->writes;
+		file->mappers += opened->kept->maps;
+		file->kernel_mappers += opened->kept->kernel_maps;
+	}
+	if (famfs_owner(fs))
+		err = famfs_file_open(fs, kept->id, FAMFS_REMOVED, &file->pin)
+			      ?: famfs_file_pin(file->pin);
+	/* Which chunks were granted for writing is not known. */
+	if (!err && file->writers)
+		err = open_writer(direct->server, record, &file->writer)
+			      ?: famfs_stat(fs, kept->id, &st)
+			      ?: cover_chunks(&file->chunks, 0, st.size);
+	if (kept->layout)
+		file->granted = GRANTED_READS | (file->writers ? GRANTED_WRITES : 0);
+	if (kept->is_recalled || !file->users)
+		recall(direct, record);
+	direct_changed(direct, record);
+	direct_note_descriptor(direct);
+	return err == -ESTALE ? 0 : err;
+}
+
 static uint64_t end_within(const struct call_direct *call, uint64_t size)
 {
 	return call->offset < size && call->length < size - call->offset
@@ -275,22 +343,23 @@ static uint64_t end_within(const struct call_direct *call, uint64_t size)
 
 static int grant(struct direct *direct, struct opened *opened, struct call_direct *call)
 {
-	struct direct_file *file = &opened->record->direct;
+	struct fuse_file *record = opened->record;
+	struct direct_file *file = &record->direct;
 	struct famfs_stat st;
 	uint64_t end;
-	int err = file->extents ? 0 : pin(direct, opened->record);
+	int err = kept_of(record)->layout ? 0 : pin(direct, opened->record);
 
 	err = err ?: famfs_stat(direct->server->fs, opened->record->served.id, &st);
-	if (!err && (!file->extents || st.size != file->size))
+	if (!err && (!kept_of(record)->layout || st.size != kept_of(record)->granted_size))
 		err = recall_if_moved(direct, opened->record);
-	call->size = file->size;
+	call->size = kept_of(record)->granted_size;
 	if (file->recalled_at)
 		call->refusal = DIRECT_IN_RECALL;
-	if (err || call->refusal || call->offset >= file->size)
+	if (err || call->refusal || call->offset >= kept_of(record)->granted_size)
 		return err;
-	end = end_within(call, file->size);
+	end = end_within(call, kept_of(record)->granted_size);
 	if (call->flags & DIRECT_MAP)
-		count(&opened->direct.maps, &file->mappers);
+		count(&opened->kept->maps, &file->mappers);
 	err = freshen(file, call->offset, end);
 	return err || !(call->flags & DIRECT_WRITE) ? err
 						    : mark_dirty(direct, opened, call->offset, end);
@@ -306,17 +375,29 @@ static uint32_t admit(struct opened *opened, uint32_t flags)
 	const uint64_t fills = record->fills;
 	uint32_t refusal = 0;
 
-	if (flags & DIRECT_SYNCED && opened->direct.dropped == fills)
+	if (flags & DIRECT_SYNCED && opened->dropped == fills)
 		record->dropped = fills;
 	if (!(flags & DIRECT_WRITE) && !record->dirtiers)
 		return 0;
-	if (file->kernel_mappers || file->stepped_aside)
+	if (file->kernel_mappers || kept_of(record)->stepped_aside)
 		refusal = DIRECT_MAPPED_BY_KERNEL;
 	else if (fills != record->dropped)
 		refusal = DIRECT_IN_PAGE_CACHE;
 	if (refusal)
 		file->granted = before;
 	return refusal;
+}
+
+/* A direct mapping can't fault, so it needs all its space at once. That must leave the pool room.
+ */
+static void fill_for_mapping(struct direct *direct, const struct opened *opened,
+			     struct famfs_stat *st)
+{
+	struct famfs_usage usage;
+
+	if (!famfs_usage(direct->server->fs, &usage) && st->size <= st->space + usage.free / 2 &&
+	    !famfs_fill_holes(opened->file, 0, st->size, false))
+		famfs_stat(direct->server->fs, st->id, st);
 }
 
 static int answer(struct direct *direct, struct opened *opened, struct call_direct *call)
@@ -327,7 +408,7 @@ static int answer(struct direct *direct, struct opened *opened, struct call_dire
 	int err = join(direct, opened);
 
 	if (!err && call->flags & DIRECT_PAGE_CACHE) {
-		count(&opened->direct.kernel_maps, &file->kernel_mappers);
+		count(&opened->kept->kernel_maps, &file->kernel_mappers);
 		err = give_way(direct, record);
 	}
 	if (!err && file->changed)
@@ -336,12 +417,14 @@ static int answer(struct direct *direct, struct opened *opened, struct call_dire
 		return err;
 	recall_await(direct, record, LEASE_WRITES, RECALL_COURTESY);
 	/* Before anything that they vouch for is read. */
-	call->index = file->index;
-	call->epoch = direct->shared->files[file->index].epoch;
-	call->recalls = direct->shared->files[file->index].recalls;
+	call->index = kept_of(record)->index;
+	call->epoch = direct->shared->files[kept_of(record)->index].epoch;
+	call->recalls = direct->shared->files[kept_of(record)->index].recalls;
 	err = famfs_stat(direct->server->fs, record->served.id, &st);
 	if (err)
 		return err;
+	if (st.flags & FAMFS_STAT_SPARSE && call->flags & DIRECT_MAP && call->flags & DIRECT_WRITE)
+		fill_for_mapping(direct, opened, &st);
 	call->size = st.size;
 	if (call->flags & DIRECT_STORED)
 		return mark_dirty(direct, opened, call->offset, end_within(call, st.size));
@@ -349,7 +432,10 @@ static int answer(struct direct *direct, struct opened *opened, struct call_dire
 		call->refusal = DIRECT_NOT_JOINED;
 	else if (st.flags & FAMFS_STAT_PARTIAL)
 		call->refusal = DIRECT_PARTIAL;
-	else if (call->flags & DIRECT_WRITE && st.mode & (S_ISUID | S_ISGID))
+	else if (call->length && st.flags & FAMFS_STAT_SPARSE)
+		call->refusal = DIRECT_SPARSE;
+	else if (call->flags & DIRECT_WRITE &&
+		 (st.mode & (S_ISUID | S_ISGID) || has_capabilities(direct->server->fs, &st)))
 		call->refusal = DIRECT_SETUID;
 	else if (file->recalled_at)
 		call->refusal = DIRECT_IN_RECALL;
@@ -368,20 +454,19 @@ int direct_call(struct fuse_mount *mount, struct opened *opened, struct call_dir
 
 	if (!direct->shared)
 		return -EOPNOTSUPP;
-	if (call->flags & (DIRECT_WRITE | DIRECT_STORED) && !opened->writable)
+	if (call->flags & (DIRECT_WRITE | DIRECT_STORED) && !opened->kept->writable)
 		return -EBADF;
 	*call = (struct call_direct){
 		.offset = call->offset,
 		.length = call->length,
 		.flags = call->flags,
-		.hears_close = opened->flushes,
 		.token = direct->shared->token,
 		.reach_key = lock_key_reach(owner),
 		.lease_keys = lock_key_leases(owner),
-		.segment = direct->segment,
-		.stamps_segment = direct->stamps_segment,
+		.segment = direct->server->ledger.head->segments[SEGMENT_SHARED],
+		.stamps_segment = direct->server->ledger.head->segments[SEGMENT_STAMPS],
 	};
-	direct->used = true;
+	direct->server->ledger.head->is_used_directly = true;
 	if (call->flags & DIRECT_NEW_FLAGS)
 		direct_note_descriptor(direct);
 	pthread_mutex_lock(&record->direct.lock);
@@ -394,7 +479,7 @@ int direct_call(struct fuse_mount *mount, struct opened *opened, struct call_dir
 	if (!err && call->refusal == DIRECT_IN_PAGE_CACHE && call->flags & DIRECT_DROP) {
 		err = pages_drop(mount, record);
 		if (!err)
-			opened->direct.dropped = fills;
+			opened->dropped = fills;
 	}
 	/* From now on the mtime moves with no word to the kernel, which must not cache it. */
 	return is_first_writer ? err ?: pages_drop(mount, record) : err;

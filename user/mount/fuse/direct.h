@@ -20,45 +20,36 @@ struct direct {
 	struct server *server;
 	struct direct_shared *shared; /* NULL if either could not be made */
 	struct direct_stamps *stamps;
-	int segment, stamps_segment;
-	_Atomic bool used;
 	_Atomic uint32_t untended;		   /* files with work left for direct_tend() */
 	_Atomic uint64_t taken[DIRECT_FILES / 64]; /* a bit for each index */
 };
 
-/* A file's part. Zeros are a free lock and no use. */
+/*
+ * A file's part; the rest is in struct ledger_file. Zeros are a free lock and no use. While the
+ * file has an index, that has a reference to its record.
+ */
 struct direct_file {
 	/* Held across a recall. No request takes it for a file that is not in direct use. */
 	pthread_mutex_t lock;
-	_Atomic uint32_t index;	     /* 0 while not in direct use; else it has a reference */
 	_Atomic uint32_t granted;    /* GRANTED_* */
 	_Atomic int64_t recalled_at; /* 0 unless leases are being waited for */
 	int64_t heeded_at;	     /* from then on, those are all of dying programs */
-	_Atomic bool changed;	     /* by another handle, since `extents` */
+	_Atomic bool changed;	     /* by another handle, since `layout` */
 	_Atomic uint32_t writers;
 	uint32_t users, mappers, kernel_mappers;
-	bool stepped_aside; /* the mappers' mappings are the kernel's by now */
 	struct famfs_file *pin, *writer;
 	int64_t first_written;
 	struct famfs_chunks chunks; /* only for what is dirty: the library knows what is fresh */
-	/* The file as the grants show it. */
-	struct famfs_extent *extents;
-	size_t extent_count;
-	uint64_t size;
 };
 
 #define GRANTED_READS 0x1U
 #define GRANTED_WRITES 0x2U
 
-/* An open file's part, under its file's lock. */
-struct direct_user {
-	bool joined, writes, maps, kernel_maps;
-	_Atomic uint64_t dropped; /* the file's `fills`, before it last had the pages dropped */
-};
-
 /* ---- direct.c: grants ---- */
 
-void direct_start(struct direct *direct, struct server *server);
+int direct_start(struct direct *direct, struct server *server);
+/* Goes on with the grants that the last server gave for a file, whose opens are back. */
+int direct_adopt(struct direct *direct, struct fuse_file *record);
 int direct_call(struct fuse_mount *mount, struct opened *opened, struct call_direct *call);
 /* Call before closing the file. */
 void direct_leave(struct direct *direct, struct opened *opened);
@@ -66,15 +57,17 @@ void direct_leave(struct direct *direct, struct opened *opened);
 int direct_publish(struct direct *direct, struct fuse_file *record);
 /* Puts the time of direct writes in `st`. Says if there may be more, with no word to the kernel. */
 bool direct_stamp(struct direct *direct, struct fuse_file *record, struct famfs_stat *st);
-int direct_truncate(struct direct *direct, struct fuse_file *record, struct famfs_file *file,
-		    uint64_t size);
+/* Around a change that may take space away from `offset` on. Call both, even after an error. */
+int direct_begin_cut(struct direct *direct, struct fuse_file *record, uint64_t offset);
+void direct_end_cut(struct direct *direct, struct fuse_file *record);
+bool direct_maps_for_writing(struct fuse_file *record);
 /* Call after taking a lock: brings mappings up to date. */
 int direct_refresh(struct direct *direct, struct fuse_file *record);
 
 /* Call for each open, and for each close of a file in direct use. */
 static inline void direct_note_descriptor(struct direct *direct)
 {
-	if (direct->used)
+	if (direct->server->ledger.head->is_used_directly)
 		direct->shared->descriptors++;
 }
 
@@ -90,9 +83,11 @@ void direct_tend(struct direct *direct);
 int direct_give_way(struct direct *direct, struct fuse_file *record);
 /* Expires all grants. */
 void direct_fail(struct direct *direct);
+/* With the lock of the members: has programs let go of those that have left. */
+void direct_take_members(struct direct *direct);
 
 /* Between those two files. All need the file's lock. */
-bool is_leased(struct direct *direct, const struct direct_file *file, enum lease last);
+bool is_leased(struct direct *direct, const struct fuse_file *record, enum lease last);
 void recall(struct direct *direct, struct fuse_file *record);
 /* Waits for the recalled leases up to `last`, until `patience` ns after the recall. */
 int recall_await(struct direct *direct, struct fuse_file *record, enum lease last,

@@ -4,11 +4,12 @@
 
 #include <errno.h>
 #include <linux/fuse.h>
-#include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 /* Of protocol 7.39, which is newer than our oldest headers: `flags2` follows `flags` in the
  * request, and `map_alignment` in the reply. */
+#define SERVER_KILLS_SET_IDS (UINT32_C(1) << 28)
 #define HAS_FLAGS2 (UINT32_C(1) << 30)
 #define ALLOW_UNCACHED_MMAP (UINT32_C(1) << 4)
 #define REQUEST_FLAGS 3
@@ -18,8 +19,10 @@
 
 void init_negotiate(void *mount, struct fuse_conn_info *connection)
 {
-	(void)mount;
-	/* The kernel then sends the truncation, and the loss of setuid bits, as setattr. */
+	/* ACLs would turn the kernel's checks on. */
+	if (!((struct fuse_mount *)mount)->server->options.no_permissions)
+		connection->want |= connection->capable & (FUSE_CAP_POSIX_ACL | FUSE_CAP_DONT_MASK);
+	/* The kernel then sends the truncation as setattr. */
 	connection->want &= ~(FUSE_CAP_ATOMIC_O_TRUNC | FUSE_CAP_HANDLE_KILLPRIV);
 	/* The parts of a large direct write would come side by side, and an append out of order. */
 	connection->want &= ~FUSE_CAP_ASYNC_DIO;
@@ -30,8 +33,8 @@ void init_negotiate(void *mount, struct fuse_conn_info *connection)
 	/* Read-ahead that waits for a slow origin must not use up the places of other files. */
 	connection->max_background = 1024;
 	/* libfuse allows 256 pages, which is more where pages are large. */
-	if (connection->max_write > NOTIFIER_WRITE_MAX)
-		connection->max_write = NOTIFIER_WRITE_MAX;
+	if (connection->max_write > REQUEST_DATA_MAX)
+		connection->max_write = REQUEST_DATA_MAX;
 }
 
 struct init_reply {
@@ -43,7 +46,7 @@ struct init_reply {
 static ssize_t catch_reply(struct fuse_session *session, const struct fuse_buf *request,
 			   struct init_reply *reply)
 {
-	const int fd = fuse_session_fd(session), kept = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+	const int fd = fuse_session_fd(session), kept = dup(fd);
 	ssize_t length = -1;
 	int ends[2];
 
@@ -60,24 +63,34 @@ static ssize_t catch_reply(struct fuse_session *session, const struct fuse_buf *
 	return length;
 }
 
-/* libfuse before 3.16 can't ask for FUSE_DIRECT_IO_ALLOW_MMAP, so we add it to the reply. */
+/*
+ * libfuse before 3.16 can't ask for FUSE_DIRECT_IO_ALLOW_MMAP or FUSE_HANDLE_KILLPRIV_V2, so we
+ * add them to the reply. A later server shows libfuse the same request again, and drops the reply.
+ */
 int init_answer(struct fuse_mount *mount)
 {
-	struct fuse_buf request = { 0 };
+	static uint64_t first[REQUEST_ROOM / sizeof(uint64_t)];
+	const bool resumes = mount->server->origin == SERVER_RESUMES;
+	struct ledger_head *head = mount->server->ledger.head;
+	const struct fuse_in_header *header = (void *)head->init;
+	const uint32_t *offer = (const uint32_t *)(header + 1);
 	struct init_reply reply = { 0 };
-	ssize_t length = fuse_session_receive_buf(mount->session, &request);
+	ssize_t length;
 
-	if (length > 0) {
-		const uint32_t *offer = (uint32_t *)((struct fuse_in_header *)request.mem + 1);
-
-		mount->maps_uncached = offer[REQUEST_FLAGS] & HAS_FLAGS2 &&
-				       offer[REQUEST_FLAGS2] & ALLOW_UNCACHED_MMAP;
-		length = catch_reply(mount->session, &request, &reply);
-	}
-	free(request.mem);
+	if (!resumes && read(mount->server->channel, first, sizeof(first)) > 0)
+		memcpy(head->init, first, sizeof(head->init));
+	if (!header->len || header->len > sizeof(head->init))
+		return -EIO;
+	mount->maps_uncached =
+		offer[REQUEST_FLAGS] & HAS_FLAGS2 && offer[REQUEST_FLAGS2] & ALLOW_UNCACHED_MMAP;
+	length = catch_reply(mount->session,
+			     &(struct fuse_buf){ .size = header->len, .mem = head->init }, &reply);
+	/* Or the kernel would ask for the file's capabilities before each write. */
+	reply.words[REPLY_FLAGS] |= offer[REQUEST_FLAGS] & SERVER_KILLS_SET_IDS;
 	if (mount->maps_uncached) {
 		reply.words[REPLY_FLAGS] |= HAS_FLAGS2;
 		reply.words[REPLY_FLAGS2] |= ALLOW_UNCACHED_MMAP;
 	}
-	return length > 0 && write(fuse_session_fd(mount->session), &reply, length) > 0 ? 0 : -EIO;
+	return length > 0 && (resumes || write(mount->server->channel, &reply, length) > 0) ? 0
+											    : -EIO;
 }

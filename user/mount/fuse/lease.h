@@ -16,10 +16,12 @@
  * - A dying program keeps its leases to the last, and may need the server to get there. So
  *   that thread holds one more lock, which goes with the thread, at the count of recalls that it
  *   has heeded. If none of those lags, the leases that are left will never be used again.
+ * - A lease is on each device that it reaches, and that thread's lock is there before it.
  */
 #ifndef MOUNT_LEASE_H
 #define MOUNT_LEASE_H
 
+#include <famfs.h>
 #include <stdint.h>
 
 #define DIRECT_FILES 65536 /* in direct use at once, on one mount */
@@ -34,6 +36,8 @@ struct direct_shared {
 		_Atomic uint64_t epoch, recalls;
 		_Atomic uint64_t overruns; /* times that a recall went on without a lease's end */
 	} files[DIRECT_FILES];
+	/* The token of each, or 0. They fit in the last page of an earlier release's segment. */
+	_Atomic uint64_t devices[FAMFS_DEVICE_NUMBERS];
 };
 
 /*
@@ -68,6 +72,7 @@ enum direct_refusal {
 	DIRECT_SETUID,
 	DIRECT_IN_PAGE_CACHE,
 	DIRECT_IN_RECALL,
+	DIRECT_SPARSE,
 };
 
 /* May the caller use this range in the pool? */
@@ -75,9 +80,9 @@ struct call_direct {
 	uint64_t offset, length; /* a length of 0 only asks for the reply */
 	uint32_t flags;
 	/* The reply */
-	uint32_t refusal;     /* 0 or an enum direct_refusal */
-	uint32_t index;	      /* of the file, in both segments */
-	uint32_t hears_close; /* else `descriptors` misses a close of this open file */
+	uint32_t refusal; /* 0 or an enum direct_refusal */
+	uint32_t index;	  /* of the file, in both segments */
+	uint32_t unused;
 	uint64_t size, epoch, recalls;
 	uint64_t token;	    /* tells this server's segment from any other */
 	uint64_t reach_key; /* a shared lock on this byte of the pool keeps the server's pins */

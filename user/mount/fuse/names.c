@@ -3,15 +3,13 @@
 #include "mount/fuse/fuse.h"
 
 #include <errno.h>
-#include <linux/capability.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 #include "mount/times.h"
 
 #define BLOCK 4096
+#define KILLS_SET_IDS (UINT32_C(1) << 11) /* of protocol 7.33 */
 
 _Static_assert(FUSE_ROOT_ID == FAMFS_ROOT, "ids pass unchanged");
 
@@ -22,7 +20,14 @@ static bool adjust(struct fuse_mount *mount, struct famfs_stat *st)
 	const bool written = record && direct_stamp(&mount->direct, record, st);
 	const bool held_back = record && pages_hold_size_back(mount, record, st);
 
+	/* Few blocks would make cp and tar take absent ranges, or dirty pages, for holes. */
+	if (!(st->flags & FAMFS_STAT_SPARSE) && st->space < st->size)
+		st->space = st->size;
+	else if (st->flags & FAMFS_STAT_SPARSE && !st->space && record && record->dirtiers &&
+		 pages_exist(record))
+		st->space = BLOCK;
 	served_put(mount->server, record);
+	endpoints_note(&mount->endpoints, st);
 	return !written && !held_back && !(S_ISDIR(st->mode) && moves_exist(&mount->moves));
 }
 
@@ -41,10 +46,10 @@ struct fuse_entry_param entry_of(struct fuse_mount *mount, const struct famfs_st
 			.st_uid = st->uid,
 			.st_gid = st->gid,
 			.st_size = st->size,
-			/* Few blocks would make cp and tar take absent ranges for holes. */
-			.st_blocks = ((st->space > st->size ? st->space : st->size) + 511) / 512,
+			.st_blocks = (st->space + 511) / 512,
+			.st_rdev = st->rdev,
 			.st_blksize = S_ISREG(st->mode) ? 128 << 10 : BLOCK,
-			.st_atim = to_timespec(st->mtime),
+			.st_atim = to_timespec(st->atime),
 			.st_mtim = to_timespec(st->mtime),
 			.st_ctim = to_timespec(st->ctime),
 		},
@@ -101,7 +106,7 @@ static void do_getattr(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *inf
 	(void)info;
 	moves_pass(&mount->moves, &mount->notifier, fuse_req_ctx(req)->pid, id);
 	err = famfs_stat(mount->server->fs, id, &st);
-	if (err) {
+	if (err && !(err == -ESTALE && endpoints_find(&mount->endpoints, id, &st))) {
 		reply_error(req, err, -ENOENT);
 		return;
 	}
@@ -109,16 +114,26 @@ static void do_getattr(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *inf
 	fuse_reply_attr(req, &entry.attr, entry.attr_timeout);
 }
 
+static void do_forget(fuse_req_t req, fuse_ino_t id, uint64_t lookups)
+{
+	(void)lookups;
+	endpoints_forget(&mount_of(req)->endpoints, id);
+	closed_take(&mount_of(req)->closed, id, NULL);
+	fuse_reply_none(req);
+}
+
 int set_size(struct fuse_mount *mount, struct fuse_file *record, const struct opened *opened,
 	     uint64_t size)
 {
-	struct famfs_file *file = opened && opened->writable ? opened->file : NULL;
+	struct famfs_file *file = opened && opened->kept->writable ? opened->file : NULL;
 	const bool borrowed = file;
-	int err = file ? 0 : handle_open(mount->server, record->served.id, true, &file);
+	int err = file ? 0 : open_writer(mount->server, record, &file);
 
 	if (err)
 		return err;
-	err = direct_truncate(&mount->direct, record, file, size);
+	err = direct_begin_cut(&mount->direct, record, size)
+		      ?: handle_truncate(mount->server, file, size);
+	direct_end_cut(&mount->direct, record);
 	if (!err)
 		pages_resized(record, size, false);
 	if (!borrowed)
@@ -126,77 +141,20 @@ int set_size(struct fuse_mount *mount, struct fuse_file *record, const struct op
 	return err;
 }
 
-static bool is_in_group(fuse_req_t req, gid_t group)
+/* A change of nothing is a chown to -1, or comes before a write that takes the bits away too. */
+static void drop_set_ids_for(fuse_req_t req, famfs_id id, int which, struct famfs_attr *attr)
 {
-	const int room = fuse_req_getgroups(req, 0, NULL);
-	gid_t *groups = room > 0 ? calloc(room, sizeof(*groups)) : NULL;
-	const int count = groups ? fuse_req_getgroups(req, room, groups) : 0;
-	bool found = fuse_req_ctx(req)->gid == group;
-
-	for (int i = 0; i < count && i < room; i++)
-		found |= groups[i] == group;
-	free(groups);
-	return found;
-}
-
-static bool is_capable(fuse_req_t req, int capability)
-{
-	struct __user_cap_header_struct who = { _LINUX_CAPABILITY_VERSION_3,
-						fuse_req_ctx(req)->pid };
-	struct __user_cap_data_struct has[_LINUX_CAPABILITY_U32S_3];
-
-	/* The pid is 0 if the caller is out of the server's sight. */
-	if (!who.pid || syscall(SYS_capget, &who, has))
-		return !fuse_req_ctx(req)->uid;
-	return has[CAP_TO_INDEX(capability)].effective & CAP_TO_MASK(capability);
-}
-
-int check_access(fuse_req_t req, const struct famfs_stat *st, int flags)
-{
-	const uint32_t wanted = ((flags & O_ACCMODE) != O_WRONLY ? S_IROTH : 0) |
-				((flags & O_ACCMODE) != O_RDONLY || flags & O_TRUNC ? S_IWOTH : 0);
-	const uint32_t granted = fuse_req_ctx(req)->uid == st->uid ? st->mode >> 6
-				 : is_in_group(req, st->gid)	   ? st->mode >> 3
-								   : st->mode;
-
-	return !(wanted & ~granted) || mount_of(req)->server->options.no_permissions ||
-			       is_capable(req, CAP_DAC_OVERRIDE)
-		       ? 0
-		       : -EACCES;
-}
-
-/*
- * A write, truncation or chown by a user outside the file's group takes away setgid. FUSE
- * passes that on only with group execute; without, a write sends a change of nothing.
- */
-static void drop_setgid(fuse_req_t req, famfs_id id, int which, struct famfs_attr *attr)
-{
+	const struct fuse_setattr_in *in = request_body();
 	const int causes = FUSE_SET_ATTR_SIZE | FUSE_SET_ATTR_UID | FUSE_SET_ATTR_GID;
 	struct famfs_stat st;
 
 	if ((which && !(which & causes)) || which & FUSE_SET_ATTR_MODE ||
-	    famfs_stat(mount_of(req)->server->fs, id, &st) || !S_ISREG(st.mode) ||
-	    !(st.mode & S_ISGID) || is_in_group(req, st.gid) || is_capable(req, CAP_FSETID))
+	    famfs_stat(mount_of(req)->server->fs, id, &st))
 		return;
-	attr->set |= FAMFS_SET_MODE;
-	attr->mode = st.mode & 07777 & ~S_ISGID;
-}
-
-int drop_set_ids(fuse_req_t req, famfs_id id)
-{
-	struct fuse_mount *mount = mount_of(req);
-	struct famfs_attr attr = { .set = FAMFS_SET_MODE };
-	struct famfs_stat st;
-	const int err = famfs_stat(mount->server->fs, id, &st);
-
-	if (err || !(st.mode & (S_ISUID | S_ISGID)) || is_capable(req, CAP_FSETID))
-		return err;
-	attr.mode = st.mode & 07777 & ~S_ISUID;
-	if (st.mode & S_IXGRP || !is_in_group(req, st.gid))
-		attr.mode &= ~S_ISGID;
-	/* Any drop has the kernel forget the attributes too. */
-	return handle_setattr(mount->server, id, &attr)
-		       ?: notifier_drop(&mount->notifier, id, st.size, 0, false);
+	/* Before Linux 5.11 the kernel sends the mode, but for setgid without group execute. */
+	if (!which ? may_chmod(req, &st)
+		   : in->valid & KILLS_SET_IDS || (st.mode & S_ISGID && !keeps_setgid(req, &st)))
+		drop_set_ids(req, &st, attr);
 }
 
 static void do_setattr(fuse_req_t req, fuse_ino_t id, struct stat *to, int which,
@@ -219,15 +177,20 @@ static void do_setattr(fuse_req_t req, fuse_ino_t id, struct stat *to, int which
 		attr.set |= FAMFS_SET_MTIME_NOW;
 	else if (which & FUSE_SET_ATTR_MTIME)
 		attr.set |= FAMFS_SET_MTIME;
-
-	drop_setgid(req, id, which, &attr);
+	if (which & FUSE_SET_ATTR_ATIME_NOW)
+		attr.set |= FAMFS_SET_ATIME_NOW;
+	else if (which & FUSE_SET_ATTR_ATIME)
+		attr.set |= FAMFS_SET_ATIME;
+	drop_set_ids_for(req, id, which, &attr);
 
 	if (record && which & FUSE_SET_ATTR_SIZE)
-		err = set_size(mount, record, info ? opened_of(info) : NULL, to->st_size);
+		err = set_size(mount, record, info ? opened_of(mount, info) : NULL, to->st_size);
 	if (record && !err && attr.set) {
 		/* Or the time of an earlier write would come after this one. */
 		direct_stamp(&mount->direct, record, &(struct famfs_stat){ 0 });
-		err = handle_setattr(mount->server, id, &attr);
+		if (attr.set & (FAMFS_SET_MTIME | FAMFS_SET_MTIME_NOW))
+			__atomic_store_n(&kept_of(record)->unpublished.mtime, 0, __ATOMIC_RELEASE);
+		err = handle_setattr(mount->server, id, &attr, to_ns(to->st_atim));
 		direct_expire(&mount->direct, record);
 	}
 	served_put(mount->server, record);
@@ -248,9 +211,13 @@ static void do_readlink(fuse_req_t req, fuse_ino_t id)
 		fuse_reply_readlink(req, target);
 }
 
-static void make(fuse_req_t req, fuse_ino_t dir, const char *name, mode_t mode, const char *target)
+static void make(fuse_req_t req, fuse_ino_t dir, const char *name, mode_t mode, const char *target,
+		 dev_t device)
 {
-	const struct new_node node = { dir, name, mode, target, caller_of(req) };
+	const struct new_node node = {
+		dir,   name, mode, target, caller_of(req), target ? 0 : fuse_req_ctx(req)->umask,
+		device
+	};
 	struct famfs_stat st;
 	const int err = handle_make(mount_of(req)->server, &node, &st, NULL);
 
@@ -259,26 +226,31 @@ static void make(fuse_req_t req, fuse_ino_t dir, const char *name, mode_t mode, 
 
 static void do_mknod(fuse_req_t req, fuse_ino_t dir, const char *name, mode_t mode, dev_t device)
 {
-	(void)device;
-	make(req, dir, name, mode, NULL);
+	make(req, dir, name, mode, NULL, device);
 }
 
 static void do_mkdir(fuse_req_t req, fuse_ino_t dir, const char *name, mode_t mode)
 {
-	make(req, dir, name, S_IFDIR | mode, NULL);
+	make(req, dir, name, S_IFDIR | mode, NULL, 0);
 }
 
 static void do_symlink(fuse_req_t req, const char *target, fuse_ino_t dir, const char *name)
 {
-	make(req, dir, name, S_IFLNK | 0777, target);
+	make(req, dir, name, S_IFLNK | 0777, target, 0);
 }
 
 static void do_link(fuse_req_t req, fuse_ino_t id, fuse_ino_t dir, const char *name)
 {
-	(void)id;
-	(void)dir;
-	(void)name;
-	fuse_reply_err(req, EPERM);
+	struct fuse_mount *mount = mount_of(req);
+	struct fuse_file *record = served_find(mount->server, id);
+	struct famfs_stat st;
+	int err = famfs_stat(mount->server->fs, id, &st);
+
+	/* A file from O_TMPFILE appears whole. */
+	if (!err && record && !st.nlink)
+		err = pages_flush(mount, record) ?: direct_publish(&mount->direct, record);
+	served_put(mount->server, record);
+	reply_entry(req, err ?: handle_link(mount->server, id, dir, name, &st), &st);
 }
 
 static void do_unlink(fuse_req_t req, fuse_ino_t dir, const char *name)
@@ -311,7 +283,7 @@ static void do_rename(fuse_req_t req, fuse_ino_t dir, const char *name, fuse_ino
 					 to.id == ANY_NODE ? ANY_NODE
 							   : directory_seen(req, dir, name) };
 	struct fuse_mount *mount = mount_of(req);
-	const famfs_id draft = drafts_find(&mount->server->drafts, dir, name);
+	const famfs_id draft = drafts_find(mount->server, dir, name);
 	struct fuse_file *record = draft ? served_find(mount->server, draft) : NULL;
 	const int err = record ? direct_publish(&mount->direct, record) : 0;
 
@@ -371,26 +343,25 @@ static void do_readdir(fuse_req_t req, fuse_ino_t id, size_t size, off_t offset,
 static void do_statfs(fuse_req_t req, fuse_ino_t id)
 {
 	struct statvfs st = { .f_bsize = BLOCK, .f_frsize = BLOCK, .f_namemax = FAMFS_NAME_MAX };
-	struct famfs *fs = mount_of(req)->server->fs;
-	struct famfs_usage usage;
-	const int err = famfs_sync(fs) ?: famfs_usage(fs, &usage);
+	struct famfs_statfs figures;
+	const int err = handle_statfs(mount_of(req)->server, id, &figures);
 
-	(void)id;
 	if (err) {
 		fuse_reply_err(req, -err);
 		return;
 	}
-	st.f_blocks = usage.size / BLOCK;
-	st.f_bfree = st.f_bavail = usage.free / BLOCK;
+	st.f_blocks = figures.size / BLOCK;
+	st.f_bfree = figures.free / BLOCK;
+	st.f_bavail = figures.available / BLOCK;
 	st.f_files = FAMFS_FILES_MAX;
-	st.f_ffree = st.f_favail =
-		FAMFS_FILES_MAX - usage.files - usage.directories - usage.symlinks;
+	st.f_ffree = st.f_favail = FAMFS_FILES_MAX - figures.files;
 	fuse_reply_statfs(req, &st);
 }
 
 void fuse_name_operations(struct fuse_lowlevel_ops *ops)
 {
 	ops->lookup = do_lookup;
+	ops->forget = do_forget;
 	ops->getattr = do_getattr;
 	ops->setattr = do_setattr;
 	ops->readlink = do_readlink;

@@ -9,17 +9,17 @@
 #include <stdlib.h>
 #include <string.h>
 #include <signal.h>
+#include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "mount/descriptors.h"
+#include "mount/keeper.h"
 #include "mount/times.h"
 
 #define PACKET_MAX 32768
-#define REQUEST_MAX                                                                                \
-	(2 * NOTIFIER_WRITE_MAX) /* the kernel won't hand a request to a smaller buffer */
 #define STUCK_POLL_US 20
 #define VISIT_TRIES 200
 #define VISIT_PAUSE_US 100
@@ -167,48 +167,35 @@ int notifier_drop(struct notifier *notifier, uint64_t id, uint64_t offset, uint6
 	return ask(&notifier->for_requests, (const char *)&notice, sizeof(notice));
 }
 
-union descriptor_control {
-	struct cmsghdr header;
-	char room[CMSG_SPACE(sizeof(int))];
-};
-
 int notifier_connect(struct notifier *notifier, int connection)
 {
-	union descriptor_control control = { .room = { 0 } };
-	const struct msghdr message = {
-		.msg_iov = &(struct iovec){ "", 1 },
-		.msg_iovlen = 1,
-		.msg_control = &control,
-		.msg_controllen = sizeof(control),
-	};
-
-	control.header = (struct cmsghdr){ .cmsg_len = CMSG_LEN(sizeof(int)),
-					   .cmsg_level = SOL_SOCKET,
-					   .cmsg_type = SCM_RIGHTS };
-	memcpy(CMSG_DATA(&control.header), &connection, sizeof(int));
-	return sendmsg(notifier->general.socket, &message, 0) < 0 ? -errno : 0;
+	return send_descriptor(notifier->general.socket, 0, connection);
 }
 
 /* ---- In the notifier ---- */
 
-static int general_fd, requests_fd, fuse_fd;
+static const int general_fd = STDERR_FILENO + 1, requests_fd = STDERR_FILENO + 2,
+		 ledger_fd = STDERR_FILENO + 3;
+static int fuse_fd;
 static _Atomic uint32_t droppers;
 
-static int receive_descriptor(void)
+/* A descriptor of its own, so that the requests of a server with no successor fail with it. */
+static int join_connection(void)
 {
-	union descriptor_control control;
-	char byte;
-	struct msghdr message = {
-		.msg_iov = &(struct iovec){ &byte, 1 },
-		.msg_iovlen = 1,
-		.msg_control = &control,
-		.msg_controllen = sizeof(control),
-	};
-	int fd = -1;
+	const int own = open("/dev/fuse", O_RDWR);
+	int given;
+	const bool joined = receive_descriptor(general_fd, &given) >= 0 &&
+			    !ioctl(own, FUSE_DEV_IOC_CLONE, &(uint32_t){ given });
 
-	if (recvmsg(general_fd, &message, 0) > 0 && CMSG_FIRSTHDR(&message))
-		memcpy(&fd, CMSG_DATA(&control.header), sizeof(fd));
-	return fd;
+	close(given);
+	return joined ? own : -1;
+}
+
+static void lock_ledger(enum ledger_lock which, short type)
+{
+	struct flock lock = { .l_type = type, .l_start = which, .l_len = 1 };
+
+	TEMP_FAILURE_RETRY(fcntl(ledger_fd, F_SETLKW, &lock));
 }
 
 /* Most fail with ENOENT, as the kernel has not cached the thing. False once the mount is gone. */
@@ -333,18 +320,19 @@ static void serve_requests(void)
 			break;
 		send(requests_fd, &(uint8_t){ answer }, 1, 0);
 	}
-	/* Which ends the mount, if the server is still there. */
+	/* Which ends the server, if it is still there. */
 	shutdown(requests_fd, SHUT_RDWR);
 	shutdown(general_fd, SHUT_RDWR);
 }
 
-/* Once the server has gone, it fails requests until the other threads are free. */
+/* Once the server and its keeper have gone, it fails requests until the other threads are free. */
 static void *help(void *unused)
 {
-	static uint64_t request[REQUEST_MAX / sizeof(uint64_t)];
+	static uint64_t request[REQUEST_ROOM / sizeof(uint64_t)];
 
 	(void)unused;
 	serve_requests();
+	lock_ledger(LOCKED_BY_KEEPER, F_RDLCK);
 	while (read(fuse_fd, request, sizeof(request)) > 0 || errno == ENOENT || errno == EINTR) {
 		const struct fuse_out_header reply = {
 			.len = sizeof(reply),
@@ -364,16 +352,15 @@ static _Noreturn void notify(int general, int requests)
 	static struct packet packet;
 	pthread_t thread;
 
-	/* It was made later, so the first dup2() leaves `requests` alone. */
-	general_fd = dup2(general, STDERR_FILENO + 1);
-	requests_fd = dup2(requests, STDERR_FILENO + 2);
-	syscall(SYS_close_range, STDERR_FILENO + 3, ~0U, 0);
+	if (keep_only((int[]){ general, requests, LEDGER_FD }, 3))
+		_exit(EXIT_FAILURE);
 	dup2(STDOUT_FILENO, STDERR_FILENO);
 	prctl(PR_SET_NAME, "fuse-notifier");
-	fuse_fd = receive_descriptor();
+	fuse_fd = join_connection();
 	if (fuse_fd < 0 || pthread_create(&thread, NULL, help, NULL))
 		_exit(EXIT_FAILURE);
 	pthread_detach(thread);
+	lock_ledger(LOCKED_BY_NOTIFIER, F_WRLCK);
 	while (receive(general_fd, &packet)) {
 		deliver(&packet);
 		send(general_fd, "", 1, 0);

@@ -5,7 +5,9 @@
  * Forgetting takes inode and page locks, and can't be killed while it waits for
  * one. If the lock's holder awaits a reply from a server that was just killed, a
  * server that did its own notifying could never finish dying, and both would hang
- * for good. The notifier outlives the server, and fails requests until it is free.
+ * for good. The notifier outlives the server until it is free: the next server answers,
+ * or if none is to come, the notifier fails requests itself. It delivers its first list
+ * only after earlier notifiers have gone, so that no drop comes unawares.
  */
 #ifndef MOUNT_NOTIFIER_H
 #define MOUNT_NOTIFIER_H
@@ -15,9 +17,6 @@
 #include <stddef.h>
 #include <stdint.h>
 #include <sys/types.h>
-
-/* The longest write request that it can read, to fail it once the server has died. */
-#define NOTIFIER_WRITE_MAX (1U << 20)
 
 struct notifier {
 	struct notifier_line {

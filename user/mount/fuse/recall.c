@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <sys/syscall.h>
 #include <unistd.h>
+#include <xxhash.h>
 
 #include "mount/times.h"
 #include "pool/locks.h"
@@ -18,7 +19,7 @@
 
 void direct_expire(struct direct *direct, struct fuse_file *record)
 {
-	const uint32_t index = record->direct.index;
+	const uint32_t index = kept_of(record)->index;
 
 	if (index)
 		direct->shared->files[index].epoch++;
@@ -26,9 +27,33 @@ void direct_expire(struct direct *direct, struct fuse_file *record)
 
 void direct_fail(struct direct *direct)
 {
-	for (uint32_t index = 0; direct->used && index < DIRECT_FILES; index++)
+	for (uint32_t index = 0;
+	     direct->server->ledger.head->is_used_directly && index < DIRECT_FILES; index++)
 		if (direct->taken[index / 64] >> index % 64 & 1)
 			direct->shared->files[index].epoch++;
+}
+
+static void wake_programs(struct direct *direct)
+{
+	direct->shared->recalls++;
+	syscall(SYS_futex, &direct->shared->recalls, FUTEX_WAKE, INT_MAX);
+}
+
+void direct_take_members(struct direct *direct)
+{
+	bool any_left = false;
+
+	for (uint32_t i = 0; direct->shared && i < FAMFS_DEVICE_NUMBERS; i++) {
+		const uint64_t token = direct->server->members.at[i].token;
+		const uint64_t before = atomic_exchange(&direct->shared->devices[i], token);
+
+		any_left |= before && before != token;
+	}
+	if (!any_left)
+		return;
+	/* A program with no thread of ours finds out when it next has to ask. */
+	direct_fail(direct);
+	wake_programs(direct);
 }
 
 static uint64_t keys_of(struct direct *direct)
@@ -36,22 +61,12 @@ static uint64_t keys_of(struct direct *direct)
 	return lock_key_leases(famfs_owner(direct->server->fs));
 }
 
-static bool is_locked(struct direct *direct, uint64_t first, uint64_t end)
-{
-	struct flock keys = { .l_type = F_WRLCK,
-			      .l_start = (off_t)first,
-			      .l_len = (off_t)(end - first) };
-
-	return first < end && (fcntl(famfs_anchor(direct->server->fs), F_OFD_GETLK, &keys) ||
-			       keys.l_type != F_UNLCK);
-}
-
 /* A program takes its lease and then looks at the epoch, so move that first. */
-bool is_leased(struct direct *direct, const struct direct_file *file, enum lease last)
+bool is_leased(struct direct *direct, const struct fuse_file *record, enum lease last)
 {
-	const uint64_t first = lease_key(keys_of(direct), file->index, 0);
+	const uint64_t first = lease_key(keys_of(direct), kept_of(record)->index, 0);
 
-	return file->pin && is_locked(direct, first, first + last + 1);
+	return record->direct.pin && members_are_locked(direct->server, first, first + last + 1);
 }
 
 static bool have_all_heeded(struct direct *direct)
@@ -61,7 +76,8 @@ static bool have_all_heeded(struct direct *direct)
 		       now = heeded_key(keys_of(direct), recalls);
 
 	/* With a later recall, a thread could move to the part that has been looked at. */
-	return !is_locked(direct, first, now) && !is_locked(direct, now + 1, first + HEEDED_KEYS) &&
+	return !members_are_locked(direct->server, first, now) &&
+	       !members_are_locked(direct->server, now + 1, first + HEEDED_KEYS) &&
 	       recalls == direct->shared->recalls;
 }
 
@@ -69,33 +85,32 @@ void recall(struct direct *direct, struct fuse_file *record)
 {
 	struct direct_file *file = &record->direct;
 
-	if (!file->index || file->recalled_at)
+	if (!kept_of(record)->index || file->recalled_at)
 		return;
 	file->recalled_at = clock_ns(CLOCK_MONOTONIC);
+	kept_of(record)->is_recalled = true;
 	direct->untended++;
 	file->granted = 0;
 	direct_expire(direct, record);
-	direct->shared->files[file->index].recalls++;
-	if (!is_leased(direct, file, LEASE_WRITES))
+	direct->shared->files[kept_of(record)->index].recalls++;
+	if (!is_leased(direct, record, LEASE_WRITES))
 		return;
-	file->stepped_aside |= file->mappers && is_leased(direct, file, LEASE_MAP);
-	direct->shared->recalls++;
-	syscall(SYS_futex, &direct->shared->recalls, FUTEX_WAKE, INT_MAX);
+	kept_of(record)->stepped_aside |= file->mappers && is_leased(direct, record, LEASE_MAP);
+	wake_programs(direct);
 }
 
 /* The caller has a reference to the record. */
 static void end_recall(struct direct *direct, struct fuse_file *record)
 {
 	struct direct_file *file = &record->direct;
-	const uint32_t index = file->index;
+	const uint32_t index = kept_of(record)->index;
 
-	if (file->pin && (!file->users || !is_leased(direct, file, LEASE_PRIVATE_MAP))) {
+	if (file->pin && (!file->users || !is_leased(direct, record, LEASE_PRIVATE_MAP))) {
 		handle_close(direct->server, file->pin);
 		file->pin = NULL;
 	}
-	free(file->extents);
-	file->extents = NULL;
-	file->extent_count = file->size = 0;
+	kept_of(record)->layout = kept_of(record)->granted_size = 0;
+	kept_of(record)->is_recalled = false;
 	/* Those who were refused meanwhile may ask again. */
 	direct_expire(direct, record);
 	file->heeded_at = 0;
@@ -103,7 +118,7 @@ static void end_recall(struct direct *direct, struct fuse_file *record)
 	direct->untended--;
 	if (file->users)
 		return;
-	file->index = 0;
+	kept_of(record)->index = 0;
 	direct->taken[index / 64] &= ~(UINT64_C(1) << index % 64);
 	served_put(direct->server, record);
 }
@@ -114,7 +129,7 @@ int recall_await(struct direct *direct, struct fuse_file *record, enum lease las
 
 	if (!file->recalled_at)
 		return 0;
-	while (is_leased(direct, file, last)) {
+	while (is_leased(direct, record, last)) {
 		const int64_t waited = clock_ns(CLOCK_MONOTONIC) - file->recalled_at;
 
 		/* The recall goes on, as the kernel may yet finish I/O to such a mapping. */
@@ -125,36 +140,36 @@ int recall_await(struct direct *direct, struct fuse_file *record, enum lease las
 			file->heeded_at = clock_ns(CLOCK_MONOTONIC);
 		if (waited >= patience && !(patience && file->heeded_at)) {
 			if (patience)
-				direct->shared->files[file->index].overruns++;
+				direct->shared->files[kept_of(record)->index].overruns++;
 			return -ETIMEDOUT;
 		}
 		usleep(waited / 4000 < LONGEST_NAP_US ? waited / 4000 : LONGEST_NAP_US);
 	}
-	if (last >= LEASE_WRITES || !is_leased(direct, file, LEASE_WRITES))
+	if (last >= LEASE_WRITES || !is_leased(direct, record, LEASE_WRITES))
 		end_recall(direct, record);
 	return 0;
 }
 
-static bool begins_with(const struct famfs_extent *now, size_t count, const struct direct_file *was)
+/* Where the first `size` bytes lie. Never 0. */
+static uint64_t layout_of(const struct famfs_extent *extents, size_t count, uint64_t size)
 {
-	uint64_t left = was->size;
+	uint64_t hash = size;
 
-	for (size_t i = 0; left && i < was->extent_count; i++) {
-		const uint64_t length =
-			left < was->extents[i].length ? left : was->extents[i].length;
+	for (size_t i = 0; size && i < count; i++) {
+		const struct famfs_extent part = { extents[i].offset, size < extents[i].length
+									      ? size
+									      : extents[i].length };
 
-		if (i == count || now[i].offset != was->extents[i].offset || now[i].length < length)
-			return false;
-		left -= length;
-		if (left && now[i].length != length)
-			return false;
+		hash = XXH3_64bits_withSeed(&part, sizeof(part), hash);
+		size -= part.length;
 	}
-	return true;
+	return hash | 1;
 }
 
 int recall_if_moved(struct direct *direct, struct fuse_file *record)
 {
 	struct direct_file *file = &record->direct;
+	struct ledger_file *kept = kept_of(record);
 	struct famfs_extent *extents;
 	struct famfs_stat st;
 	size_t count;
@@ -167,14 +182,14 @@ int recall_if_moved(struct direct *direct, struct fuse_file *record)
 	err = famfs_stat(direct->server->fs, record->served.id, &st)
 		      ?: famfs_extents(direct->server->fs, st.id, &extents, &count);
 	/* A cached file's bytes never change, so those that are pinned stay right. */
-	if (err || (!(st.flags & FAMFS_STAT_CACHED) &&
-		    (st.size < file->size || !begins_with(extents, count, file))))
+	if (err || (!(st.flags & FAMFS_STAT_CACHED) && kept->layout &&
+		    (st.size < kept->granted_size ||
+		     layout_of(extents, count, kept->granted_size) != kept->layout)))
 		recall(direct, record);
 	if (!err) {
-		free(file->extents);
-		file->extents = extents;
-		file->extent_count = count;
-		file->size = st.size;
+		kept->layout = layout_of(extents, count, st.size);
+		kept->granted_size = st.size;
+		free(extents);
 	}
 	return err;
 }
@@ -192,7 +207,7 @@ static void tend(struct direct *direct, struct fuse_file *record)
 
 void direct_changed(struct direct *direct, struct fuse_file *record)
 {
-	if (!record->direct.index)
+	if (!kept_of(record)->index)
 		return;
 	if (!atomic_exchange(&record->direct.changed, true))
 		direct->untended++;

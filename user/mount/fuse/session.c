@@ -3,8 +3,8 @@
 #include "mount/fuse/fuse.h"
 
 #include <errno.h>
+#include <fuse.h>
 #include <poll.h>
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -15,8 +15,9 @@
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
+#include "mount/fuse/fusermount.h"
+
 #define DRAIN_MS 500 /* this handle's own changes queue up without waking anyone */
-#define IDLE_THREADS 16
 
 /* libfuse's logger takes no context. */
 static __thread char libfuse_said[256];
@@ -40,6 +41,9 @@ static int prepare(struct server *server)
 	mount->server = server;
 	mount->done_fd = -1;
 	pthread_mutex_init(&mount->showing, NULL);
+	pthread_mutex_init(&mount->workers.lock, NULL);
+	pthread_cond_init(&mount->workers.call, NULL);
+	pthread_cond_init(&mount->workers.needs_overseer, NULL);
 	walkers_init(&mount->walkers, server);
 	server->state = mount;
 	return 0;
@@ -71,22 +75,6 @@ static int kernel_options(const struct server *server, char **list)
 	return fuse_opt_add_opt_escaped(list, source);
 }
 
-static struct fuse_session *new_session(struct fuse_mount *mount)
-{
-	struct fuse_lowlevel_ops ops = { .init = init_negotiate };
-	char *argv[] = { "famfs", "-o", NULL, NULL };
-	struct fuse_args args = FUSE_ARGS_INIT(3, argv);
-	struct fuse_session *session = NULL;
-
-	fuse_name_operations(&ops);
-	fuse_file_operations(&ops);
-	if (!kernel_options(mount->server, &argv[2]))
-		session = fuse_session_new(&args, &ops, sizeof(ops), mount);
-	fuse_opt_free_args(&args);
-	free(argv[2]);
-	return session;
-}
-
 /* Asks no server. 0 if there is nothing there. */
 static dev_t device_at(const char *path)
 {
@@ -97,28 +85,64 @@ static dev_t device_at(const char *path)
 	return makedev(st.stx_dev_major, st.stx_dev_minor);
 }
 
+static int mount_anew(struct server *server)
+{
+	char *options = NULL;
+
+	if (!kernel_options(server, &options))
+		server->channel = fuse_open_channel(server->options.dir, options);
+	free(options);
+	if (server->channel < 0)
+		return server_fail(-EPERM, "cannot mount through FUSE: %s; try 'famfs doctor'",
+				   libfuse_said[0] ? libfuse_said : "fusermount3 refused");
+	server->ledger.head->device = device_at(server->options.dir);
+	return 0;
+}
+
+/* The session owns the channel from here on, and never unmounts. */
+static int open_session(struct fuse_mount *mount)
+{
+	struct fuse_lowlevel_ops ops = { .init = init_negotiate };
+	struct fuse_args args = FUSE_ARGS_INIT(1, (char *[]){ "famfs" });
+	char channel[32];
+	int err = -EIO;
+
+	fuse_name_operations(&ops);
+	fuse_file_operations(&ops);
+	fuse_lock_operations(&ops);
+	fuse_xattr_operations(&ops);
+	mount->session = fuse_session_new(&args, &ops, sizeof(ops), mount);
+	fuse_opt_free_args(&args);
+	snprintf(channel, sizeof(channel), "/dev/fd/%d", mount->server->channel);
+	if (mount->session && !fuse_session_mount(mount->session, channel))
+		err = init_answer(mount)
+			      ?: notifier_connect(&mount->notifier, mount->server->channel);
+	return err ? server_fail(err, "cannot start the server: %s", strerror(-err)) : 0;
+}
+
 static int start(struct server *server)
 {
 	struct fuse_mount *mount = server->state;
-	int err = famfs_watch_open(server->fs, 0, &mount->watch)
+	const bool resumes = server->origin == SERVER_RESUMES;
+	int err = famfs_watch_open(server->fs, FAMFS_WATCH_DEVICES, &mount->watch)
 			  ?: moves_start(&mount->moves, server);
 
+	err = err ?: direct_start(&mount->direct, server) ?: members_catch_up(server);
 	if (err)
 		return err;
-	direct_start(&mount->direct, server);
 	mount->done_fd = eventfd(0, EFD_CLOEXEC);
 	if (mount->done_fd < 0)
 		return server_fail(-errno, "cannot start the server: %m");
 	fuse_set_log_func(log_libfuse);
-	mount->session = new_session(mount);
-	mount->mounted = mount->session && !fuse_session_mount(mount->session, server->options.dir);
-	if (!mount->mounted)
-		return server_fail(-EPERM, "cannot mount through FUSE: %s; try 'famfs doctor'",
-				   libfuse_said[0] ? libfuse_said : "fusermount3 refused");
-	mount->device = device_at(server->options.dir);
-	err = init_answer(mount)
-		      ?: notifier_connect(&mount->notifier, fuse_session_fd(mount->session));
-	return err ? server_fail(err, "cannot start the server: %s", strerror(-err)) : 0;
+	err = resumes ? 0 : mount_anew(server);
+	err = err ?: open_session(mount);
+	return err || !resumes ? err : fuse_adopt(mount);
+}
+
+static int take_members(struct server *server)
+{
+	direct_take_members(&((struct fuse_mount *)server->state)->direct);
+	return 0;
 }
 
 /* A file in use that another handle has changed. */
@@ -180,10 +204,11 @@ static int note_change(void *context, const struct famfs_event *event)
 		return 0;
 	if (event->own && event->kind == FAMFS_CHANGED)
 		return note_file(changes, event);
-	/* The kernel caches no misses, so a new name is news only to its directory. */
+	/* The kernel caches no misses, so a first name is news only to its directory. */
 	if (event->kind == FAMFS_UNLINKED || event->own)
 		err = notice_name(&changes->notices, event->dir, event->name);
-	if (!err && event->kind != FAMFS_LINKED)
+	if (!err && (event->kind != FAMFS_LINKED ||
+		     (event->node && !S_ISDIR(event->node->st.mode) && event->node->st.nlink > 1)))
 		err = note_file(changes, event)
 			      ?: note_node(changes, event->id,
 					   event->node ? &event->node->st : NULL);
@@ -194,6 +219,24 @@ static int note_change(void *context, const struct famfs_event *event)
 	return err;
 }
 
+/* Any file that is open may have changed. */
+static int note_all_files(struct changes *changes)
+{
+	struct server *server = changes->mount->server;
+	int err = 0;
+
+	for (struct fuse_file *record = NULL; (record = served_next(server, record));) {
+		struct famfs_node node = { 0 };
+
+		if (!err && !famfs_stat(server->fs, record->served.id, &node.st))
+			err = note_file(changes,
+					&(struct famfs_event){ .id = node.st.id, .node = &node })
+				      ?: notice_node(&changes->notices, node.st.id);
+	}
+	changes->mount->has_missed_changes = err;
+	return err;
+}
+
 static int show(struct server *server)
 {
 	struct fuse_mount *mount = server->state;
@@ -201,8 +244,13 @@ static int show(struct server *server)
 	int err, sent;
 
 	pthread_mutex_lock(&mount->showing);
+	mount->is_showing = true;
 	moves_begin_showing(&mount->moves);
-	err = famfs_watch_drain(mount->watch, note_change, &changes);
+	err = famfs_watch_drain(mount->watch, note_change, &changes) ?: members_catch_up(server);
+	if (!err)
+		famfs_watch_done(mount->watch);
+	if (!err && mount->has_missed_changes)
+		err = note_all_files(&changes);
 	for (const struct changed_file *file = changes.files; file; file = file->next)
 		direct_changed(&mount->direct, file->record);
 	moves_notice(&mount->moves, &changes.notices);
@@ -214,41 +262,28 @@ static int show(struct server *server)
 		served_put(server, file->record);
 	}
 	moves_end_showing(&mount->moves);
+	mount->is_showing = false;
 	pthread_mutex_unlock(&mount->showing);
-	return err || !sent ? err : server_fail(sent, "the notifier has died; mount again");
+	return err || !sent ? err : server_fail(sent, "the notifier has died");
 }
 
-static void interrupted(int signal)
+static int serve(struct server *server)
 {
-	(void)signal;
-}
-
-/* libfuse's loop looks at its flag only when a signal breaks its wait. */
-static void end_session(struct fuse_mount *mount)
-{
-	struct pollfd done = { .fd = mount->done_fd, .events = POLLIN };
-
-	do {
-		fuse_session_exit(mount->session);
-		pthread_kill(mount->main_thread, SIGUSR1);
-	} while (poll(&done, 1, 10) <= 0);
-}
-
-static void *follow(void *context)
-{
-	struct fuse_mount *mount = context;
+	struct fuse_mount *mount = server->state;
 	struct pollfd fds[] = {
 		{ .fd = mount->done_fd, .events = POLLIN },
-		{ .fd = mount->server->stop_fd, .events = POLLIN },
+		{ .fd = server->stop_fd, .events = POLLIN },
 		{ .fd = mount->notifier.general.socket, .events = POLLRDHUP },
 		{ .fd = famfs_watch_fd(mount->watch), .events = POLLIN },
 	};
+	int err = workers_start(mount);
 
-	while (poll(fds, 4, DRAIN_MS) < 0 || !(fds[0].revents | fds[1].revents | fds[2].revents)) {
-		const int err = fds[3].fd < 0 ? 0 : show(mount->server) ?: famfs_sync(mount->server->fs);
-
+	if (err)
+		return err;
+	do {
+		err = fds[3].fd < 0 ? 0 : show(server) ?: famfs_sync(server->fs);
 		if (err)
-			server_log(mount->server, LOG_ERR, "%s", server_why(err));
+			server_log(server, LOG_ERR, "%s", server_why(err));
 		direct_tend(&mount->direct);
 		walkers_tend(&mount->walkers);
 		/* Final: every request now fails by itself, and the kernel's caches time out. */
@@ -256,91 +291,46 @@ static void *follow(void *context)
 			direct_fail(&mount->direct);
 			fds[3].fd = -1;
 		}
-	}
-	if (fds[2].revents)
-		server_log(mount->server, LOG_ERR, "the notifier has died");
-	if (!fds[0].revents)
-		end_session(mount);
-	return NULL;
+	} while (poll(fds, 4, DRAIN_MS) < 0 || !(fds[0].revents | fds[1].revents | fds[2].revents));
+	return fds[0].revents | fds[1].revents ? 0 : server_fail(-EIO, "the notifier has died");
 }
 
-/* libfuse has no limit on threads before 3.12. From then on, the old call has a limit of ten. */
-static int loop(struct fuse_session *session)
+/* By path, unless that has another mount by now, or ours has gone. */
+static void unmount(const struct server *server)
 {
-#if FUSE_VERSION < FUSE_MAKE_VERSION(3, 12)
-	struct fuse_loop_config config = { .clone_fd = 1, .max_idle_threads = IDLE_THREADS };
+	struct pollfd channel = { .fd = server->channel };
 
-	return fuse_session_loop_mt(session, &config);
-#else
-	struct fuse_loop_config *config = fuse_loop_cfg_create();
-	int err;
-
-	if (!config)
-		return -ENOMEM;
-	fuse_loop_cfg_set_clone_fd(config, 1);
-	fuse_loop_cfg_set_max_threads(config, FUSE_THREADS_MAX);
-	fuse_loop_cfg_set_idle_threads(config, IDLE_THREADS);
-	err = fuse_session_loop_mt(session, config);
-	fuse_loop_cfg_destroy(config);
-	return err;
-#endif
+	if (device_at(server->options.dir) == server->ledger.head->device &&
+	    !poll(&channel, 1, 0) && umount2(server->options.dir, MNT_DETACH | UMOUNT_NOFOLLOW) &&
+	    errno == EPERM)
+		fusermount_unmount(server->options.dir, true);
 }
 
-static int serve(struct server *server)
-{
-	struct fuse_mount *mount = server->state;
-	int err;
-
-	sigaction(SIGUSR1, &(struct sigaction){ .sa_handler = interrupted }, NULL);
-	mount->main_thread = pthread_self();
-	err = -pthread_create(&mount->follower, NULL, follow, mount);
-	if (!err) {
-		mount->following = true;
-		err = loop(mount->session);
-		eventfd_write(mount->done_fd, 1);
-	}
-	return err < 0 ? server_fail(err, "FUSE: %s", strerror(-err)) : 0;
-}
-
-/*
- * libfuse unmounts by path, where there may be another mount by now. It leaves the
- * path alone if its descriptor has no connection, and a new descriptor has none.
- */
-static void unmount(struct fuse_mount *mount)
-{
-	if (device_at(mount->server->options.dir) != mount->device) {
-		const int fd = open("/dev/fuse", O_RDWR | O_CLOEXEC);
-
-		if (fd < 0)
-			return;
-		dup2(fd, fuse_session_fd(mount->session));
-		close(fd);
-	}
-	fuse_session_unmount(mount->session);
-}
-
-static void finish(struct server *server)
+static void finish(struct server *server, int err)
 {
 	struct fuse_mount *mount = server->state;
 
-	/* First, so that a follower that waits for the notifier comes free. */
+	/* First, so that workers that wait for the notifier come free. */
 	shutdown(mount->notifier.general.socket, SHUT_RDWR);
 	shutdown(mount->notifier.for_requests.socket, SHUT_RDWR);
-	if (mount->following)
-		pthread_join(mount->follower, NULL);
-	if (mount->mounted)
-		unmount(mount);
+	workers_end(mount);
+	/* A mount that has lost its pool stays, or programs would write to what lies under it. */
+	if (server->channel >= 0 && !(err && server->origin == SERVER_RESUMES))
+		unmount(server);
 	if (mount->session)
 		fuse_session_destroy(mount->session);
+	else if (server->channel >= 0)
+		close(server->channel);
 	notifier_stop(&mount->notifier);
 	walkers_end(&mount->walkers);
 	moves_end(&mount->moves);
-	direct_fail(&mount->direct);
-	for (struct fuse_file *record = NULL; (record = served_next(server, record));) {
+	endpoints_end(&mount->endpoints);
+	if (mount->direct.shared)
+		direct_fail(&mount->direct);
+	for (struct fuse_file *record = NULL; (record = served_next(server, record));)
 		while (record->opened)
 			opened_close(mount, record->opened);
-		free(record->direct.extents);
-	}
+	closed_end(&mount->closed);
 	if (mount->watch)
 		famfs_watch_close(mount->watch);
 	if (mount->done_fd >= 0)
@@ -351,8 +341,10 @@ static void finish(struct server *server)
 const struct frontend fuse_frontend = {
 	.name = "FUSE",
 	.record_size = sizeof(struct fuse_file),
+	.keeps_records = true,
 	.prepare = prepare,
 	.start = start,
+	.take_members = take_members,
 	.serve = serve,
 	.show = show,
 	.finish = finish,

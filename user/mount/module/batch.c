@@ -45,12 +45,33 @@ void *batch_add(struct module_batch *batch, enum module_phase phase, uint32_t ki
 	return op + 1;
 }
 
+static uint32_t flags_of(const struct famfs_node *node)
+{
+	const uint32_t has = node->st.flags;
+	uint32_t flags = FAMFS_NODE_MORE;
+
+	if (has & FAMFS_STAT_CACHED)
+		flags |= FAMFS_NODE_CACHED;
+	if (has & FAMFS_STAT_PARTIAL)
+		flags |= FAMFS_NODE_CACHED | FAMFS_NODE_PARTIAL;
+	if (has & FAMFS_STAT_WANTED)
+		flags |= FAMFS_NODE_WANTED;
+	if (has & FAMFS_STAT_XATTRS)
+		flags |= FAMFS_NODE_XATTRS;
+	/* By the extents, which may be later than the flags. */
+	for (size_t i = 0; i < node->extent_count && !(flags & FAMFS_NODE_PARTIAL); i++)
+		if (!node->extents[i].offset)
+			return flags | FAMFS_NODE_SPARSE;
+	return flags;
+}
+
 void batch_node(struct module_batch *batch, const struct famfs_node *node)
 {
 	const struct famfs_stat *st = &node->st;
 	const void *rest = S_ISLNK(st->mode) ? (const void *)node->target : node->extents;
 	size_t length = 0;
 	struct famfs_sync_node *attr;
+	struct famfs_sync_more *more;
 
 	_Static_assert(sizeof(struct famfs_extent) == sizeof(struct famfs_sync_extent),
 		       "extents are sent as they are");
@@ -58,11 +79,12 @@ void batch_node(struct module_batch *batch, const struct famfs_node *node)
 		length = strlen(node->target);
 	else if (S_ISREG(st->mode))
 		length = node->extent_count * sizeof(*node->extents);
-	attr = batch_add(batch, PHASE_NODES, FAMFS_SYNC_NODE, st->id, sizeof(*attr) + length);
+	attr = batch_add(batch, PHASE_NODES, FAMFS_SYNC_NODE, st->id,
+			 sizeof(*attr) + sizeof(*more) + length);
 	if (!attr)
 		return;
 	*attr = (struct famfs_sync_node){
-		.size = S_ISLNK(st->mode) ? length : st->size,
+		.size = S_ISREG(st->mode) || S_ISDIR(st->mode) ? st->size : length,
 		.mtime = st->mtime,
 		.ctime = st->ctime,
 		.mode = st->mode,
@@ -70,13 +92,26 @@ void batch_node(struct module_batch *batch, const struct famfs_node *node)
 		.gid = st->gid,
 		.nlink = st->nlink,
 		.version = st->version,
+		.flags = flags_of(node),
 	};
-	if (st->flags & FAMFS_STAT_CACHED)
-		attr->flags = FAMFS_NODE_CACHED;
-	if (st->flags & FAMFS_STAT_PARTIAL)
-		attr->flags = FAMFS_NODE_CACHED | FAMFS_NODE_PARTIAL;
+	more = (void *)(attr + 1);
+	*more = (struct famfs_sync_more){ .atime = st->atime,
+					  .space = st->space,
+					  .rdev = (uint32_t)st->rdev };
 	if (length)
-		memcpy(attr + 1, rest, length);
+		memcpy(more + 1, rest, length);
+	batch_xattrs(batch, st->id, node->xattrs, node->xattrs_length);
+}
+
+void batch_xattrs(struct module_batch *batch, famfs_id id, const void *xattrs, size_t length)
+{
+	void *place = length ? batch_add(batch, PHASE_NODES, FAMFS_SYNC_XATTRS, id, length) : NULL;
+
+	_Static_assert(FAMFS_XATTR_MAX == FAMFS_KERNEL_XATTR_MAX &&
+			       FAMFS_XATTRS_MAX == FAMFS_KERNEL_XATTRS_MAX,
+		       "attributes are sent as they are");
+	if (place)
+		memcpy(place, xattrs, length);
 }
 
 /* The first page from `page` on whose bit is `value`, or else `end`. */
@@ -108,15 +143,70 @@ void batch_present(struct module_batch *batch, const struct famfs_node *node, ui
 	}
 }
 
-void batch_link(struct module_batch *batch, famfs_id id, famfs_id dir, const char *name)
+void batch_name(struct module_batch *batch, uint32_t kind, famfs_id id, famfs_id dir,
+		const char *name)
 {
 	const size_t length = strlen(name);
-	struct famfs_sync_op *after = batch_add(batch, PHASE_LINKS, FAMFS_SYNC_LINK, id, length);
+	struct famfs_sync_op *after = batch_add(batch, PHASE_LINKS, kind, id, length);
 
 	if (!after)
 		return;
 	after[-1].arg = dir;
 	memcpy(after, name, length);
+}
+
+static void add_event(struct module_batch *batch, uint32_t kind, const struct famfs_event *event)
+{
+	const size_t length = kind <= FAMFS_EVENT_MOVED_TO ? strlen(event->name) : 0;
+	const enum module_phase phase = kind == FAMFS_EVENT_GONE ? PHASE_LAST_EVENTS : PHASE_EVENTS;
+	const size_t at = batch->phases[phase].length;
+	struct famfs_sync_event *told =
+		batch_add(batch, phase, FAMFS_SYNC_EVENT, event->id, sizeof(*told) + length);
+
+	batch->deletion = 0;
+	if (!told)
+		return;
+	((struct famfs_sync_op *)(void *)told)[-1].arg = event->dir;
+	told->kind = kind;
+	if (length)
+		memcpy(told + 1, event->name, length);
+	if (kind == FAMFS_EVENT_DELETED)
+		batch->deletion = at + sizeof(struct famfs_sync_op);
+}
+
+/* A name that goes right before its file gets another has moved. */
+static bool make_move(struct module_batch *batch, famfs_id id)
+{
+	void *last;
+
+	if (!batch->deletion)
+		return false;
+	last = batch->phases[PHASE_EVENTS].bytes + batch->deletion;
+	if (((struct famfs_sync_op *)last)[-1].id != id)
+		return false;
+	((struct famfs_sync_event *)last)->kind = FAMFS_EVENT_MOVED_FROM;
+	return true;
+}
+
+void batch_event(struct module_batch *batch, const struct famfs_event *event)
+{
+	if (event->kind == FAMFS_LINKED)
+		add_event(batch,
+			  make_move(batch, event->id) ? FAMFS_EVENT_MOVED_TO : FAMFS_EVENT_CREATED,
+			  event);
+	if (event->kind == FAMFS_UNLINKED) {
+		if (!event->node || event->node->st.flags & FAMFS_STAT_REMOVED)
+			add_event(batch, FAMFS_EVENT_GONE, event);
+		add_event(batch, FAMFS_EVENT_DELETED, event);
+	}
+	if (event->kind != FAMFS_CHANGED)
+		return;
+	if (event->what & FAMFS_OF_CONTENTS)
+		add_event(batch, FAMFS_EVENT_MODIFIED, event);
+	if (event->what & FAMFS_OF_ATTRIBUTES)
+		add_event(batch, FAMFS_EVENT_ATTRIBUTES, event);
+	if (event->what & FAMFS_OF_CLOSE)
+		add_event(batch, FAMFS_EVENT_CLOSED, event);
 }
 
 size_t batch_length(const struct module_batch *batch)
@@ -155,6 +245,7 @@ int batch_send(struct module_batch *batch, int channel)
 {
 	struct module_buffer *all = &batch->phases[0];
 
+	batch->deletion = 0;
 	for (size_t i = 1; i < PHASE_COUNT; i++) {
 		struct module_buffer *phase = &batch->phases[i];
 		void *end = phase->length ? extend(batch, all, phase->length) : NULL;

@@ -20,6 +20,8 @@ enum module_phase {
 	PHASE_NODES,
 	PHASE_UNLINKS,
 	PHASE_LINKS,
+	PHASE_EVENTS,
+	PHASE_LAST_EVENTS, /* which end watches */
 	PHASE_FORGETS,
 	PHASE_COUNT
 };
@@ -27,6 +29,7 @@ enum module_phase {
 struct module_batch {
 	struct module_buffer phases[PHASE_COUNT];
 	struct module_buffer busy; /* the ids that got EBUSY */
+	size_t deletion;	   /* where the last event is, if it was one; or else 0 */
 	int error;		   /* the first, of building or sending */
 };
 
@@ -36,12 +39,13 @@ struct module_file {
 	/* Under served.lock: for all of this host's writers, and all of its locks. */
 	struct famfs_file *writer, *locker;
 	struct famfs_file *reader; /* for FAMFS_HOLD_OPEN */
+	struct famfs_file *ranger; /* while ranges are locked */
 	uint32_t locked;	   /* FAMFS_HOLD_SHARED or FAMFS_HOLD_EXCLUSIVE */
 	bool unclaimed; /* opened by a create, and the kernel has not spoken of it since */
-	bool is_held;	/* has a reference for those three */
+	bool is_held;	/* has a reference for those four */
 	/* Under show_lock. Each has a reference. */
 	struct famfs_file *pinned; /* as the kernel still reaches space that the tree has lost */
-	bool is_draft;		   /* with a name in the kernel */
+	bool is_draft;		   /* that the kernel is not to forget */
 	/* Under fetched_lock. Open a little past its last fetch, with a reference. */
 	struct famfs_file *fetched;
 	int64_t fetched_at;
@@ -51,6 +55,7 @@ struct module_file {
 struct module {
 	struct server *server;
 	int channel;
+	bool has_mount, has_note; /* the channel leads to a mount, and that has our options */
 	bool in_use; /* the kernel can reach the pool, so the handle's pins must outlive us */
 
 	/* Orders what the kernel is told. Never held while waiting for another host. */
@@ -79,7 +84,12 @@ void *batch_add(struct module_batch *batch, enum module_phase phase, uint32_t ki
 void batch_node(struct module_batch *batch, const struct famfs_node *node);
 void batch_present(struct module_batch *batch, const struct famfs_node *node, uint64_t offset,
 		   uint64_t length);
-void batch_link(struct module_batch *batch, famfs_id id, famfs_id dir, const char *name);
+/* `kind` is FAMFS_SYNC_LINK, ALIAS or UNNAME. */
+void batch_name(struct module_batch *batch, uint32_t kind, famfs_id id, famfs_id dir,
+		const char *name);
+void batch_xattrs(struct module_batch *batch, famfs_id id, const void *xattrs, size_t length);
+/* For inotify. */
+void batch_event(struct module_batch *batch, const struct famfs_event *event);
 size_t batch_length(const struct module_batch *batch);
 /* Empties the batch, adds to `busy`, and returns `error`, which stays until it is cleared. */
 int batch_send(struct module_batch *batch, int channel);
@@ -92,19 +102,27 @@ int module_show_file(struct module *module, famfs_id id, uint64_t *room);
 /* Not from a worker, as it calls on the mount. */
 void module_visit_moved(struct module *module);
 int module_show_usage(struct module *module);
+/* `name` is NULL for O_TMPFILE. */
 int module_name_draft(struct module *module, famfs_id id, famfs_id dir, const char *name);
 /* If `id` is a draft: it has been published, or is about to be dropped. */
 void module_end_draft(struct module *module, famfs_id id);
 /* Gets the next part of the list, which starts zeroed. */
 int module_list_held(struct module *module, struct famfs_ioc_held *list);
 int module_release(struct module *module, famfs_id id);
+/* For good: the pool is no longer this host's to use. */
+void module_fail(struct module *module);
 void module_tree_free(struct module *module);
 
 /* files.c: the open files behind the kernel's writers and locks. */
 int module_created(struct module *module, struct famfs_file *file);
 void module_undo_create(struct module *module, famfs_id id);
 int module_hold(struct module *module, const struct famfs_request *request);
-int module_grow(struct module *module, famfs_id id, uint64_t size, uint64_t *room);
+int module_grow(struct module *module, const struct famfs_request *request, uint64_t *room);
+/* FAMFS_OP_FILL and FAMFS_OP_ALLOCATE. */
+int module_allocate(struct module *module, const struct famfs_request *request);
+/* `obstacle` is NULL, but for FAMFS_OP_TEST_RANGE. */
+int module_range(struct module *module, const struct famfs_request *request,
+		 struct famfs_obstacle *obstacle);
 int module_truncate(struct module *module, famfs_id id, uint64_t size);
 int module_adopt(struct module *module, const struct famfs_held *was);
 
@@ -117,5 +135,7 @@ void module_handle(struct module *module, struct famfs_ioc_serve *serve);
 
 /* workers.c. Once all have ended, `workers_gone` is readable. */
 int module_start_workers(struct module *module);
+/* Before that, in a new server: those that the last had taken, and not answered. */
+int module_adopt_requests(struct module *module);
 
 #endif

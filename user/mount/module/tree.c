@@ -23,7 +23,18 @@ struct drain {
 	struct module *module;
 	size_t batch_max;
 	famfs_id last_node, last_dir; /* already in the batch */
+	bool are_changes;	      /* and not the whole tree */
 };
+
+/* The module must know of a device before any extent on it. Not from a watch's callback. */
+static int send_changes(struct module *module)
+{
+	const int err = members_catch_up(module->server);
+
+	if (err && !module->batch.error)
+		module->batch.error = err;
+	return batch_send(&module->batch, module->channel);
+}
 
 static bool is_draft(const struct module *module, famfs_id id)
 {
@@ -38,6 +49,21 @@ static void add_forget(struct module *module, famfs_id id)
 {
 	if (!is_draft(module, id))
 		batch_add(&module->batch, PHASE_FORGETS, FAMFS_SYNC_FORGET, id, 0);
+}
+
+static void add_name(struct module_batch *batch, const struct famfs_event *event)
+{
+	const struct famfs_node *node = event->node;
+	const bool is_dir = S_ISDIR(node->st.mode);
+
+	if (event->kind == FAMFS_UNLINKED && is_dir)
+		batch_add(batch, PHASE_UNLINKS, FAMFS_SYNC_UNLINK, event->id, 0);
+	else if (event->kind == FAMFS_UNLINKED && !event->has_name)
+		batch_name(batch, FAMFS_SYNC_UNNAME, event->id, event->dir, event->name);
+	else if (event->kind == FAMFS_LINKED && (is_dir || node->st.nlink == 1))
+		batch_name(batch, FAMFS_SYNC_LINK, event->id, node->st.parent, node->name);
+	else if (event->kind == FAMFS_LINKED && event->has_name)
+		batch_name(batch, FAMFS_SYNC_ALIAS, event->id, event->dir, event->name);
 }
 
 static int on_event(void *context, const struct famfs_event *event)
@@ -65,11 +91,12 @@ static int on_event(void *context, const struct famfs_event *event)
 
 	if (!node || (node->st.flags & FAMFS_STAT_REMOVED))
 		add_forget(drain->module, event->id);
-	else if (event->kind == FAMFS_LINKED && event->id != FAMFS_ROOT)
-		batch_link(batch, event->id, node->st.parent, node->name);
-	else if (event->kind == FAMFS_UNLINKED && S_ISDIR(node->st.mode))
-		batch_add(batch, PHASE_UNLINKS, FAMFS_SYNC_UNLINK, event->id, 0);
-	if (batch_length(batch) >= drain->batch_max)
+	else if (event->id != FAMFS_ROOT)
+		add_name(batch, event);
+	/* The VFS has reported those that came through it. */
+	if (drain->are_changes && !event->own)
+		batch_event(batch, event);
+	if (batch_length(batch) >= drain->batch_max && members_are_current(drain->module->server))
 		batch_send(batch, drain->module->channel);
 	return 0;
 }
@@ -100,6 +127,49 @@ static int add_current(struct module *module, famfs_id id, uint64_t *room)
 	if (err == -ESTALE || (!err && (node.st.flags & FAMFS_STAT_REMOVED)))
 		add_forget(module, id);
 	free(extents);
+	return err;
+}
+
+/* No event brings those of a draft that the kernel does not have yet. */
+static void add_xattrs(struct module *module, famfs_id id)
+{
+	struct famfs *fs = module->server->fs;
+	char *names, *all, *end;
+	int length;
+
+	if (famfs_listxattr(fs, id, NULL, 0) <= 0)
+		return;
+	names = malloc(2 * FAMFS_XATTRS_MAX + FAMFS_NAME_MAX + 3 + FAMFS_XATTR_MAX);
+	if (!names) {
+		module->batch.error = -ENOMEM;
+		return;
+	}
+	all = end = names + FAMFS_XATTRS_MAX;
+	length = famfs_listxattr(fs, id, names, FAMFS_XATTRS_MAX);
+	for (const char *name = names; name < names + length; name += strlen(name) + 1) {
+		char *value = stpcpy(end, name) + 3;
+		const int size = famfs_getxattr(fs, id, name, value, FAMFS_XATTR_MAX);
+
+		/* One that has changed meanwhile comes again, by its event. */
+		if (size < 0 || value + size - all > FAMFS_XATTRS_MAX)
+			continue;
+		value[-2] = (char)size;
+		value[-1] = (char)(size >> 8);
+		end = value + size;
+	}
+	batch_xattrs(&module->batch, id, all, (size_t)(end - all));
+	free(names);
+}
+
+static int add_draft(struct module *module, famfs_id id, famfs_id dir, const char *name)
+{
+	uint64_t room;
+	const int err = add_current(module, id, &room);
+
+	if (!err)
+		add_xattrs(module, id);
+	if (!err && name)
+		batch_name(&module->batch, FAMFS_SYNC_LINK, id, dir, name);
 	return err;
 }
 
@@ -158,6 +228,29 @@ static int probe_held(struct module *module)
 	return err;
 }
 
+/* It may have been published, by a request that is not over yet. */
+static bool is_still_draft(struct module *module, famfs_id id)
+{
+	struct famfs_stat st;
+
+	return is_draft(module, id) && !famfs_stat(module->server->fs, id, &st) &&
+	       st.flags & FAMFS_STAT_REMOVED;
+}
+
+static void add_named_draft(void *context, const struct ledger_draft *draft)
+{
+	if (is_still_draft(context, draft->id))
+		add_draft(context, draft->id, draft->dir, draft->name);
+}
+
+static void add_drafts(struct module *module)
+{
+	for (struct module_file *record = NULL; (record = served_next(module->server, record));)
+		if (is_still_draft(module, record->served.id))
+			add_draft(module, record->served.id, 0, NULL);
+	drafts_each(module->server, add_named_draft, module);
+}
+
 static int add_everything(struct module *module)
 {
 	struct drain drain = { .module = module, .batch_max = LOAD_BATCH };
@@ -170,15 +263,16 @@ static int add_everything(struct module *module)
 		err = famfs_watch_all(module->watch, on_event, &drain);
 	if (err)
 		return err;
+	add_drafts(module);
 	batch_add(&module->batch, PHASE_FORGETS, FAMFS_SYNC_SWEEP, 0, 0);
-	batch_send(&module->batch, module->channel);
+	send_changes(module);
 	return probe_held(module);
 }
 
 /* Takes the lock, and puts what has changed into the batch. */
 static int begin(struct module *module)
 {
-	struct drain drain = { .module = module, .batch_max = CHANGE_BATCH };
+	struct drain drain = { .module = module, .batch_max = CHANGE_BATCH, .are_changes = true };
 
 	pthread_mutex_lock(&module->show_lock);
 	if (module->failed)
@@ -188,7 +282,7 @@ static int begin(struct module *module)
 	return famfs_watch_drain(module->watch, on_event, &drain);
 }
 
-static void fail_mount(struct module *module)
+void module_fail(struct module *module)
 {
 	server_log(module->server, LOG_ERR, "%s; the mount's files now fail",
 		   famfs_strerror(-ENODEV));
@@ -200,17 +294,19 @@ static void fail_mount(struct module *module)
 /* Sends the batch, and drops the lock. `err` is that of begin(). */
 static int end(struct module *module, int err)
 {
-	const int refused = batch_send(&module->batch, module->channel);
+	const int refused = send_changes(module);
 
 	module->batch.error = 0;
-	if (refused) {
+	if (refused == -ENODEV) {
+		err = refused;
+	} else if (refused) {
 		if (!module->behind)
 			server_log(module->server, LOG_ERR, "the module refused a change: %s",
-				   strerror(-refused));
+				   server_why(refused));
 		err = server_fail(-EIO, "the module refused the files: %s", strerror(-refused));
-	} else if (err == -ENODEV && !module->failed) {
-		fail_mount(module);
 	}
+	if (err == -ENODEV && !module->failed)
+		module_fail(module);
 	module->behind = err;
 	if (!err && !pin_busy(module))
 		famfs_watch_done(module->watch);
@@ -268,21 +364,18 @@ int module_show_usage(struct module *module)
 int module_name_draft(struct module *module, famfs_id id, famfs_id dir, const char *name)
 {
 	struct module_file *record = served_get(module->server, id);
-	uint64_t room;
 	int err, draft_err = 0;
 
 	if (!record)
 		return -ENOMEM;
 	/* An event from before this makes the module forget the draft, so send those first. */
 	err = begin(module);
-	batch_send(&module->batch, module->channel);
+	send_changes(module);
 	if (err) {
 		served_put(module->server, record);
 	} else {
 		record->is_draft = true;
-		draft_err = add_current(module, id, &room);
-		if (!draft_err)
-			batch_link(&module->batch, id, dir, name);
+		draft_err = add_draft(module, id, dir, name);
 	}
 	return end(module, err) ?: draft_err;
 }
@@ -315,11 +408,11 @@ int module_release(struct module *module, famfs_id id)
 	size_t before;
 
 	/* What earlier ops left busy is held first, so that the probe has the last word. */
-	batch_send(&module->batch, module->channel);
+	send_changes(module);
 	pin_busy(module);
 	before = busy->length;
 	batch_add(&module->batch, PHASE_FORGETS, FAMFS_SYNC_PROBE, id, 0);
-	if (!batch_send(&module->batch, module->channel) && busy->length == before)
+	if (!send_changes(module) && busy->length == before)
 		record = served_find(module->server, id);
 	if (record) {
 		pinned = record->pinned;

@@ -1,0 +1,541 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+/* A pool gains and loses devices, while two hosts work and the command is killed. */
+#include "fs/fs.h"
+#include "support.h"
+
+#define SIZE (32 * MIB)
+#define KEYS 8
+
+static char dir[24];
+static struct famfs *a, *b;
+
+static volatile struct {
+	uint64_t rounds[2];
+	bool is_over;
+} * shared;
+
+/* The thread that counts is killed at that store. */
+static __thread uint64_t stores_left;
+
+static void count_store(void)
+{
+	if (stores_left && !--stores_left)
+		raise(SIGKILL);
+}
+
+int __real_pool_stream(void *handle, uint64_t offset, const void *buffer, size_t length);
+int __wrap_pool_stream(void *handle, uint64_t offset, const void *buffer, size_t length)
+{
+	count_store();
+	return __real_pool_stream(handle, offset, buffer, length);
+}
+
+int __real_pool_store(void *handle, uint64_t offset, uint64_t value);
+int __wrap_pool_store(void *handle, uint64_t offset, uint64_t value)
+{
+	count_store();
+	return __real_pool_store(handle, offset, value);
+}
+
+static const char *device(uint32_t index)
+{
+	return text("%s/%u", dir, index);
+}
+
+static void name_pool_by(uint32_t index)
+{
+	snprintf(pool, 32, "%s", device(index));
+}
+
+static void remove_files(void)
+{
+	for (uint32_t i = 0; i < 3; i++)
+		unlink(device(i));
+	unlink(text("%s.away", dir));
+	rmdir(dir);
+}
+
+static void begin(uint32_t devices)
+{
+	close_all(NULL);
+	if (!dir[0]) {
+		assert_non_null(mkdtemp(strcpy(dir, "/dev/shm/famfs.XXXXXX")));
+		atexit(remove_files);
+	}
+	for (uint32_t i = 0; i < 3; i++)
+		unlink(device(i));
+	name_pool_by(0);
+	OK(famfs_format(pool, &(struct famfs_format_options){ .size = SIZE, .host = "a" }));
+	a = open_host("a", 0);
+	for (uint32_t i = 1; i < devices; i++)
+		OK(famfs_add_device(a, device(i), SIZE, 0));
+}
+
+/* Where no search finds it. */
+static void hide(uint32_t index)
+{
+	assert_return_code(rename(device(index), text("%s.away", dir)), errno);
+}
+
+static void bring_back(uint32_t index)
+{
+	assert_return_code(rename(text("%s.away", dir), device(index)), errno);
+}
+
+static famfs_id put_on(struct famfs *fs, const char *name, uint64_t size, uint32_t devices)
+{
+	struct famfs_change draft = { .kind = FAMFS_DRAFT,
+				      .size = size,
+				      .layout = { FAMFS_ON_DEVICES, devices } };
+	uint8_t *bytes = bytes_of(size, size);
+
+	OK(famfs_commit(fs, &draft, 1, 0));
+	OK(famfs_fill(draft.file, bytes, NULL) ?: famfs_publish(draft.file, FAMFS_ROOT, name, 0));
+	OK(famfs_file_close(draft.file));
+	free(bytes);
+	return draft.id;
+}
+
+static uint32_t devices_of(struct famfs *fs, const char *path)
+{
+	struct famfs_extent *extents;
+	uint32_t devices = 0;
+	size_t count;
+
+	OK(famfs_extents(fs, stat_of(fs, path).id, &extents, &count));
+	while (count--)
+		devices |= extents[count].offset ? 1U << FAMFS_DEVICE_OF(extents[count].offset) : 0;
+	free(extents);
+	return devices;
+}
+
+static int remove_device(struct famfs *fs, const char *path, uint32_t flags)
+{
+	int err;
+
+	for (uint32_t tries = 0;
+	     (err = famfs_remove_device(fs, path, flags, NULL, NULL, NULL)) == -EAGAIN &&
+	     tries < 1000;
+	     tries++)
+		usleep(10000);
+	return err;
+}
+
+/* Replaces, appends to and reads files of its own, and reads one that both do. */
+static void work(uint64_t host)
+{
+	struct famfs *fs = open_host(text("w%" PRIu64, host), 0);
+	uint64_t seeds[KEYS] = { 0 }, size = 0;
+	uint8_t *journal = bytes_of(host, MIB);
+
+	OK(famfs_file_close(create_file(fs, text("journal%" PRIu64, host))));
+	for (uint64_t round = 1; !shared->is_over; shared->rounds[host] = round++) {
+		const uint64_t key = round % KEYS,
+			       seed = mix64(round) % (key ? 20000 : 3 * MIB) + 1;
+		char name[32];
+
+		snprintf(name, sizeof(name), "%" PRIu64 ".%" PRIu64, host, key);
+		if (seeds[key])
+			EXPECT_FILE(fs, name, seeds[key], seeds[key]);
+		put_file(fs, name, seed, seed);
+		seeds[key] = seed;
+		if (!key && size + 700 < MIB) {
+			struct famfs_file *file =
+				open_file(fs, text("journal%" PRIu64, host), FAMFS_WRITE);
+
+			OK(famfs_write(file, journal + size, 700, FAMFS_APPEND));
+			assert_int_equal(file_holds(file, size += 700, host), 1);
+			OK(famfs_file_close(file));
+			EXPECT_FILE(fs, "old", 5 * MIB, 5 * MIB);
+		}
+		usleep(1000);
+	}
+	for (uint64_t key = 0; key < KEYS; key++)
+		if (seeds[key])
+			EXPECT_FILE(fs, text("%" PRIu64 ".%" PRIu64, host, key), seeds[key],
+				    seeds[key]);
+	EXPECT_FILE(fs, text("journal%" PRIu64, host), size, host);
+	famfs_close(fs);
+}
+
+static void await_work(void)
+{
+	for (uint32_t host = 0; host < 2; host++)
+		for (uint64_t goal = shared->rounds[host] + KEYS, tries = 0;
+		     shared->rounds[host] < goal; usleep(1000))
+			assert_in_range(tries++, 0, 60000);
+}
+
+/* What has been done already says so. */
+static void replace_first_device(uint64_t stores)
+{
+	struct famfs *fs;
+	int err = famfs_open(device(1), &(struct famfs_options){ .host = "admin" }, &fs);
+
+	if (err)
+		OK(famfs_open(device(0), &(struct famfs_options){ .host = "admin" }, &fs));
+	stores_left = stores;
+	if (err)
+		OK(famfs_grow(fs, device(0), SIZE + 8 * MIB));
+	err = famfs_add_device(fs, device(1), 2 * SIZE, 0);
+	OK(err == -EEXIST ? 0 : err);
+	err = remove_device(fs, device(0), 0);
+	OK(err == -ENXIO ? 0 : err);
+	stores_left = 0;
+	famfs_close(fs);
+}
+
+/* Says if it was killed. */
+static bool replace_under_load(uint64_t stores)
+{
+	pid_t workers[2], admin;
+	int status;
+
+	begin(1);
+	put_file(a, "old", 5 * MIB, 5 * MIB);
+	memset((void *)shared, 0, sizeof(*shared));
+	for (uint64_t host = 0; host < 2; host++)
+		workers[host] = start_child(work, host);
+	await_work();
+	admin = start_child(replace_first_device, stores);
+	assert_int_equal(waitpid(admin, &status, 0), admin);
+	if (status) {
+		assert_int_equal(status, SIGKILL);
+		await_work();
+		expect_child_ok(start_child(replace_first_device, 0));
+	}
+	/* It is somebody else's now. */
+	assert_return_code(truncate(device(0), 0), errno);
+	await_work();
+	shared->is_over = true;
+	for (uint64_t host = 0; host < 2; host++)
+		expect_child_ok(workers[host]);
+	name_pool_by(1);
+	EXPECT_FILE(a, "old", 5 * MIB, 5 * MIB);
+	assert_int_equal(info_of(a).pool_size, 2 * SIZE);
+	expect_clean();
+	return status;
+}
+
+TEST(the_first_device_is_replaced_under_load)
+{
+	uint64_t kills = 0;
+
+	need_real_kernel(THREADS_AFTER_FORK);
+	shared = mmap(NULL, PAGE, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+	while (replace_under_load(1 + kills * scaled(277, 1)))
+		kills++;
+	print_message("killed at %" PRIu64 " stores\n", kills);
+	assert_true(kills > 2);
+}
+
+TEST(a_striped_file_is_one_range)
+{
+	const uint64_t size = 9 * MIB + 5;
+	uint8_t *bytes = bytes_of(size, size);
+	struct famfs_file *file;
+	void *address;
+
+	begin(3);
+	b = open_host("b", 0);
+	put_on(a, "all", size, 0);
+	put_on(a, "one", size, 1U << 2);
+	assert_int_equal(devices_of(b, "all"), 7);
+	assert_int_equal(devices_of(b, "one"), 4);
+	file = open_file(b, "all", 0);
+	OK(famfs_map(file, &address, &(uint64_t){ 0 }));
+	assert_int_equal((uintptr_t)address % CHUNK, 0);
+	assert_memory_equal(address, bytes, size);
+	OK(famfs_unmap(b, address));
+	free(bytes);
+	expect_clean();
+}
+
+static void note_path(void *said, const struct famfs_finding *finding)
+{
+	if (finding->path)
+		strcat(said, text("%s ", finding->path));
+}
+
+TEST(a_file_in_use_is_named_and_stays)
+{
+	const uint64_t size = 3 * MIB;
+	uint8_t *bytes = bytes_of(size, size);
+	struct famfs_file *file;
+	char said[100] = "";
+	void *address;
+
+	begin(2);
+	b = open_host("b", 0);
+	put_on(a, "busy", size, 1U << 1);
+	put_on(a, "idle", size, 1U << 1);
+	file = open_file(b, "busy", 0);
+	OK(famfs_map(file, &address, &(uint64_t){ 0 }));
+	FAILS(famfs_remove_device(a, device(1), 0, note_path, NULL, said), EAGAIN, "in use");
+	assert_string_equal(said, "/busy ");
+	assert_int_equal(devices_of(b, "idle"), 1);
+	/* Called off, and then begun again. */
+	OK(famfs_add_device(a, device(1), 0, 0));
+	put_on(a, "late", size, 1U << 1);
+	FAILS(famfs_remove_device(a, device(1), 0, NULL, NULL, NULL), EAGAIN, "in use");
+	assert_memory_equal(address, bytes, size);
+	OK(famfs_unmap(b, address) ?: famfs_file_close(file));
+	OK(remove_device(a, device(1), 0));
+	EXPECT_FILE(b, "busy", size, size);
+	EXPECT_FILE(b, "late", size, size);
+	free(bytes);
+	expect_clean();
+}
+
+static void lose(uint32_t lost)
+{
+	const uint32_t kept = !lost;
+	struct famfs_verdict verdict;
+	char said[100] = "";
+
+	begin(2);
+	put_on(a, "lost", MIB, 1U << lost);
+	put_on(a, "kept", MIB, 1U << kept);
+	close_all(NULL);
+	unlink(device(lost));
+	name_pool_by(kept);
+	if (!lost) {
+		FAILS(famfs_open(pool, NULL, &a), EHOSTDOWN, device(0));
+		FAILS(famfs_replace_hub(pool, "#1", NULL), EHOSTDOWN, "does not name it");
+		assert_int_equal(
+			famfs_replace_hub(pool, device(0), &(struct famfs_options){ .host = "a" }),
+			0);
+	}
+	a = open_host("a", 0);
+	FAILS(path_holds(a, "lost", MIB, MIB), EIO, device(lost));
+	put_file(a, "new", 5 * MIB, 1);
+	pass_checkpoints(a);
+	OK(famfs_check(pool, &(struct famfs_options){ .host = "a" }, 0, note_path, said, &verdict));
+	assert_string_equal(said, "/lost ");
+	FAILS(remove_device(a, device(lost), 0), EIO, "--lost");
+	OK(remove_device(a, device(lost), FAMFS_DEVICE_LOST));
+	FAILS(path_holds(a, "lost", MIB, MIB), ENOENT, "");
+	EXPECT_FILE(a, "kept", MIB, MIB);
+	EXPECT_FILE(a, "new", 5 * MIB, 1);
+	expect_clean();
+}
+
+TEST(only_the_files_on_a_lost_device_go)
+{
+	lose(1);
+}
+
+/* Runs first: cmocka takes SIGBUS back from the library after each case. */
+/* Runs first: cmocka takes SIGBUS back from the library after each case. */
+TEST(a_device_that_fails_in_use_gets_nothing_new)
+{
+	struct famfs_device *devices;
+	size_t count;
+
+	begin(2);
+	put_on(a, "there", MIB, 1U << 1);
+	put_file(a, "ballast", 8 * MIB, 1);
+	assert_return_code(truncate(device(1), 0), errno);
+	FAILS(path_holds(a, "there", MIB, MIB), EIO, "");
+	OK(famfs_devices(a, &devices, &count));
+	assert_non_null(strstr(devices[1].trouble, "has failed"));
+	free(devices);
+	put_file(a, "new", 4 * MIB, 1);
+	assert_int_equal(devices_of(a, "new"), 1);
+	close_all(NULL);
+}
+
+TEST(all_names_survive_the_loss_of_the_hub)
+{
+	lose(0);
+}
+
+TEST(a_move_keeps_all_but_the_place)
+{
+	struct famfs_stat before, after;
+	struct famfs_verdict verdict;
+	struct famfs_file *file;
+	uint8_t bytes[PAGE];
+
+	begin(1);
+	file = create_file(a, "sparse");
+	OK(famfs_write(file, "x", 1, 9 * MIB));
+	OK(famfs_file_close(file));
+	put_file(a, "summed", 3 * MIB, 1);
+	before = stat_of(a, "sparse");
+	/* More names than the head has room for. */
+	for (uint32_t i = 0; i < 8000; i++)
+		OK(famfs_create(a, FAMFS_ROOT, text("%0100u", i), NULL, NULL));
+	OK(famfs_add_device(a, device(1), SIZE, 0) ?: remove_device(a, device(0), 0));
+	name_pool_by(1);
+	b = open_host("b", 0);
+	after = stat_of(b, "sparse");
+	before.version = after.version;
+	assert_memory_equal(&before, &after, sizeof(before));
+	OK(famfs_read(open_file(b, "sparse", 0), bytes, PAGE, 9 * MIB - 1));
+	assert_memory_equal(bytes, "\0x", 2);
+	assert_int_equal(usage_of(b).files, 8002);
+	OK(famfs_scrub(b, NULL, NULL, NULL, &verdict));
+	assert_true(verdict.bytes >= 3 * MIB && !verdict.damaged);
+	expect_clean();
+}
+
+TEST(a_hub_that_comes_back_is_one_no_more)
+{
+	begin(2);
+	put_on(a, "back", MIB, 1U << 0);
+	close_all(NULL);
+	hide(0);
+	name_pool_by(1);
+	OK(famfs_replace_hub(pool, "#0", NULL));
+	bring_back(0);
+	a = open_host("a", 0);
+	FAILS(remove_device(a, device(1), 0), EINVAL, "add another");
+	OK(famfs_add_device(a, device(2), SIZE, 0) ?: remove_device(a, device(1), 0));
+	name_pool_by(2);
+	EXPECT_FILE(open_host("b", 0), "back", MIB, MIB);
+	expect_clean();
+}
+
+TEST(a_mirror_that_comes_back_is_used_again)
+{
+	begin(2);
+	close_all(NULL);
+	hide(1);
+	pass_checkpoints(open_host("a", 0));
+	close_all(NULL);
+	bring_back(1);
+	put_on(open_host("a", 0), "late", MIB, 1U << 1);
+	close_all(NULL);
+	unlink(device(0));
+	name_pool_by(1);
+	OK(famfs_replace_hub(pool, "#0", NULL));
+	EXPECT_FILE(open_host("a", 0), "late", MIB, MIB);
+}
+
+TEST(a_device_is_removed_and_added_behind_a_sleeper)
+{
+	begin(2);
+	b = open_host("b", FAMFS_OBSERVE | FAMFS_MANUAL);
+	OK(remove_device(a, device(0), 0) ?: famfs_add_device(a, device(0), 0, 0));
+	put_on(a, "new", MIB, 1U << 2);
+	EXPECT_FILE(b, "new", MIB, MIB);
+}
+
+static void follow_growth_from_elsewhere(uint64_t size)
+{
+	struct famfs *fs;
+
+	assert_return_code(chdir(dir), errno);
+	OK(famfs_open("0", &(struct famfs_options){ .host = "b" }, &fs));
+	assert_return_code(chdir("/"), errno);
+	OK(famfs_grow(open_host("c", 0), NULL, 2 * size));
+	put_file(fs, "large", size, 1);
+}
+
+TEST(a_pool_grows_after_its_user_has_changed_directory)
+{
+	need_real_kernel(THREADS_AFTER_FORK);
+	begin(1);
+	expect_child_ok(start_child(follow_growth_from_elsewhere, SIZE));
+}
+
+/* As a crash in the command's last step leaves it. */
+TEST(a_removal_that_is_run_again_finishes_the_roster)
+{
+	struct media_roster roster;
+
+	begin(3);
+	members_roster(a->volume.members, &roster);
+	OK(remove_device(a, device(2), 0));
+	OK(pool_zero(a->volume.pool, ROSTER_AT(1) + LINE, LINE));
+	assert_int_equal(check_pool(0).damaged, 1);
+	assert_int_equal(remove_device(a, "#2", 0), -ENXIO);
+	expect_clean();
+
+	OK(roster_write(a->volume.pool, &a->volume.super, device_start(1), &roster, 1,
+			roster.members[1].token));
+	assert_int_equal(remove_device(a, "#2", 0), -ENXIO);
+	assert_int_equal(roster_epoch(a->volume.pool, device_start(1), 0),
+			 roster_epoch(a->volume.pool, 0, 0));
+}
+
+TEST(a_hub_that_no_roster_names_is_damage)
+{
+	begin(1);
+	assert_int_equal(members_set_hub(a->volume.members, 3), -EUCLEAN);
+}
+
+static void *sync_in_thread(void *fs)
+{
+	return famfs_sync(fs) ? NULL : fs;
+}
+
+/* A checkpoint's writer catches up while it waits for its second turn. */
+TEST(a_checkpoint_and_another_thread_meet_a_moved_hub)
+{
+	pthread_t other;
+	void *result;
+
+	begin(2);
+	b = open_host("b", FAMFS_OBSERVE | FAMFS_MANUAL);
+	OK(remove_device(a, device(0), 0));
+	pthread_mutex_lock(&b->checkpointing);
+	assert_int_equal(pthread_create(&other, NULL, sync_in_thread, b), 0);
+	usleep(50000);
+	alarm(10);
+	FAILS(famfs_sync(b), EAGAIN, "");
+	pthread_mutex_unlock(&b->checkpointing);
+	pthread_join(other, &result);
+	alarm(0);
+	assert_non_null(result);
+}
+
+TEST(a_mapping_that_is_polled_follows_a_move)
+{
+	struct famfs_file *reader, *writer;
+	void *address;
+
+	begin(2);
+	put_on(a, "flag", PAGE, 1U << 1);
+	b = open_host("b", FAMFS_NOCTO);
+	reader = open_file(b, "flag", 0);
+	OK(famfs_map(reader, &address, &(uint64_t){ 0 }));
+	FAILS(famfs_remove_device(a, device(1), 0, NULL, NULL, NULL), EAGAIN, "");
+	assert_int_equal(devices_of(a, "flag"), 1);
+	writer = open_file(a, "flag", FAMFS_WRITE);
+	OK(famfs_write(writer, "news", 4, 0));
+	OK(famfs_write_back(writer, 0, 4) ?: famfs_sync(b) ?: famfs_invalidate(reader, 0, 4));
+	assert_memory_equal(address, "news", 4);
+}
+
+static void replace_hub_by(uint64_t index)
+{
+	_exit(!famfs_replace_hub(device((uint32_t)index), "#0", NULL));
+}
+
+TEST(a_lost_hub_is_replaced_once)
+{
+	int first, second;
+	pid_t child;
+
+	begin(3);
+	close_all(NULL);
+	unlink(device(0));
+	child = start_child(replace_hub_by, 1);
+	usleep(500000);
+	waitpid(start_child(replace_hub_by, 2), &second, 0);
+	waitpid(child, &first, 0);
+	assert_int_equal(WEXITSTATUS(first) + WEXITSTATUS(second), 1);
+}
+
+RUN(CASE(a_device_that_fails_in_use_gets_nothing_new), CASE(a_lost_hub_is_replaced_once),
+    CASE(a_mapping_that_is_polled_follows_a_move),
+    CASE(a_checkpoint_and_another_thread_meet_a_moved_hub),
+    CASE(a_pool_grows_after_its_user_has_changed_directory),
+    CASE(a_device_is_removed_and_added_behind_a_sleeper),
+    CASE(a_mirror_that_comes_back_is_used_again), CASE(a_hub_that_comes_back_is_one_no_more),
+    CASE(a_striped_file_is_one_range), CASE(a_file_in_use_is_named_and_stays),
+    CASE(only_the_files_on_a_lost_device_go), CASE(all_names_survive_the_loss_of_the_hub),
+    CASE(a_move_keeps_all_but_the_place), CASE(a_removal_that_is_run_again_finishes_the_roster),
+    CASE(a_hub_that_no_roster_names_is_damage), CASE(the_first_device_is_replaced_under_load))
