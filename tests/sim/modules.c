@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 /* The rest of user/pool/pool.h, and search.h: open pools, their devices, and a host's locks. */
+#include <limits.h>
+#include <stdio.h>
+
 #include "model.h"
 
 #include "pool/locks.h"
@@ -301,9 +304,10 @@ void device_each_like(const struct pool_facts *like, void (*visit)(void *context
 			visit(context, paths[i]);
 }
 
-char *device_real_path(const char *path)
+const char *device_real_path(const char *path, char *buffer)
 {
-	return sim_strndup(path, SIZE_MAX);
+	snprintf(buffer, PATH_MAX, "%s", path);
+	return buffer;
 }
 
 const char *devices_named(void)

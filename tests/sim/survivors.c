@@ -35,8 +35,6 @@ static const struct {
 	{ "roster_write fence 1", SOON_FENCED },
 	{ "hosts_take_copy_over write-back 1",
 	  "only a crash shows it, and then as a slot that stays shut while others are free" },
-	{ "fs_write_back_for write-back 1",
-	  "a mover leaves one place of a head dirty at most, and its next read of a slot fences" },
 	{ "write_head_back write-back 1",
 	  "it takes a kill in a few steps, which `crashes 1 17` has" },
 	{ "write_head_back write-back 2", "a simulated module ends before those places" },

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 /* A pool gains and loses devices, while two hosts work and the command is killed. */
+#include <sys/resource.h>
+
+#include "admin/devices.h"
 #include "fs/fs.h"
 #include "support.h"
 
@@ -326,7 +329,6 @@ TEST(only_the_files_on_a_lost_device_go)
 }
 
 /* Runs first: cmocka takes SIGBUS back from the library after each case. */
-/* Runs first: cmocka takes SIGBUS back from the library after each case. */
 TEST(a_device_that_fails_in_use_gets_nothing_new)
 {
 	struct famfs_device *devices;
@@ -529,8 +531,38 @@ TEST(a_lost_hub_is_replaced_once)
 	assert_int_equal(WEXITSTATUS(first) + WEXITSTATUS(second), 1);
 }
 
-RUN(CASE(a_device_that_fails_in_use_gets_nothing_new), CASE(a_lost_hub_is_replaced_once),
-    CASE(a_mapping_that_is_polled_follows_a_move),
+static void stop_with_the_lock(__attribute__((unused)) uint64_t unused)
+{
+	struct famfs_file *lock;
+
+	OK(devices_lock(open_host("a", FAMFS_MANUAL), &lock));
+	raise(SIGSTOP);
+}
+
+/* Its lines in the devices' heads would land after the next holder's. */
+TEST(a_killed_holder_stays_seated_until_the_heads_are_written_back)
+{
+	struct rlimit usual;
+	pid_t child;
+	int reaped;
+
+	begin(2);
+	close_all(NULL);
+	a = open_host("a", FAMFS_MANUAL);
+	child = start_child(stop_with_the_lock, 0);
+	await_stop(child);
+	kill_child(child);
+	getrlimit(RLIMIT_NOFILE, &usual);
+	setrlimit(RLIMIT_NOFILE, &(struct rlimit){ 0, usual.rlim_max });
+	reaped = hosts_reap(&a->hosts, fs_write_back_for, a);
+	setrlimit(RLIMIT_NOFILE, &usual);
+	assert_int_equal(reaped, -EMFILE);
+	assert_int_equal(hosts_reap(&a->hosts, fs_write_back_for, a), 1);
+}
+
+RUN(CASE(a_device_that_fails_in_use_gets_nothing_new),
+    CASE(a_killed_holder_stays_seated_until_the_heads_are_written_back),
+    CASE(a_lost_hub_is_replaced_once), CASE(a_mapping_that_is_polled_follows_a_move),
     CASE(a_checkpoint_and_another_thread_meet_a_moved_hub),
     CASE(a_pool_grows_after_its_user_has_changed_directory),
     CASE(a_device_is_removed_and_added_behind_a_sleeper),

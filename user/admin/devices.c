@@ -85,7 +85,8 @@ int devices_find(struct famfs *fs, const char *text, uint32_t *number)
 {
 	struct media_roster roster;
 	uint64_t identity, other;
-	char *real;
+	char buffer[PATH_MAX];
+	const char *real;
 	int err;
 
 	members_roster(fs->volume.members, &roster);
@@ -99,17 +100,13 @@ int devices_find(struct famfs *fs, const char *text, uint32_t *number)
 			return 0;
 	}
 	/* One that is missing goes by the path that it had. */
-	real = device_real_path(text);
-	for (*number = 0; *number < DEVICES && real; ++*number)
+	real = device_real_path(text, buffer);
+	for (*number = 0; *number < DEVICES; ++*number)
 		if (roster.members[*number].token && !pool_device(fs->volume.pool, *number) &&
 		    pool_facts(fs->volume.pool)->kind == FAMFS_POOL_FILE &&
 		    !strcmp(real, roster.members[*number].path))
-			break;
-	free(real);
-	return real && *number < DEVICES
-		       ? 0
-		       : fail(ENXIO,
-			      "it is no device of this pool; `famfs device list` shows them");
+			return 0;
+	return fail(ENXIO, "it is no device of this pool; `famfs device list` shows them");
 }
 
 int devices_state(struct famfs *fs, uint32_t number, enum device_state *state)
@@ -177,12 +174,12 @@ int devices_renew_log(struct famfs *fs)
 
 void member_set_path(struct media_member *member, const char *path)
 {
-	char *real = device_real_path(path);
+	char buffer[PATH_MAX];
+	const char *real = device_real_path(path, buffer);
 
 	memset(member->path, 0, sizeof(member->path));
-	if (real && strlen(real) < sizeof(member->path))
+	if (strlen(real) < sizeof(member->path))
 		memcpy(member->path, real, strlen(real));
-	free(real);
 }
 
 /* Files may have been moved since they were added. */

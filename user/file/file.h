@@ -134,8 +134,7 @@ int data_zero_tail(struct open_node *n);
 int data_zero_draft(struct open_node *n);
 /* Copies out bytes that are present, and lie within the size. */
 int data_read(struct open_node *n, void *buffer, uint64_t length, uint64_t offset);
-/* With `io` shared, or on a draft: streams whole lines in. The caller fences. */
-/* It does not look at `error`: the caller has. */
+/* With `io` shared, or on a draft: streams whole lines in. Callers check `error`, and fence. */
 int data_stream(struct open_node *n, const void *buffer, uint64_t length, uint64_t offset);
 /* Without it: -EFBIG if the range ends past `*limit`, and -ENODATA if it has a hole. */
 int data_write_within(struct famfs_file *file, const void *buffer, uint64_t length, uint64_t offset,

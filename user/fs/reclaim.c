@@ -189,8 +189,8 @@ int fs_write_back_for(void *context, uint64_t seat_id)
 	desk_clean_up(&fs->volume, owner_slot(seat_id));
 	/* It was changing the devices, and any host may do that next. */
 	for (const struct claim *claim = fs->catalog->root->claims; claim; claim = claim->next)
-		if (OWNER_SEAT_ID(claim->owner) == seat_id && claim->locks.count)
-			members_write_heads_back(fs->volume.members);
+		if (!err && OWNER_SEAT_ID(claim->owner) == seat_id && claim->locks.count)
+			err = members_write_heads_back(fs->volume.members);
 	for (const struct claim *claim = fs->catalog->claims; claim && !err; claim = claim->older)
 		if (OWNER_SEAT_ID(claim->owner) == seat_id && wrote(claim->node, seat_id))
 			err = add_extents(&dirty, claim->node);
@@ -200,14 +200,6 @@ int fs_write_back_for(void *context, uint64_t seat_id)
 		     wrote(catalog_find(fs->catalog, node->extra->cut_from), seat_id)))
 			err = add_extents(&dirty, node);
 	err = err ?: add_extents(&dirty, fs->catalog->uses);
-	/* With the devices' lock, it may have been writing their heads. */
-	for (const struct claim *claim = fs->catalog->root->claims; claim; claim = claim->next)
-		for (uint32_t i = 0; i < DEVICES && !err && claim->locks.count &&
-				     OWNER_SEAT_ID(claim->owner) == seat_id;
-		     i++)
-			if (members_head(fs->volume.members, i) != UINT64_MAX)
-				pool_write_back(fs->volume.pool, device_start(i),
-						fs->volume.super.data_start);
 	fs_leave(fs);
 	for (size_t i = 0; i < dirty.count; i++)
 		for (uint64_t done = 0; dirty.at[i].offset && done < dirty.at[i].length;

@@ -407,31 +407,37 @@ int members_publish(struct members *m, struct media_roster *roster)
 	return err;
 }
 
-static void write_head_back(const char *path, uint64_t length)
+static int write_head_back(const char *path, uint64_t length)
 {
 	struct pool *pool;
+	const int err = path[0] ? pool_open(path, POOL_READ, &pool) : -ENOENT;
 
-	if (!path[0] || pool_open(path, POOL_READ, &pool))
-		return;
+	/* A device that is gone is not waited for. A shortage passes. */
+	if (err)
+		return err == -ENOMEM || err == -EMFILE || err == -ENFILE ? err : 0;
 	pool_write_back(pool, 0, min_u64(length, pool_facts(pool)->size));
 	for (uint32_t i = 0; i < SPARE_PLACES; i++)
 		if (spare_places[i] + PAGE <= pool_facts(pool)->size)
 			pool_write_back(pool, spare_places[i], PAGE);
 	pool_fence(pool);
 	pool_close(pool);
+	return 0;
 }
 
-void members_write_heads_back(struct members *m)
+int members_write_heads_back(struct members *m)
 {
+	int err = 0;
+
 	pthread_mutex_lock(&m->lock);
 	follow(m);
-	for (uint32_t i = 0; i < DEVICES; i++) {
+	for (uint32_t i = 0; i < DEVICES && !err; i++) {
 		const struct pool_facts *facts = pool_device(m->pool, i);
 
-		write_head_back(facts ? facts->path : m->roster.members[i].path,
-				m->super->data_start);
+		err = write_head_back(facts ? facts->path : m->roster.members[i].path,
+				      m->super->data_start);
 	}
 	pthread_mutex_unlock(&m->lock);
+	return err;
 }
 
 bool members_hub_is_leaving(struct members *m)

@@ -58,7 +58,7 @@ int members_attach(struct members *members, uint32_t number, const char *path);
 /* Writes a changed copy to every device, the hub first, under the next epoch. */
 int members_publish(struct members *members, struct media_roster *roster);
 /* The heads of all devices, and of those that are coming or have gone, from this host's cache. */
-void members_write_heads_back(struct members *members);
+int members_write_heads_back(struct members *members);
 /* As of now: may the host table be in the middle of moving off the present hub? */
 bool members_hub_is_leaving(struct members *members);
 /* As the roster has it now. */

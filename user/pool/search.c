@@ -88,9 +88,9 @@ void device_each_like(const struct pool_facts *like, void (*visit)(void *context
 		closedir(dir);
 }
 
-char *device_real_path(const char *path)
+const char *device_real_path(const char *path, char *buffer)
 {
-	return realpath(path, NULL) ?: strdup(path);
+	return realpath(path, buffer) ?: path;
 }
 
 const char *devices_named(void)

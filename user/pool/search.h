@@ -12,8 +12,8 @@ int device_peek(const char *path, uint64_t offset, void *buffer, size_t length, 
 /* The machine's devices of that kind; or the files beside it that its owner, or we, have made. */
 void device_each_like(const struct pool_facts *like, void (*visit)(void *context, const char *path),
 		      void *context);
-/* free() it. NULL for lack of memory. */
-char *device_real_path(const char *path);
+/* In `buffer`, of PATH_MAX bytes; or `path` itself, if it leads nowhere. */
+const char *device_real_path(const char *path, char *buffer);
 /* Of $FAMFS_DEVICES, or NULL. */
 const char *devices_named(void);
 
