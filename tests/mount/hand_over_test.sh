@@ -20,13 +20,18 @@ hand_over plain
 hand_over direct famfs run --
 python3 "$TOP/tests/mount/name_races.py" "${RACE_SECONDS:-0.5}" "$T/a" "$T/b"
 
-# With nocto the kernel answers for names by itself, until the timeout.
+answers_alone() { # MOUNT NAME
+	local server status=0
+	server=$(server_of "$1")
+	[ "$(cat "$1/$2")" = data ] && stat "$1/$2" >/dev/null || return
+	kill -STOP "$server"
+	timeout 1 stat "$1/$2" >/dev/null || status=$?
+	kill -CONT "$server"
+	return $status
+}
+
+# With nocto the kernel answers for names by itself, once the last change has reached it.
 mount_as c -o nocto,timeout=3600
 echo data >a/set
-same "$(cat c/set)" data
-stat c/set >/dev/null
-kill -STOP "$(server_of c)"
-timeout 10 stat c/set >/dev/null && status=0 || status=$?
-kill -CONT "$(server_of c)"
-same "$status" 0
+eventually answers_alone c set
 clean
