@@ -4,6 +4,7 @@
 #include <search.h>
 
 #include "copy/copy.h"
+#include "lib/magic.h"
 #include "lib/placement.h"
 #include "lib/pools.h"
 #include "lib/progress.h"

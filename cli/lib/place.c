@@ -9,6 +9,7 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
+#include "lib/magic.h"
 #include "lib/pools.h"
 #include "lib/report.h"
 

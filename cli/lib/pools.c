@@ -53,21 +53,6 @@ const char *split_pool_path(const char *text, char **pool)
 	return NULL;
 }
 
-bool holds_famfs(const char *path)
-{
-	const struct famfs_options look = { .flags = FAMFS_OBSERVE | FAMFS_MANUAL };
-	struct famfs *fs;
-	struct stat st;
-
-	/* Merely opening a pipe or a terminal has effects. */
-	if (stat(path, &st) ||
-	    (!S_ISREG(st.st_mode) && !S_ISBLK(st.st_mode) && strncmp(path, "/dev/dax", 8)) ||
-	    famfs_open(path, &look, &fs))
-		return false;
-	famfs_close(fs);
-	return true;
-}
-
 static struct known *remember(const char *pool)
 {
 	struct known *entry = must(malloc(sizeof(*entry)));

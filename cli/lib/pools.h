@@ -10,8 +10,6 @@
  * NULL if `text` is an ordinary path.
  */
 const char *split_pool_path(const char *text, char **pool);
-/* Is this a pool with a file system in it? It costs as much as opening that. */
-bool holds_famfs(const char *path);
 
 /* Opens each pool once, however often it is asked for. `flags` are famfs_open()'s. */
 int pool_get(const char *path, uint32_t flags, struct famfs **fs);

@@ -288,20 +288,20 @@ int device_look_up(const char *path, uint64_t *identity)
 	return 0;
 }
 
-int device_peek(const char *path, uint64_t offset, void *buffer, size_t length, uint64_t *size)
+int device_peek(const char *path, uint64_t offset, void *buffer, size_t length)
 {
-	*size = facts_of(module_at(path), false).size;
 	memory_peek(module_at(path) * MODULE_STRIDE + offset, buffer, length);
 	return 0;
 }
 
-void device_each_like(const struct pool_facts *like, void (*visit)(void *context, const char *path),
-		      void *context)
+int device_each_like(const struct pool_facts *like, void (*visit)(void *context, const char *path),
+		     void *context)
 {
 	(void)like;
 	for (uint32_t i = 0; i < MODULES; i++)
 		if (module_sizes[i])
 			visit(context, paths[i]);
+	return 0;
 }
 
 const char *device_real_path(const char *path, char *buffer)

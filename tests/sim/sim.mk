@@ -22,7 +22,7 @@ SOAK_TARGETS += soak-sim omissions
 
 soak-sim: $(SIM)
 	seq 0 250000 750000 | xargs -P$(JOBS) -n1 $(SIM) seeds 250000
-	$(SIM) crashes 50
+	seq 0 49 | xargs -P$(JOBS) -n1 $(SIM) crashes 1
 	$(SIM) allocations 100
 
 omissions: $(SIM)

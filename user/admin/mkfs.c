@@ -155,7 +155,7 @@ static int check_no_live_host(const struct volume *volume)
 	return 0;
 }
 
-/* Its host table may be on another device. If that is missing, nobody here can be using it. */
+/* Its host table may be on another device. If that is gone, only this machine's locks can tell. */
 static int check_pool_idle(const struct volume *alone)
 {
 	struct volume whole = { .super = alone->super };
@@ -164,7 +164,12 @@ static int check_pool_idle(const struct volume *alone)
 	if (err)
 		return err;
 	err = members_open(whole.pool, &whole.super, &whole.members);
-	err = !err ? check_no_live_host(&whole) : err == -ENOMEM ? err : 0;
+	if (!err)
+		err = check_no_live_host(&whole);
+	else if (pool_is_locked(whole.pool, lock_key_reach(0), UINT64_C(1) << OWNER_SEAT_ID_BITS))
+		err = fail(EBUSY, "this machine is using the pool; unmount it first");
+	else if (!is_shortage(err))
+		err = err == -EHOSTDOWN ? members_check_search(whole.members) : 0;
 	pool_close(whole.pool);
 	members_close(whole.members);
 	return err;

@@ -51,8 +51,10 @@ static int check_removal(const struct removal *r)
 	const struct catalog *catalog;
 	uint64_t needed, room;
 	uint32_t others;
-	int err = members_check(fs->volume.members, r->number);
+	int err = members_check(fs->volume.members, r->number), doubt;
 
+	if (err && (doubt = members_check_search(fs->volume.members)))
+		return doubt;
 	if (err && !r->is_lost)
 		return fail(EIO, "%s; if it is gone for good, --lost gives its files up",
 			    error_save(err).why);

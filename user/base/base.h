@@ -68,6 +68,12 @@ void explain(int code, const char *format, ...) __attribute__((format(printf, 2,
 /* Every failure starts at one of these, so that no old message outlives its cause. */
 #define fail(code, ...) (explain((code), __VA_ARGS__), -(code))
 
+/* It says nothing of what was asked for, and may pass. */
+static inline bool is_shortage(int err)
+{
+	return err == -ENOMEM || err == -EMFILE || err == -ENFILE;
+}
+
 static inline int refuse(int code)
 {
 	explain(code, NULL);

@@ -84,6 +84,7 @@ int fs_new(const char *path, const struct famfs_options *options, struct famfs *
 	if (err)
 		return err;
 	err = members_open(fs->volume.pool, &fs->volume.super, &fs->volume.members);
+	err = members_check_named(fs->volume.members, err);
 	if (!err && members_hub_is_leaving(fs->volume.members) &&
 	    (err = fs_find_end(fs, &(struct log_end){ 0 })) == -EUCLEAN)
 		err = 0;

@@ -58,13 +58,19 @@ bool roster_read_own(struct pool *pool, const struct super *super, struct media_
 	       roster->seed == super->seed;
 }
 
-bool roster_peek(const char *path, struct media_roster *roster, uint64_t *size)
+int roster_peek(const char *path, struct media_roster *roster)
 {
-	for (uint32_t i = 0; i <= COPIES; i++)
-		if (!device_peek(path, ROSTER_AT(i % COPIES), roster, sizeof(*roster), size) &&
-		    is_valid(roster))
-			return true;
-	return false;
+	int err = 0;
+
+	for (uint32_t i = 0; i <= COPIES; i++) {
+		const int failed =
+			device_peek(path, ROSTER_AT(i % COPIES), roster, sizeof(*roster));
+
+		if (!failed && is_valid(roster))
+			return 0;
+		err = failed ?: err;
+	}
+	return err ?: refuse(EMEDIUMTYPE);
 }
 
 int roster_write(struct pool *pool, const struct super *super, uint64_t start,

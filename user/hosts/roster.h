@@ -25,6 +25,8 @@ struct members {
 	char *named;			  /* by the user, with colons between */
 	bool is_a_copy;			  /* of files that are still where they were added */
 	bool is_original;		  /* the very file to which its roster was written */
+	bool is_displaced;		  /* neither that very file, nor where it was added */
+	struct last_error obstacle; /* what kept the last search from a device that may be there */
 	int64_t searched_at;
 	/* These are read with no lock. */
 	uint32_t missing;
@@ -37,17 +39,20 @@ struct members {
 bool roster_read(struct pool *pool, uint64_t start, struct media_roster *roster);
 /* Of a device that is open by itself, or else its spare. False if that file system has none. */
 bool roster_read_own(struct pool *pool, const struct super *super, struct media_roster *roster);
-bool roster_peek(const char *path, struct media_roster *roster, uint64_t *size);
+/* -EMEDIUMTYPE if it could be read, and has none. */
+int roster_peek(const char *path, struct media_roster *roster);
 /* For the device `self`, which has `token`. */
 int roster_write(struct pool *pool, const struct super *super, uint64_t start,
 		 const struct media_roster *roster, uint32_t self, uint64_t token);
 /* Of one copy; 0 if that is torn. */
 uint64_t roster_epoch(struct pool *pool, uint64_t start, uint32_t copy);
 
-/* ---- members.c ---- */
+/* ---- members.c and find.c ---- */
 
 /* Attaches the other devices, and finds the hub. -EHOSTDOWN if that is missing. */
 int members_open(struct pool *pool, const struct super *super, struct members **members);
+/* After that, which gave `err`: a device that the user has named wrongly is the better cause. */
+int members_check_named(struct members *members, int err);
 void members_close(struct members *members);
 /* Catches up with the roster, and now and then looks for what is missing. */
 void members_follow(struct members *members);
@@ -70,5 +75,7 @@ uint32_t members_old_hub(struct members *members);
 uint64_t members_head(const struct members *members, uint32_t number);
 /* -EIO, with the cause, if it is missing. */
 int members_check(struct members *members, uint32_t number);
+/* Before any step that takes missing devices for gone: fails if this process merely can't look. */
+int members_check_search(struct members *members);
 
 #endif

@@ -33,21 +33,18 @@ static int peek_at_file(const char *path, uint64_t offset, void *buffer, size_t 
 	return err;
 }
 
-int device_peek(const char *path, uint64_t offset, void *buffer, size_t length, uint64_t *size)
+int device_peek(const char *path, uint64_t offset, void *buffer, size_t length)
 {
 	struct pool *pool;
 	struct stat st;
 	int err;
 
 	memset(buffer, 0, length);
-	if (!stat(path, &st) && S_ISREG(st.st_mode)) {
-		*size = (uint64_t)st.st_size;
+	if (!stat(path, &st) && S_ISREG(st.st_mode))
 		return peek_at_file(path, offset, buffer, length);
-	}
 	err = pool_open(path, POOL_READ, &pool);
 	if (err)
 		return err;
-	*size = pool_facts(pool)->size;
 	pool_refresh(pool, offset, length);
 	err = pool_read(pool, offset, buffer, length);
 	pool_close(pool);
@@ -67,8 +64,8 @@ static bool is_like(const struct pool_facts *like, uid_t owner, int dir, const c
 	       (st.st_uid == owner || st.st_uid == geteuid() || !st.st_uid);
 }
 
-void device_each_like(const struct pool_facts *like, void (*visit)(void *context, const char *path),
-		      void *context)
+int device_each_like(const struct pool_facts *like, void (*visit)(void *context, const char *path),
+		     void *context)
 {
 	char real[PATH_MAX], path[PATH_MAX + NAME_MAX + 2];
 	const char *top = like->kind != FAMFS_POOL_FILE ? "/dev"
@@ -77,15 +74,17 @@ void device_each_like(const struct pool_facts *like, void (*visit)(void *context
 	DIR *dir = top ? opendir(top) : NULL;
 	struct stat st = { 0 };
 
+	if (!dir)
+		return fail_system(NULL);
 	stat(like->path, &st);
-	for (const struct dirent *entry; dir && (entry = readdir(dir));)
+	for (const struct dirent *entry; (entry = readdir(dir));)
 		if (is_like(like, st.st_uid, dirfd(dir), entry->d_name)) {
 			snprintf(path, sizeof(path), "%s/%s", strcmp(top, "/") ? top : "",
 				 entry->d_name);
 			visit(context, path);
 		}
-	if (dir)
-		closedir(dir);
+	closedir(dir);
+	return 0;
 }
 
 const char *device_real_path(const char *path, char *buffer)
