@@ -486,9 +486,12 @@ static int run(struct args *args)
 	if (err)
 		return fail(dest_text, err);
 	/* Without its ":/", a pool that was meant as the place to copy to would be overwritten. */
-	if (dest.name && !dir_is_famfs(&dest.dir) && holds_famfs(dest_text)) {
+	if (dest.name && !dir_is_famfs(&dest.dir) && (err = holds_famfs(dest_text))) {
 		place_close(&dest);
-		return complain(dest_text, "this is a pool; to copy into it, write POOL:/path");
+		return err < 0 ? complain(dest_text, "%s, so it can't be told from a pool",
+					  strerror(-err))
+			       : complain(dest_text,
+					  "this is a pool; to copy into it, write POOL:/path");
 	}
 	err = placement_apply(&placement, &dest.dir, &copy->layout);
 	if (err) {

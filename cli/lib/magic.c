@@ -7,7 +7,7 @@
 
 #include "format/media.h"
 
-bool holds_famfs(const char *path)
+int holds_famfs(const char *path)
 {
 	char magic[sizeof(((struct media_super *)0)->magic)];
 	bool is_pool = false;
@@ -15,13 +15,13 @@ bool holds_famfs(const char *path)
 	int fd;
 
 	if (stat(path, &st))
-		return false;
+		return 0;
 	/* Merely opening a pipe or a terminal has effects, and a dax device can't be read. */
 	if (!S_ISREG(st.st_mode) && !S_ISBLK(st.st_mode))
 		return !strncmp(path, "/dev/dax", 8);
 	fd = open(path, O_RDONLY | O_CLOEXEC);
 	if (fd < 0)
-		return false;
+		return S_ISREG(st.st_mode) && st.st_size < (off_t)FAMFS_POOL_MIN ? 0 : -errno;
 	for (uint32_t copy = 0; copy < COPIES && !is_pool; copy++)
 		is_pool = pread(fd, magic, sizeof(magic), (off_t)SUPER_AT(copy)) == sizeof(magic) &&
 			  !memcmp(magic, FORMAT_MAGIC, sizeof(magic));

@@ -2,9 +2,10 @@
 #ifndef CLI_MAGIC_H
 #define CLI_MAGIC_H
 
-#include <stdbool.h>
-
-/* Goes by the magic, as a pool that does not open just now is one all the same. */
-bool holds_famfs(const char *path);
+/*
+ * 1 or 0, by the magic, as a pool that does not open just now is one all the same. A negative errno
+ * if it might be one, and can't be read.
+ */
+int holds_famfs(const char *path);
 
 #endif

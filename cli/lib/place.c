@@ -81,7 +81,7 @@ static int check_slash(const char *text)
 	if (!colon || !faccessat(AT_FDCWD, text, F_OK, AT_SYMLINK_NOFOLLOW))
 		return 0;
 	pool = must(strndup(text, colon - text));
-	if (!mount_of_path(pool) && holds_famfs(pool))
+	if (!mount_of_path(pool) && holds_famfs(pool) > 0)
 		err = because(-EINVAL, "a path in a pool begins with a slash: write %s:/%s", pool,
 			      colon + 1);
 	free(pool);

@@ -18,10 +18,12 @@ three_devices() { # DIR
 
 is_whole() { # DIR
 	for i in 0 1 2; do famfs cat "$1/a:/on$i" | cmp - data; done
-	famfs fsck "$1/a" >/dev/null
+	exits 0 clean famfs fsck "$1/a"
 }
 
 head -c 100000 /dev/urandom >data
+new_pool 32M
+famfs cp data pool:/data
 
 three_devices short
 for count in {4..20}; do
@@ -44,7 +46,8 @@ for count in {4..20}; do
 done
 mv short/a hub
 exits 1 'is using' famfs mkfs -f short/b
-exits 1 'this is a pool' famfs cp data short/b
+exits 1 'is using' famfs device remove --lost short/b '#0'
+exits 1 'this is a pool' famfs cp pool:/data short/b
 mv hub short/a
 exec {input}>&-
 wait $!
@@ -58,23 +61,47 @@ done
 famfs device remove --lost short/c '#0' >/dev/null
 famfs cat short/c:/on1 | cmp - data
 
-three_devices denied
-chmod 666 denied/b
-for hidden in a:0 c:2; do
-	chmod 666 denied/{a,c}
-	chmod 600 "denied/${hidden%:*}"
-	exits 1 "denied/${hidden%:*}: Permission denied" as_nobody famfs device remove --lost denied/b "#${hidden#*:}"
+# Where it was added, and after its folder has moved.
+three_devices first
+for dir in first denied; do
+	[ -d $dir ] || mv first $dir
+	for hidden in c:2 a:0; do
+		chmod 666 $dir/*
+		chmod 600 "$dir/${hidden%:*}"
+		exits 1 "$dir/${hidden%:*}: Permission denied" \
+			as_nobody famfs device remove --lost $dir/b "#${hidden#*:}"
+	done
+	exits 1 "$dir/a: Permission denied" as_nobody famfs mkfs -f $dir/b
 done
+chmod 666 denied/* pool
+chmod 711 denied
+exits 1 'Permission denied' as_nobody famfs device remove --lost denied/a '#2'
+chmod 777 denied
 chmod 600 denied/a
-chmod 666 denied/c
-exits 1 'denied/a: Permission denied' as_nobody famfs mkfs -f denied/b
+exits 1 'Permission denied' as_nobody famfs cp pool:/data denied/a
 is_whole denied
 
+# The hub's copy of the log is damaged, and the mirror is whole.
+three_devices mirrored
+famfs mkdir mirrored/a:/a-name-in-the-log
+for i in {1..20}; do famfs mkdir "mirrored/a:/$i"; done
+at=$(grep -abo a-name-in-the-log mirrored/a | cut -d: -f1)
+printf X | dd of=mirrored/a bs=1 seek="$at" conv=notrunc status=none
+exits 4 "one copy of the log" famfs fsck mirrored/a
+chmod 666 mirrored/{a,c}
+exits 8 'mirrored/b: Permission denied' as_nobody famfs fsck --repair mirrored/a
+exits 1 ' 0 lost' famfs fsck --repair mirrored/a
+famfs ls mirrored/a:/a-name-in-the-log
+is_whole mirrored
+
 # A copy leaves the original's devices alone, though it can't see that the original is there.
-cp -r denied copy
-chmod 666 copy/*
+three_devices original
+cp -r original copy
+chmod 666 copy/* original/{b,c}
 as_nobody famfs rm copy/a:/on1
-mv denied/a hub
+mv original/a hub
 exits 1 'claims to be it too' famfs cat copy/a:/on2
-mv hub denied/a
-is_whole denied
+rm copy/c
+exits 1 'original/c: it may belong' famfs cat copy/a:/on2
+mv hub original/a
+is_whole original

@@ -306,7 +306,8 @@ static bool end_is_in_doubt(struct famfs *fs, const struct reporter *to)
 	if (!log_find_end(&fs->hosts, &end) || !end.lost)
 		return !end.position;
 	/* Any frame counts, as the one at the end may be gone too. */
-	doubt = !end.position || remains_find(fs, &end, &remains) || remains.last > end.position;
+	doubt = !end.position || members_check_search(fs->volume.members) ||
+		remains_find(fs, &end, &remains) || remains.last > end.position;
 	remains_free(&remains);
 	if (!doubt)
 		report(to,
@@ -328,8 +329,11 @@ static void mend_desks(struct famfs *fs)
 static int renew_log(struct famfs *fs, bool by_salvage, const struct reporter *to)
 {
 	struct txn txn = { 0 };
-	int err;
+	/* What seems lost may be whole on a device that this process can't open. */
+	int err = by_salvage ? members_check_search(fs->volume.members) : 0;
 
+	if (err)
+		return err;
 	fs->turn.repairing = by_salvage;
 	err = txn_lock(fs, &txn);
 	if (!err) {
@@ -345,6 +349,7 @@ static int mend_pool(struct famfs *fs, const struct famfs_options *options,
 		     const struct reporter *to)
 {
 	struct survey s = { 0 };
+	struct last_error cause;
 	int err = is_format1(&fs->volume.super) ? fs_convert(fs) : 0;
 
 	/* First, as a damaged slot may stand in the way of joining. */
@@ -368,9 +373,10 @@ static int mend_pool(struct famfs *fs, const struct famfs_options *options,
 	array_free(&s.flaws);
 	if (!err)
 		mend_desks(fs);
+	cause = error_save(err);
 	if (!famfs_sync(fs))
 		fs_reap(fs, true);
-	return err;
+	return err ? error_restore(&cause) : 0;
 }
 
 static bool has_flaw(const struct survey *s, const struct flaw *flaw)

@@ -202,10 +202,11 @@ static int dismiss(struct famfs *fs, struct media_roster *roster, uint32_t numbe
 	const uint64_t token = roster->members[number].token;
 	struct media_roster own;
 	struct pool *pool = NULL;
-	int err;
+	int err = facts ? pool_open(facts->path, POOL_WRITE, &pool) : 0;
 
-	if (facts && !pool_open(facts->path, POOL_WRITE, &pool) &&
-	    !(roster_read(pool, 0, &own) && own.token == token)) {
+	if (is_shortage(err))
+		return err;
+	if (pool && !(roster_read(pool, 0, &own) && own.token == token)) {
 		pool_close(pool);
 		pool = NULL;
 	}

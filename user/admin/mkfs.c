@@ -166,10 +166,8 @@ static int check_pool_idle(const struct volume *alone)
 	err = members_open(whole.pool, &whole.super, &whole.members);
 	if (!err)
 		err = check_no_live_host(&whole);
-	else if (pool_is_locked(whole.pool, lock_key_reach(0), UINT64_C(1) << OWNER_SEAT_ID_BITS))
-		err = fail(EBUSY, "this machine is using the pool; unmount it first");
 	else if (!is_shortage(err))
-		err = err == -EHOSTDOWN ? members_check_search(whole.members) : 0;
+		err = err == -EMEDIUMTYPE ? 0 : members_check_abandoned(whole.members);
 	pool_close(whole.pool);
 	members_close(whole.members);
 	return err;

@@ -161,7 +161,7 @@ int famfs_replace_hub(const char *path, const char *lost, const struct famfs_opt
 	err = members_open(fs->volume.pool, &fs->volume.super, &fs->volume.members);
 	if (err != -EHOSTDOWN)
 		return fs_close_failing(fs, err ?: fail(EEXIST, "the pool's hub is not missing"));
-	err = members_check_search(fs->volume.members);
+	err = members_check_abandoned(fs->volume.members);
 	if (err)
 		return fs_close_failing(fs, err);
 	members_roster(fs->volume.members, &roster);

@@ -406,8 +406,10 @@ int famfs_remove_device(struct famfs *fs, const char *device, uint32_t flags,
 			     0,
 			     flags & FAMFS_DEVICE_LOST };
 	struct famfs_file *lock;
-	int err = flags & ~FAMFS_DEVICE_LOST ? refuse(EINVAL) : devices_lock(fs, &lock);
+	int err = flags & ~FAMFS_DEVICE_LOST ? refuse(EINVAL) : 0;
 
+	/* Before the lock too, as taking that is a commit, which might lack its mirror. */
+	err = err ?: members_check_search(fs->volume.members) ?: devices_lock(fs, &lock);
 	if (err)
 		return err;
 	return devices_unlock(lock, devices_find(fs, device, &r.number) ?: devices_tidy(fs) ?: remove_device(&r));

@@ -136,6 +136,10 @@ static int judge(struct salvage *s, const struct node *node)
 					 &(struct record){ .type = RECORD_CUT,
 							   .id = node->id,
 							   .other = s->reconciler.next_id++ });
+	if (err && node_devices(node) & LOAD(s->fs->volume.members->missing))
+		return reconcile_set_aside(
+			&s->reconciler, node, "unverified",
+			"it lies on a missing device; now in /lost+found/unverified");
 	if (err)
 		return reconcile_set_aside(
 			&s->reconciler, node, "damaged",

@@ -15,6 +15,7 @@ struct search {
 		char rival[100]; /* enough for a message */
 		uint64_t identity;
 		uint32_t rank;
+		bool is_doubtful;
 	} found[DEVICES];
 	uint32_t rank; /* of the paths that are being visited */
 };
@@ -64,12 +65,11 @@ static void consider(void *context, const char *path)
 	const bool is_beside =
 		s->rank == RANK_NEARBY && pool_facts(m->pool)->kind == FAMFS_POOL_FILE;
 	const int err = device_look_up(path, &identity) ?: roster_peek(path, &seen);
-	/* A copy whose original has gone away can't tell its own files from the original's. */
-	const uint32_t rank = s->rank == RANK_AS_ADDED && m->is_displaced ? RANK_NEARBY : s->rank;
+	/* It may be the device of an original, whose named file has gone away. */
+	const bool is_doubtful = s->rank == RANK_AS_ADDED && m->is_displaced;
+	const uint32_t rank = is_doubtful ? RANK_NEARBY : s->rank;
 
-	/* Any file may lie beside a pool, and be none of our business. */
-	if (!is_beside || is_shortage(err))
-		note_obstacle(m, path, err);
+	note_obstacle(m, path, err);
 	if (err || seen.seed != m->roster.seed ||
 	    (m->is_a_copy && s->rank != RANK_NAMED && is_where_added(m, seen.self, identity)))
 		return;
@@ -81,13 +81,17 @@ static void consider(void *context, const char *path)
 	if (seen.epoch > m->roster.epoch && !m->tokens[m->roster.hub])
 		m->roster = seen;
 	best = &s->found[seen.self];
-	if (!is_member(m, &seen) || rank < best->rank || (best->rank && identity == best->identity))
+	if (!is_member(m, &seen) || rank < best->rank)
 		return;
+	if (best->rank && identity == best->identity) {
+		best->is_doubtful &= is_doubtful;
+		return;
+	}
 	if (rank == best->rank) {
 		snprintf(best->rival, sizeof(best->rival), "%s", path);
 		return;
 	}
-	*best = (struct claimant){ m->found_at[seen.self], "", identity, rank };
+	*best = (struct claimant){ m->found_at[seen.self], "", identity, rank, is_doubtful };
 	snprintf(m->found_at[seen.self], PATH_MAX, "%s", path);
 }
 
@@ -142,6 +146,9 @@ static int attach(struct members *m, uint32_t number, const struct claimant *fou
 		return fail(ENOTUNIQ,
 			    "%s claims to be it too; name one with -o device= or FAMFS_DEVICES",
 			    found->rival);
+	if (found->is_doubtful)
+		return fail(ENOTUNIQ, "it may belong to a pool of which this is a copy; if not, "
+				      "name it with -o device= or FAMFS_DEVICES");
 	return member_attach(m, number, found->path);
 }
 
@@ -151,11 +158,24 @@ bool member_is_missing(const struct members *m, uint32_t number)
 	       m->tokens[number] != m->roster.members[number].token;
 }
 
+/* With no cause, it may be the one that could not be looked at. */
+static void note_trouble(struct members *m, uint32_t number, const char *path, const char *cause)
+{
+	const size_t size = sizeof(m->trouble[number]);
+
+	if (cause)
+		snprintf(m->trouble[number], size, "%.100s: %.150s", path, cause);
+	else if (!strncmp(m->obstacle.why, path, strlen(path)))
+		snprintf(m->trouble[number], size, "%.250s", m->obstacle.why);
+	else
+		snprintf(m->trouble[number], size, "%.80s: not found; and %.150s", path,
+			 m->obstacle.why);
+}
+
 void find_members(struct members *m)
 {
 	const struct pool_facts *hub = pool_facts(m->pool);
 	struct search s = { .members = m, .rank = RANK_NAMED };
-	int err;
 
 	m->obstacle.err = 0;
 	each_named(m, consider_named, &s);
@@ -166,21 +186,16 @@ void find_members(struct members *m)
 		if (member_is_missing(m, i))
 			consider(&s, m->roster.members[i].path);
 	s.rank = RANK_NEARBY;
-	err = device_each_like(hub, consider, &s);
-	if (is_shortage(err))
-		note_obstacle(m, hub->path, err);
+	note_obstacle(m, "the listing of devices", device_each_like(hub, consider, &s));
 	for (uint32_t i = 0; i < DEVICES; i++) {
 		const struct claimant *found = &s.found[i];
 		const char *path = found->path ?: m->roster.members[i].path;
+		const int err = member_is_missing(m, i) && !m->tokens[i] ? attach(m, i, found) : 0;
 
-		err = member_is_missing(m, i) && !m->tokens[i] ? attach(m, i, found) : 0;
 		note_obstacle(m, path, err);
-		if (!found->path && err && m->obstacle.err)
-			snprintf(m->trouble[i], sizeof(m->trouble[i]),
-				 "the search failed at %.230s", m->obstacle.why);
-		else if (err)
-			snprintf(m->trouble[i], sizeof(m->trouble[i]), "%.100s: %.150s", path,
-				 famfs_strerror(err));
+		if (err)
+			note_trouble(m, i, path,
+				     found->path || !m->obstacle.err ? famfs_strerror(err) : NULL);
 	}
 	m->searched_at = machine_clock();
 }

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 /* Keeping a pool's devices attached as the roster changes. */
 #include "hosts/find.h"
+#include "pool/locks.h"
 #include "pool/machine.h"
 #include "pool/search.h"
 
@@ -138,6 +139,13 @@ int members_check_search(struct members *m)
 	err = find_check_search(m);
 	pthread_mutex_unlock(&m->lock);
 	return err;
+}
+
+int members_check_abandoned(struct members *m)
+{
+	return pool_is_locked(m->pool, lock_key_reach(0), UINT64_C(1) << OWNER_SEAT_ID_BITS)
+		       ? fail(EBUSY, "this machine is using the pool; unmount it first")
+		       : members_check_search(m);
 }
 
 static int find_for_pool(void *members, uint32_t number)

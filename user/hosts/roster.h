@@ -77,5 +77,7 @@ uint64_t members_head(const struct members *members, uint32_t number);
 int members_check(struct members *members, uint32_t number);
 /* Before any step that takes missing devices for gone: fails if this process merely can't look. */
 int members_check_search(struct members *members);
+/* The same with no hub; it also fails if this machine has a seat there. */
+int members_check_abandoned(struct members *members);
 
 #endif

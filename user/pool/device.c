@@ -44,12 +44,18 @@ static int describe_dax(dev_t number, struct pool_facts *facts)
 	if (daxctl_new(&context))
 		return refuse(ENOMEM);
 	daxctl_set_log_priority(context, 0);
+	/* A listing that fails is merely short. */
+	errno = 0;
 	daxctl_region_foreach(context, region)
 		daxctl_dev_foreach(region, dev)
 			if (makedev(daxctl_dev_get_major(dev), daxctl_dev_get_minor(dev)) == number)
 				found = dev;
-	err = found ? describe_dax_device(found, facts)
-		    : fail(ENOTBLK, "not a pool: this character device is not a /dev/daxX.Y, or is "
+	if (found)
+		err = describe_dax_device(found, facts);
+	else if (is_shortage(-errno))
+		err = fail_system(NULL);
+	else
+		err = fail(ENOTBLK, "not a pool: this character device is not a /dev/daxX.Y, or is "
 				    "not in /dev under its own name");
 	daxctl_unref(context);
 	return err;
@@ -73,10 +79,14 @@ static bool queue_has_dax(dev_t number, const char *queue)
 
 static int describe_pmem(int fd, dev_t number, struct pool_facts *facts)
 {
+	errno = 0;
 	/* A partition has its disk's queue. */
 	if (!queue_has_dax(number, "queue") && !queue_has_dax(number, "../queue"))
-		return fail(ENOTBLK, "this block device has no DAX; a /dev/pmemN needs `ndctl "
-				     "create-namespace -f -e NAMESPACE -m fsdax -M mem`");
+		return is_shortage(-errno)
+			       ? fail_system(NULL)
+			       : fail(ENOTBLK,
+				      "this block device has no DAX; a /dev/pmemN needs `ndctl "
+				      "create-namespace -f -e NAMESPACE -m fsdax -M mem`");
 	facts->kind = FAMFS_POOL_PMEM;
 	return ioctl(fd, BLKGETSIZE64, &facts->size) ? fail_system("can't get the size") : 0;
 }
@@ -138,6 +148,8 @@ int device_aperture(int fd)
 		load_module();
 		control = open(FAMFS_CONTROL_PATH, O_RDONLY | O_CLOEXEC);
 	}
+	if (control < 0 && is_shortage(-errno))
+		return fail_system(NULL);
 	if (control < 0)
 		return fail(ENOPKG, "this device needs the famfs module, which is not loaded; "
 				    "run `modprobe famfs` as root to see why");

@@ -159,7 +159,7 @@ int device_map_whole(struct device *device, int flags)
 		device->aperture = device_aperture(fd);
 	if (device->aperture >= 0)
 		device->facts.alignment = (uint64_t)sysconf(_SC_PAGESIZE);
-	if (needs_aperture && device->aperture < 0)
+	if (device->aperture < 0 && (needs_aperture || is_shortage(device->aperture)))
 		err = device->aperture;
 	else
 		err = map_all(device, device->aperture < 0 ? fd : device->aperture);
