@@ -20,6 +20,8 @@ static volatile struct {
 /* The thread that counts is killed at that store. */
 static __thread uint64_t stores_left;
 
+static __thread void (*before_move)(void);
+
 static void count_store(void)
 {
 	if (stores_left && !--stores_left)
@@ -29,6 +31,9 @@ static void count_store(void)
 int __real_pool_stream(void *handle, uint64_t offset, const void *buffer, size_t length);
 int __wrap_pool_stream(void *handle, uint64_t offset, const void *buffer, size_t length)
 {
+	if (before_move && length == sizeof(struct media_roster) &&
+	    ((const struct media_roster *)buffer)->leaving)
+		before_move();
 	count_store();
 	return __real_pool_stream(handle, offset, buffer, length);
 }
@@ -560,7 +565,35 @@ TEST(a_killed_holder_stays_seated_until_the_heads_are_written_back)
 	assert_int_equal(hosts_reap(&a->hosts, fs_write_back_for, a), 1);
 }
 
+static void take_ticket_and_stall(void)
+{
+	extent_array reach = { 0 };
+	struct txn txn = { 0 };
+
+	before_move = NULL;
+	OK(txn_begin(b, &txn));
+	OK(ticket_take(&b->ticket, &b->turn, &reach));
+	txn_end(&txn);
+	array_free(&reach);
+	assert_true(ticket_is_taken(&b->ticket));
+}
+
+/* Or it would write where the new table does not say, in space that may be a file's by then. */
+TEST(a_checkpoint_that_stalls_over_a_move_loses_its_ticket)
+{
+	begin(2);
+	b = open_host("b", FAMFS_MANUAL);
+	before_move = take_ticket_and_stall;
+	FAILS(famfs_remove_device(a, device(0), 0, NULL, NULL, NULL), EAGAIN, "yet to follow");
+	assert_null(before_move);
+	assert_int_equal(pool_hub(b->volume.pool), 0);
+	/* So that it does not count as given up for its silence. */
+	memset(&b->ticket.mark, 0, sizeof(b->ticket.mark));
+	assert_false(ticket_is_taken(&b->ticket));
+}
+
 RUN(CASE(a_device_that_fails_in_use_gets_nothing_new),
+    CASE(a_checkpoint_that_stalls_over_a_move_loses_its_ticket),
     CASE(a_killed_holder_stays_seated_until_the_heads_are_written_back),
     CASE(a_lost_hub_is_replaced_once), CASE(a_mapping_that_is_polled_follows_a_move),
     CASE(a_checkpoint_and_another_thread_meet_a_moved_hub),

@@ -272,7 +272,10 @@ static int move_log(struct famfs *fs)
 	return err;
 }
 
-/* Others wait while the head is copied, but may take the turn; it is then copied again. */
+/*
+ * Others wait while the head is copied, but may take the turn; it is then copied again. The holder
+ * of the ticket must lose it first, as it would go on to reach for space in the old table alone.
+ */
 static int try_move_table(struct famfs *fs, uint32_t number)
 {
 	struct txn txn = { 0 };
@@ -285,7 +288,7 @@ static int try_move_table(struct famfs *fs, uint32_t number)
 	if (target == NO_DEVICE)
 		err = fail(ENXIO, "no other device is left to be the hub");
 	else if (pool_hub(fs->volume.pool) == number)
-		err = hosts_copy_head(&fs->hosts, target, fs->log.position, fs_pulse, fs)
+		err = checkpoint_overtake(&txn) ?: hosts_copy_head(&fs->hosts, target, fs->log.position, fs_pulse, fs)
 			      ?: log_move_to(&fs->log, &fs->turn, target) ?: TURN_LOST;
 	txn_end(&txn);
 	return err;

@@ -116,6 +116,20 @@ int checkpoint_write(struct txn *txn, uint64_t size, uint64_t skipped)
 	return err || skipped ? err : fs_follow(fs);
 }
 
+int checkpoint_overtake(struct txn *txn)
+{
+	struct famfs *fs = txn->fs;
+	extent_array reach = { 0 };
+	int err;
+
+	if (!lock_ticket(fs))
+		return fail(EAGAIN, "another process on this host is writing a checkpoint");
+	err = ticket_take(&fs->ticket, &fs->turn, &reach);
+	unlock_ticket(fs);
+	array_free(&reach);
+	return err;
+}
+
 /* As after it was out of reach. What it has would pass for the whole log, if the hub were lost. */
 static bool mirror_is_idle(const struct famfs *fs)
 {

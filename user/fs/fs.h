@@ -340,6 +340,8 @@ int checkpoint_if_due(struct txn *txn);
 int checkpoint_write(struct txn *txn, uint64_t size, uint64_t skipped);
 /* A step towards metadata of that size. TURN_LOST if there is another to take. */
 int checkpoint_shrink(struct txn *txn, uint64_t size);
+/* After this, a checkpoint that was begun before writes no further than its desk says now. */
+int checkpoint_overtake(struct txn *txn);
 
 /* ---- metadata.c: the space of checkpoints and logs ---- */
 
