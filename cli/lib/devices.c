@@ -9,8 +9,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "lib/report.h"
-
 const char *parse_pool_size(const char *text, void *value)
 {
 	/* The library takes 0 for no size at all. */
@@ -67,11 +65,31 @@ int device_number(const struct famfs_device *devices, size_t count, const char *
 		       text);
 }
 
+const char *device_role_word(const struct famfs_device *device)
+{
+	return device->flags & FAMFS_DEVICE_HUB	     ? "hub"
+	       : device->flags & FAMFS_DEVICE_MIRROR ? "mirror"
+						     : "data";
+}
+
 const char *device_state_word(const struct famfs_device *device)
 {
 	return device->flags & FAMFS_DEVICE_MISSING   ? "missing"
 	       : device->flags & FAMFS_DEVICE_LEAVING ? "leaving"
 						      : "active";
+}
+
+void device_json(const struct famfs_device *device, json_object *object)
+{
+	json_number(object, "number", device->number);
+	json_text(object, "path", device->path);
+	json_number(object, "size", device->size);
+	json_number(object, "used", device->used);
+	json_number(object, "free", device->free);
+	json_text(object, "role", device_role_word(device));
+	json_text(object, "state", device_state_word(device));
+	if (device->trouble[0])
+		json_text(object, "trouble", device->trouble);
 }
 
 void devices_warn(const char *pool, const struct famfs_device *devices, size_t count)

@@ -88,21 +88,6 @@ static void add_holds(json_object *list, const struct pool_status *pool)
 	}
 }
 
-static void add_devices(json_object *list, const struct pool_status *pool)
-{
-	for (size_t i = 0; i < pool->device_count; i++) {
-		const struct famfs_device *device = &pool->devices[i];
-		json_object *item = json_item(list);
-
-		json_number(item, "number", device->number);
-		json_text(item, "path", device->path);
-		json_number(item, "size", device->size);
-		json_number(item, "used", device->used);
-		json_number(item, "free", device->free);
-		json_text(item, "state", device_state_word(device));
-	}
-}
-
 static void add_facts(json_object *report, const struct pool_status *pool)
 {
 	const struct survey *survey = &pool->survey;
@@ -115,7 +100,9 @@ static void add_facts(json_object *report, const struct pool_status *pool)
 	list = json_list(report, "features");
 	for (size_t i = 0; i < pool->feature_count; i++)
 		json_text(json_item(list), "name", pool->features[i].name);
-	add_devices(json_list(report, "devices"), pool);
+	list = json_list(report, "devices");
+	for (size_t i = 0; i < pool->device_count; i++)
+		device_json(&pool->devices[i], json_item(list));
 	add_users(json_list(report, "users"), pool);
 	list = json_list(report, "hosts");
 	for (size_t i = 0; i < survey->host_count; i++)

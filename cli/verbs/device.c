@@ -21,13 +21,6 @@ static int open_for_changes(const char *text, struct target *target, struct famf
 	return err;
 }
 
-static const char *role_of(const struct famfs_device *device)
-{
-	return device->flags & FAMFS_DEVICE_HUB	     ? "hub"
-	       : device->flags & FAMFS_DEVICE_MIRROR ? "mirror"
-						     : "data";
-}
-
 static int list(const char *text, bool json)
 {
 	struct famfs_device *devices;
@@ -45,23 +38,14 @@ static int list(const char *text, bool json)
 		printf("%3s %10s %10s %10s  %-6s  %-7s  %s\n", "#", "SIZE", "USED", "FREE", "ROLE",
 		       "STATE", "DEVICE");
 	for (const struct famfs_device *device = devices; device < devices + count; device++) {
-		json_object *item = json ? json_item(items) : NULL;
-
-		if (item) {
-			json_number(item, "number", device->number);
-			json_text(item, "path", device->path);
-			json_number(item, "size", device->size);
-			json_number(item, "used", device->used);
-			json_number(item, "free", device->free);
-			json_text(item, "role", role_of(device));
-			json_text(item, "state", device_state_word(device));
-			if (device->trouble[0])
-				json_text(item, "trouble", device->trouble);
+		if (json) {
+			device_json(device, json_item(items));
 			continue;
 		}
 		printf("%3" PRIu32 " %10s %10s %10s  %-6s  %-7s  ", device->number,
 		       size_words(device->size).text, size_words(device->used).text,
-		       size_words(device->free).text, role_of(device), device_state_word(device));
+		       size_words(device->free).text, device_role_word(device),
+		       device_state_word(device));
 		print_name(device->path);
 		putchar('\n');
 	}

@@ -66,6 +66,7 @@ for wrong in missing shrunken foreign; do
 	esac
 	exits 1 "device #1 is missing.*$T/second" famfs cat pool:/on-second
 	same "$(listed .state)" '["active","missing"]'
+	same "$(famfs status --json pool | jq -c .devices)" "$(listed .)"
 	famfs cat pool:/first | cmp - data
 	famfs cp data pool:/meanwhile
 	exits 4 'on-second.*device #1' famfs fsck pool
