@@ -1,15 +1,13 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
-/* A pool gains and loses devices, while two hosts work and the command is killed. */
+/* A pool gains and gives up devices, while two hosts work and the command is killed. */
 #include <sys/resource.h>
 
 #include "admin/devices.h"
+#include "devices.h"
 #include "fs/fs.h"
-#include "support.h"
 
-#define SIZE (32 * MIB)
 #define KEYS 8
 
-static char dir[24];
 static struct famfs *a, *b;
 
 static volatile struct {
@@ -43,90 +41,6 @@ int __wrap_pool_store(void *handle, uint64_t offset, uint64_t value)
 {
 	count_store();
 	return __real_pool_store(handle, offset, value);
-}
-
-static const char *device(uint32_t index)
-{
-	return text("%s/%u", dir, index);
-}
-
-static void name_pool_by(uint32_t index)
-{
-	snprintf(pool, 32, "%s", device(index));
-}
-
-static void remove_files(void)
-{
-	for (uint32_t i = 0; i < 3; i++)
-		unlink(device(i));
-	unlink(text("%s.away", dir));
-	rmdir(dir);
-}
-
-static void begin(uint32_t devices)
-{
-	close_all(NULL);
-	if (!dir[0]) {
-		assert_non_null(mkdtemp(strcpy(dir, "/dev/shm/famfs.XXXXXX")));
-		atexit(remove_files);
-	}
-	for (uint32_t i = 0; i < 3; i++)
-		unlink(device(i));
-	name_pool_by(0);
-	OK(famfs_format(pool, &(struct famfs_format_options){ .size = SIZE, .host = "a" }));
-	a = open_host("a", 0);
-	for (uint32_t i = 1; i < devices; i++)
-		OK(famfs_add_device(a, device(i), SIZE, 0));
-}
-
-/* Where no search finds it. */
-static void hide(uint32_t index)
-{
-	assert_return_code(rename(device(index), text("%s.away", dir)), errno);
-}
-
-static void bring_back(uint32_t index)
-{
-	assert_return_code(rename(text("%s.away", dir), device(index)), errno);
-}
-
-static famfs_id put_on(struct famfs *fs, const char *name, uint64_t size, uint32_t devices)
-{
-	struct famfs_change draft = { .kind = FAMFS_DRAFT,
-				      .size = size,
-				      .layout = { FAMFS_ON_DEVICES, devices } };
-	uint8_t *bytes = bytes_of(size, size);
-
-	OK(famfs_commit(fs, &draft, 1, 0));
-	OK(famfs_fill(draft.file, bytes, NULL) ?: famfs_publish(draft.file, FAMFS_ROOT, name, 0));
-	OK(famfs_file_close(draft.file));
-	free(bytes);
-	return draft.id;
-}
-
-static uint32_t devices_of(struct famfs *fs, const char *path)
-{
-	struct famfs_extent *extents;
-	uint32_t devices = 0;
-	size_t count;
-
-	OK(famfs_extents(fs, stat_of(fs, path).id, &extents, &count));
-	while (count--)
-		devices |= extents[count].offset ? 1U << FAMFS_DEVICE_OF(extents[count].offset) : 0;
-	free(extents);
-	return devices;
-}
-
-static int remove_device(struct famfs *fs, const char *path, uint32_t flags)
-{
-	int err;
-
-	for (uint32_t tries = 0;
-	     (err = famfs_remove_device(fs, path, flags, NULL, NULL, NULL)) == -EAGAIN &&
-	     tries < 1000;
-	     tries++)
-		usleep(10000);
-	return err;
 }
 
 /* Replaces, appends to and reads files of its own, and reads one that both do. */
@@ -184,8 +98,8 @@ static void replace_first_device(uint64_t stores)
 		OK(famfs_open(device(0), &(struct famfs_options){ .host = "admin" }, &fs));
 	stores_left = stores;
 	if (err)
-		OK(famfs_grow(fs, device(0), SIZE + 8 * MIB));
-	err = famfs_add_device(fs, device(1), 2 * SIZE, 0);
+		OK(famfs_grow(fs, device(0), DEVICE_SIZE + 8 * MIB));
+	err = famfs_add_device(fs, device(1), 2 * DEVICE_SIZE, 0);
 	OK(err == -EEXIST ? 0 : err);
 	err = remove_device(fs, device(0), 0);
 	OK(err == -ENXIO ? 0 : err);
@@ -199,7 +113,7 @@ static bool replace_under_load(uint64_t stores)
 	pid_t workers[2], admin;
 	int status;
 
-	begin(1);
+	a = new_devices(1);
 	put_file(a, "old", 5 * MIB, 5 * MIB);
 	memset((void *)shared, 0, sizeof(*shared));
 	for (uint64_t host = 0; host < 2; host++)
@@ -220,7 +134,7 @@ static bool replace_under_load(uint64_t stores)
 		expect_child_ok(workers[host]);
 	name_pool_by(1);
 	EXPECT_FILE(a, "old", 5 * MIB, 5 * MIB);
-	assert_int_equal(info_of(a).pool_size, 2 * SIZE);
+	assert_int_equal(info_of(a).pool_size, 2 * DEVICE_SIZE);
 	expect_clean();
 	return status;
 }
@@ -244,7 +158,7 @@ TEST(a_striped_file_is_one_range)
 	struct famfs_file *file;
 	void *address;
 
-	begin(3);
+	a = new_devices(3);
 	b = open_host("b", 0);
 	put_on(a, "all", size, 0);
 	put_on(a, "one", size, 1U << 2);
@@ -259,12 +173,6 @@ TEST(a_striped_file_is_one_range)
 	expect_clean();
 }
 
-static void note_path(void *said, const struct famfs_finding *finding)
-{
-	if (finding->path)
-		strcat(said, text("%s ", finding->path));
-}
-
 TEST(a_file_in_use_is_named_and_stays)
 {
 	const uint64_t size = 3 * MIB;
@@ -273,7 +181,7 @@ TEST(a_file_in_use_is_named_and_stays)
 	char said[100] = "";
 	void *address;
 
-	begin(2);
+	a = new_devices(2);
 	b = open_host("b", 0);
 	put_on(a, "busy", size, 1U << 1);
 	put_on(a, "idle", size, 1U << 1);
@@ -295,68 +203,6 @@ TEST(a_file_in_use_is_named_and_stays)
 	expect_clean();
 }
 
-static void lose(uint32_t lost)
-{
-	const uint32_t kept = !lost;
-	struct famfs_verdict verdict;
-	char said[100] = "";
-
-	begin(2);
-	put_on(a, "lost", MIB, 1U << lost);
-	put_on(a, "kept", MIB, 1U << kept);
-	close_all(NULL);
-	unlink(device(lost));
-	name_pool_by(kept);
-	if (!lost) {
-		FAILS(famfs_open(pool, NULL, &a), EHOSTDOWN, device(0));
-		FAILS(famfs_replace_hub(pool, "#1", NULL), EHOSTDOWN, "does not name it");
-		assert_int_equal(
-			famfs_replace_hub(pool, device(0), &(struct famfs_options){ .host = "a" }),
-			0);
-	}
-	a = open_host("a", 0);
-	FAILS(path_holds(a, "lost", MIB, MIB), EIO, device(lost));
-	put_file(a, "new", 5 * MIB, 1);
-	pass_checkpoints(a);
-	OK(famfs_check(pool, &(struct famfs_options){ .host = "a" }, 0, note_path, said, &verdict));
-	assert_string_equal(said, "/lost ");
-	FAILS(remove_device(a, device(lost), 0), EIO, "--lost");
-	OK(remove_device(a, device(lost), FAMFS_DEVICE_LOST));
-	FAILS(path_holds(a, "lost", MIB, MIB), ENOENT, "");
-	EXPECT_FILE(a, "kept", MIB, MIB);
-	EXPECT_FILE(a, "new", 5 * MIB, 1);
-	expect_clean();
-}
-
-TEST(only_the_files_on_a_lost_device_go)
-{
-	lose(1);
-}
-
-/* Runs first: cmocka takes SIGBUS back from the library after each case. */
-TEST(a_device_that_fails_in_use_gets_nothing_new)
-{
-	struct famfs_device *devices;
-	size_t count;
-
-	begin(2);
-	put_on(a, "there", MIB, 1U << 1);
-	put_file(a, "ballast", 8 * MIB, 1);
-	assert_return_code(truncate(device(1), 0), errno);
-	FAILS(path_holds(a, "there", MIB, MIB), EIO, "");
-	OK(famfs_devices(a, &devices, &count));
-	assert_non_null(strstr(devices[1].trouble, "has failed"));
-	free(devices);
-	put_file(a, "new", 4 * MIB, 1);
-	assert_int_equal(devices_of(a, "new"), 1);
-	close_all(NULL);
-}
-
-TEST(all_names_survive_the_loss_of_the_hub)
-{
-	lose(0);
-}
-
 TEST(a_move_keeps_all_but_the_place)
 {
 	struct famfs_stat before, after;
@@ -364,7 +210,7 @@ TEST(a_move_keeps_all_but_the_place)
 	struct famfs_file *file;
 	uint8_t bytes[PAGE];
 
-	begin(1);
+	a = new_devices(1);
 	file = create_file(a, "sparse");
 	OK(famfs_write(file, "x", 1, 9 * MIB));
 	OK(famfs_file_close(file));
@@ -373,7 +219,7 @@ TEST(a_move_keeps_all_but_the_place)
 	/* More names than the head has room for. */
 	for (uint32_t i = 0; i < 8000; i++)
 		OK(famfs_create(a, FAMFS_ROOT, text("%0100u", i), NULL, NULL));
-	OK(famfs_add_device(a, device(1), SIZE, 0) ?: remove_device(a, device(0), 0));
+	OK(famfs_add_device(a, device(1), DEVICE_SIZE, 0) ?: remove_device(a, device(0), 0));
 	name_pool_by(1);
 	b = open_host("b", 0);
 	after = stat_of(b, "sparse");
@@ -387,42 +233,9 @@ TEST(a_move_keeps_all_but_the_place)
 	expect_clean();
 }
 
-TEST(a_hub_that_comes_back_is_one_no_more)
-{
-	begin(2);
-	put_on(a, "back", MIB, 1U << 0);
-	close_all(NULL);
-	hide(0);
-	name_pool_by(1);
-	OK(famfs_replace_hub(pool, "#0", NULL));
-	bring_back(0);
-	a = open_host("a", 0);
-	FAILS(remove_device(a, device(1), 0), EINVAL, "add another");
-	OK(famfs_add_device(a, device(2), SIZE, 0) ?: remove_device(a, device(1), 0));
-	name_pool_by(2);
-	EXPECT_FILE(open_host("b", 0), "back", MIB, MIB);
-	expect_clean();
-}
-
-TEST(a_mirror_that_comes_back_is_used_again)
-{
-	begin(2);
-	close_all(NULL);
-	hide(1);
-	pass_checkpoints(open_host("a", 0));
-	close_all(NULL);
-	bring_back(1);
-	put_on(open_host("a", 0), "late", MIB, 1U << 1);
-	close_all(NULL);
-	unlink(device(0));
-	name_pool_by(1);
-	OK(famfs_replace_hub(pool, "#0", NULL));
-	EXPECT_FILE(open_host("a", 0), "late", MIB, MIB);
-}
-
 TEST(a_device_is_removed_and_added_behind_a_sleeper)
 {
-	begin(2);
+	a = new_devices(2);
 	b = open_host("b", FAMFS_OBSERVE | FAMFS_MANUAL);
 	OK(remove_device(a, device(0), 0) ?: famfs_add_device(a, device(0), 0, 0));
 	put_on(a, "new", MIB, 1U << 2);
@@ -433,7 +246,7 @@ static void follow_growth_from_elsewhere(uint64_t size)
 {
 	struct famfs *fs;
 
-	assert_return_code(chdir(dir), errno);
+	assert_return_code(chdir(devices_dir), errno);
 	OK(famfs_open("0", &(struct famfs_options){ .host = "b" }, &fs));
 	assert_return_code(chdir("/"), errno);
 	OK(famfs_grow(open_host("c", 0), NULL, 2 * size));
@@ -443,8 +256,8 @@ static void follow_growth_from_elsewhere(uint64_t size)
 TEST(a_pool_grows_after_its_user_has_changed_directory)
 {
 	need_real_kernel(THREADS_AFTER_FORK);
-	begin(1);
-	expect_child_ok(start_child(follow_growth_from_elsewhere, SIZE));
+	a = new_devices(1);
+	expect_child_ok(start_child(follow_growth_from_elsewhere, DEVICE_SIZE));
 }
 
 /* As a crash in the command's last step leaves it. */
@@ -452,7 +265,7 @@ TEST(a_removal_that_is_run_again_finishes_the_roster)
 {
 	struct media_roster roster;
 
-	begin(3);
+	a = new_devices(3);
 	members_roster(a->volume.members, &roster);
 	OK(remove_device(a, device(2), 0));
 	OK(pool_zero(a->volume.pool, ROSTER_AT(1) + LINE, LINE));
@@ -467,12 +280,6 @@ TEST(a_removal_that_is_run_again_finishes_the_roster)
 			 roster_epoch(a->volume.pool, 0, 0));
 }
 
-TEST(a_hub_that_no_roster_names_is_damage)
-{
-	begin(1);
-	assert_int_equal(members_set_hub(a->volume.members, 3), -EUCLEAN);
-}
-
 static void *sync_in_thread(void *fs)
 {
 	return famfs_sync(fs) ? NULL : fs;
@@ -484,7 +291,7 @@ TEST(a_checkpoint_and_another_thread_meet_a_moved_hub)
 	pthread_t other;
 	void *result;
 
-	begin(2);
+	a = new_devices(2);
 	b = open_host("b", FAMFS_OBSERVE | FAMFS_MANUAL);
 	OK(remove_device(a, device(0), 0));
 	pthread_mutex_lock(&b->checkpointing);
@@ -503,7 +310,7 @@ TEST(a_mapping_that_is_polled_follows_a_move)
 	struct famfs_file *reader, *writer;
 	void *address;
 
-	begin(2);
+	a = new_devices(2);
 	put_on(a, "flag", PAGE, 1U << 1);
 	b = open_host("b", FAMFS_NOCTO);
 	reader = open_file(b, "flag", 0);
@@ -514,26 +321,6 @@ TEST(a_mapping_that_is_polled_follows_a_move)
 	OK(famfs_write(writer, "news", 4, 0));
 	OK(famfs_write_back(writer, 0, 4) ?: famfs_sync(b) ?: famfs_invalidate(reader, 0, 4));
 	assert_memory_equal(address, "news", 4);
-}
-
-static void replace_hub_by(uint64_t index)
-{
-	_exit(!famfs_replace_hub(device((uint32_t)index), "#0", NULL));
-}
-
-TEST(a_lost_hub_is_replaced_once)
-{
-	int first, second;
-	pid_t child;
-
-	begin(3);
-	close_all(NULL);
-	unlink(device(0));
-	child = start_child(replace_hub_by, 1);
-	usleep(500000);
-	waitpid(start_child(replace_hub_by, 2), &second, 0);
-	waitpid(child, &first, 0);
-	assert_int_equal(WEXITSTATUS(first) + WEXITSTATUS(second), 1);
 }
 
 static void stop_with_the_lock(__attribute__((unused)) uint64_t unused)
@@ -551,7 +338,7 @@ TEST(a_killed_holder_stays_seated_until_the_heads_are_written_back)
 	pid_t child;
 	int reaped;
 
-	begin(2);
+	a = new_devices(2);
 	close_all(NULL);
 	a = open_host("a", FAMFS_MANUAL);
 	child = start_child(stop_with_the_lock, 0);
@@ -581,7 +368,7 @@ static void take_ticket_and_stall(void)
 /* Or it would write where the new table does not say, in space that may be a file's by then. */
 TEST(a_checkpoint_that_stalls_over_a_move_loses_its_ticket)
 {
-	begin(2);
+	a = new_devices(2);
 	b = open_host("b", FAMFS_MANUAL);
 	before_move = take_ticket_and_stall;
 	FAILS(famfs_remove_device(a, device(0), 0, NULL, NULL, NULL), EAGAIN, "yet to follow");
@@ -592,15 +379,42 @@ TEST(a_checkpoint_that_stalls_over_a_move_loses_its_ticket)
 	assert_false(ticket_is_taken(&b->ticket));
 }
 
-RUN(CASE(a_device_that_fails_in_use_gets_nothing_new),
+static void set_checkpoint_lock(enum pool_lock lock)
+{
+	assert_true(
+		pool_lock(b->volume.pool, POOL_PROCESS, lock_key_checkpoint(b->hosts.slot), lock));
+}
+
+static void begin_to_checkpoint(void)
+{
+	before_move = NULL;
+	set_checkpoint_lock(POOL_EXCLUSIVE);
+}
+
+/* A host has one ticket, so the mover can't take it from a process of its own host. */
+TEST(a_move_waits_for_a_checkpoint_on_its_own_host)
+{
+	a = new_devices(2);
+	put_on(a, "kept", MIB, 1U << 0);
+	b = open_host("a", 0);
+	before_move = begin_to_checkpoint;
+	FAILS(famfs_remove_device(a, device(0), 0, NULL, NULL, NULL), EAGAIN,
+	      "writing a checkpoint");
+	assert_int_equal(pool_hub(a->volume.pool), 0);
+	set_checkpoint_lock(POOL_UNLOCKED);
+	OK(remove_device(a, device(0), 0));
+	name_pool_by(1);
+	EXPECT_FILE(b, "kept", MIB, MIB);
+	expect_clean();
+}
+
+RUN(CASE(a_move_waits_for_a_checkpoint_on_its_own_host),
     CASE(a_checkpoint_that_stalls_over_a_move_loses_its_ticket),
     CASE(a_killed_holder_stays_seated_until_the_heads_are_written_back),
-    CASE(a_lost_hub_is_replaced_once), CASE(a_mapping_that_is_polled_follows_a_move),
+    CASE(a_mapping_that_is_polled_follows_a_move),
     CASE(a_checkpoint_and_another_thread_meet_a_moved_hub),
     CASE(a_pool_grows_after_its_user_has_changed_directory),
-    CASE(a_device_is_removed_and_added_behind_a_sleeper),
-    CASE(a_mirror_that_comes_back_is_used_again), CASE(a_hub_that_comes_back_is_one_no_more),
-    CASE(a_striped_file_is_one_range), CASE(a_file_in_use_is_named_and_stays),
-    CASE(only_the_files_on_a_lost_device_go), CASE(all_names_survive_the_loss_of_the_hub),
-    CASE(a_move_keeps_all_but_the_place), CASE(a_removal_that_is_run_again_finishes_the_roster),
-    CASE(a_hub_that_no_roster_names_is_damage), CASE(the_first_device_is_replaced_under_load))
+    CASE(a_device_is_removed_and_added_behind_a_sleeper), CASE(a_striped_file_is_one_range),
+    CASE(a_file_in_use_is_named_and_stays), CASE(a_move_keeps_all_but_the_place),
+    CASE(a_removal_that_is_run_again_finishes_the_roster),
+    CASE(the_first_device_is_replaced_under_load))

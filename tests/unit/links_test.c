@@ -154,19 +154,6 @@ TEST(watchers_hear_of_the_name_that_came_or_went)
 	expect_events(watch, "-h1 ");
 }
 
-/* Destroys both copies of the frame at that position. */
-static void lose_frame(uint64_t position)
-{
-	struct famfs *fs = open_host("a", FAMFS_OBSERVE);
-	const struct generation *generation = &fs->log.generation;
-	const struct media_pair pair =
-		generation_pair(generation, generation_line(generation, position));
-
-	close_host(fs);
-	for (uint32_t copy = 0; copy < COPIES; copy++)
-		flip_bits(pair.offset[copy], 1);
-}
-
 TEST(a_salvage_keeps_links_together)
 {
 	famfs_id summed, plain, gone;

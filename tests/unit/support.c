@@ -1,4 +1,7 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
+#include <fcntl.h>
+
+#include "fs/fs.h"
 #include "support.h"
 
 char pool[32];
@@ -74,13 +77,36 @@ void used_pool(uint64_t size)
 	OK(famfs_format(pool, &(struct famfs_format_options){ .host = "a" }));
 }
 
-void flip_bits(uint64_t offset, uint8_t bits)
+static void flip_bits_in(int fd, uint64_t offset, uint8_t bits)
 {
 	uint8_t byte;
 
-	assert_int_equal(pread(pool_fd, &byte, 1, (off_t)offset), 1);
+	assert_int_equal(pread(fd, &byte, 1, (off_t)offset), 1);
 	byte ^= bits;
-	assert_int_equal(pwrite(pool_fd, &byte, 1, (off_t)offset), 1);
+	assert_int_equal(pwrite(fd, &byte, 1, (off_t)offset), 1);
+}
+
+void flip_bits(uint64_t offset, uint8_t bits)
+{
+	flip_bits_in(pool_fd, offset, bits);
+}
+
+void lose_frame(uint64_t position)
+{
+	struct famfs *fs = open_host("a", FAMFS_OBSERVE | FAMFS_MANUAL);
+	const struct generation *generation = &fs->log.generation;
+	const struct media_pair pair =
+		generation_pair(generation, generation_line(generation, position));
+
+	for (uint32_t copy = 0; copy < COPIES; copy++) {
+		const uint64_t at = pair.offset[copy];
+		const int fd =
+			open(pool_device(fs->volume.pool, FAMFS_DEVICE_OF(at))->path, O_RDWR);
+
+		flip_bits_in(fd, FAMFS_WITHIN_DEVICE(at), 1);
+		close(fd);
+	}
+	close_host(fs);
 }
 
 struct famfs *open_host(const char *name, uint32_t flags)

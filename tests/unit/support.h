@@ -56,6 +56,8 @@ void new_pool(uint64_t size);
 /* With every byte of its free space set, so that none can pass for a zero. */
 void used_pool(uint64_t size);
 void flip_bits(uint64_t offset, uint8_t bits);
+/* Destroys both copies of the frame at that position. */
+void lose_frame(uint64_t position);
 struct famfs *open_host(const char *name, uint32_t flags);
 void close_host(struct famfs *fs);
 int evict(const char *by, const char *host);
