@@ -304,7 +304,7 @@ static void unname(struct famfs_mount *mount, struct famfs_node *node,
 
 static int forget_node(struct famfs_mount *mount, struct famfs_node *node)
 {
-	const bool is_kept = !node->removed && !list_empty(&node->retired_link);
+	const bool is_kept = !list_empty(&node->retired_link);
 	struct inode *inode = famfs_ilookup(mount, node);
 
 	famfs_node_unlink(node);

@@ -245,10 +245,25 @@ long famfs_patience(u64 bytes)
 	return (max(READ_ONCE(request_timeout), 1U) + bytes / SLOWEST_BYTES_PER_SECOND) * HZ;
 }
 
+/*
+ * No signal reaches a process in its exit. So it leaves its closes to the settler once the server
+ * has let the lease run out, but for the writes of one that was not killed: others may await those.
+ */
+static long patience_for(struct famfs_mount *mount, const struct famfs_request *request)
+{
+	const long usual = famfs_patience(request->size);
+	const bool publishes = request->op == FAMFS_OP_HOLD && request->flags & FAMFS_PUBLISH_WROTE;
+	const bool was_killed = READ_ONCE(current->signal->group_exit_code) & 0x7f;
+
+	if (!(current->flags & PF_EXITING) || (publishes && !was_killed))
+		return usual;
+	return min(usual, famfs_lease_left(mount));
+}
+
 int famfs_call(struct famfs_mount *mount, struct famfs_call *call)
 {
 	struct famfs_channel *channel = &mount->channel;
-	const long timeout = famfs_patience(call->request.size);
+	const long timeout = patience_for(mount, &call->request);
 	struct famfs_queue *queue;
 	long left;
 
@@ -256,6 +271,8 @@ int famfs_call(struct famfs_mount *mount, struct famfs_call *call)
 		return -ENODEV;
 	if (fatal_signal_pending(current))
 		return -EINTR;
+	if (!timeout)
+		return -ETIMEDOUT;
 	left = wait_event_killable_timeout(channel->changed, may_submit(channel, &call->request),
 					   timeout);
 	if (left <= 0)

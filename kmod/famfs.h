@@ -338,6 +338,7 @@ struct famfs_device *famfs_member_at(const struct famfs_mount *mount, u64 *offse
 
 void famfs_lease_init(struct famfs_mount *mount);
 int famfs_lease_renew(struct famfs_mount *mount, unsigned long ms);
+long famfs_lease_left(struct famfs_mount *mount);
 int famfs_lease_await(struct famfs_mount *mount);
 
 /* ---- retired.c: space that is gone from the tree, and still reachable ---- */

@@ -247,8 +247,11 @@ int famfs_grow(struct inode *inode, u64 pos, u64 end)
 	err = famfs_call(FAMFS_M(inode), call);
 	down_write(&fi->map_lock);
 	if (err) {
-		/* The server may have taken back the room that it gave before. */
-		fi->room = min_t(u64, fi->room, round_up(i_size_read(inode), FAMFS_KERNEL_BLOCK));
+		/* The server may have replaced the room by space that is not zeroed yet. */
+		const u64 used = round_up(i_size_read(inode), FAMFS_KERNEL_BLOCK);
+
+		fi->room = min(fi->room, used);
+		WRITE_ONCE(fi->granted, min(fi->granted, used));
 	} else {
 		fi->room = min(call->value, famfs_map_bytes(fi->node->map));
 		fi->owns_size = true;

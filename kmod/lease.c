@@ -49,7 +49,7 @@ int famfs_lease_renew(struct famfs_mount *mount, unsigned long ms)
 	if (!ms || ms > LEASE_MAX_MS)
 		return -EINVAL;
 	mutex_lock(&mount->lease_lock);
-	mount->lease_end = ktime_add_ms(mount->renewed, ms);
+	WRITE_ONCE(mount->lease_end, ktime_add_ms(mount->renewed, ms));
 	mount->renewed = ktime_get_boottime();
 	if (schedule_lapse(mount) && mount->lapsed) {
 		WRITE_ONCE(mount->lapsed, false);
@@ -57,6 +57,16 @@ int famfs_lease_renew(struct famfs_mount *mount, unsigned long ms)
 	}
 	mutex_unlock(&mount->lease_lock);
 	return 0;
+}
+
+/* In jiffies. A server of the first release gives no lease, and so sets no limit. */
+long famfs_lease_left(struct famfs_mount *mount)
+{
+	const ktime_t end = READ_ONCE(mount->lease_end);
+
+	if (!end)
+		return MAX_SCHEDULE_TIMEOUT;
+	return msecs_to_jiffies(max_t(s64, ktime_ms_delta(end, ktime_get_boottime()), 0));
 }
 
 int famfs_lease_await(struct famfs_mount *mount)

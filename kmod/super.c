@@ -76,9 +76,12 @@ static int famfs_statfs(struct dentry *dentry, struct kstatfs *stat)
 	return 0;
 }
 
+/* Not for the unmount, which has made its last try: another failure would keep the inode. */
 static int famfs_sync_fs(struct super_block *sb, int wait)
 {
-	return wait ? famfs_publish_all(sb) : 0;
+	const struct famfs_mount *mount = sb->s_fs_info;
+
+	return wait && READ_ONCE(mount->sb) ? famfs_publish_all(sb) : 0;
 }
 
 static const struct super_operations famfs_super_ops = {
@@ -140,7 +143,7 @@ static void famfs_kill_sb(struct super_block *sb)
 	if (mount) {
 		famfs_settle_finish(mount);
 		down_write(&mount->tree_lock);
-		mount->sb = NULL;
+		WRITE_ONCE(mount->sb, NULL);
 		up_write(&mount->tree_lock);
 	}
 	kill_anon_super(sb);

@@ -65,6 +65,25 @@ void watches_add(struct famfs *fs, const struct catalog_event *event)
 	}
 }
 
+int famfs_announce(struct famfs_file *file, uint64_t offset, uint64_t length)
+{
+	struct famfs *fs = file->node->fs;
+	struct node *node;
+	int err = fs_enter(fs);
+
+	if (err)
+		return err;
+	err = fs_find(fs, file->node->id, &node);
+	if (!err)
+		watches_add(fs, &(struct catalog_event){ .kind = FAMFS_FILLED,
+							 .node = node,
+							 .offset = offset,
+							 .length = length,
+							 .own = true });
+	fs_leave(fs);
+	return err;
+}
+
 void watches_mark(struct famfs *fs)
 {
 	for (struct famfs_watch *watch = fs->watches; watch; watch = watch->next)

@@ -22,6 +22,8 @@
  * and ends with famfs_adopted(), which lets go of the rest.
  */
 void famfs_watch_done(struct famfs_watch *watch);
+/* Gives the handle's watches a FAMFS_FILLED for the range, for a user who may have missed some. */
+int famfs_announce(struct famfs_file *file, uint64_t offset, uint64_t length);
 int famfs_anchor(struct famfs *fs);
 /*
  * In `what`, for the root, to a pinning watch or with FAMFS_WATCH_DEVICES: the devices have

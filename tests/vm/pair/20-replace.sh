@@ -17,6 +17,9 @@ if turn 0; then
 	famfs creat -s 8M /mnt/old
 	tell sum "$(use fill /mnt/old 1)"
 	famfs cp /bin/bash /mnt/bash
+	head -c 9M /dev/urandom >/dev/shm/origin
+	famfs cache add --lazy /dev/shm/origin /mnt/lazy
+	cmp -n 4096 /mnt/lazy /dev/shm/origin
 fi
 turn
 famfs logplay /mnt
@@ -50,6 +53,9 @@ same "$(hub)" "$second"
 if turn 0; then
 	famfs mkfs -q "$first"
 	famfs creat -s 64M "$first:/zeros"
+	# What had been fetched has moved too.
+	cmp /mnt/lazy /dev/shm/origin
+	rm /dev/shm/origin
 fi
 turn
 unbind "$first"

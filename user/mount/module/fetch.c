@@ -5,6 +5,7 @@
  */
 #include "mount/module/module.h"
 
+#include "famfs_chunks.h"
 #include "mount/times.h"
 
 #define LINGER_NS NS
@@ -69,7 +70,7 @@ static void linger(struct module *module, struct famfs_file *file)
 	module_close_fetched(module);
 }
 
-/* The watch then tells the kernel what became present. */
+/* The watch then tells the kernel what is present, which it forgets when the file is moved. */
 int module_fetch(struct module *module, const struct famfs_request *request)
 {
 	struct famfs_file *file;
@@ -77,7 +78,9 @@ int module_fetch(struct module *module, const struct famfs_request *request)
 
 	if (err)
 		return err;
-	err = famfs_cache_fetch(file, request->offset, request->size);
+	err = famfs_cache_fetch(file, request->offset, request->size)
+		      ?: famfs_announce(file, request->offset & -FAMFS_CHUNK_SIZE,
+					FAMFS_CHUNK_SIZE);
 	if (err)
 		server_log(module->server, LOG_WARNING, "%s", server_why(err));
 	linger(module, file);

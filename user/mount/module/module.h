@@ -63,8 +63,9 @@ struct module {
 	struct famfs_watch *watch;
 	struct module_batch batch;
 	struct moved *moved;
-	int has_moved; /* an eventfd, as a worker may take the watch's events first */
-	bool behind;   /* the kernel has missed events, and needs the whole tree */
+	int has_moved;	    /* an eventfd, as a worker may take the watch's events first */
+	bool behind;	    /* the kernel has missed events, and needs the whole tree */
+	bool has_announced; /* since the last drain */
 	bool failed;
 
 	pthread_mutex_t fetched_lock;

@@ -180,8 +180,11 @@ static int pin(struct module *module, famfs_id id)
 
 	if (record && !record->pinned) {
 		err = famfs_file_open(module->server->fs, id, FAMFS_REMOVED, &record->pinned);
-		if (!err)
+		if (!err) {
 			served_hold(module->server, record);
+			/* Until it was open, no event could show a removed file's last changes. */
+			module->has_announced |= !famfs_announce(record->pinned, 0, UINT64_MAX);
+		}
 	}
 	err = err ?: famfs_file_pin(record->pinned);
 	served_put(module->server, record);
@@ -269,17 +272,21 @@ static int add_everything(struct module *module)
 	return probe_held(module);
 }
 
-/* Takes the lock, and puts what has changed into the batch. */
-static int begin(struct module *module)
+static int add_changes(struct module *module)
 {
 	struct drain drain = { .module = module, .batch_max = CHANGE_BATCH, .are_changes = true };
 
+	module->has_announced = false;
+	return famfs_watch_drain(module->watch, on_event, &drain);
+}
+
+/* Takes the lock, and puts what has changed into the batch. */
+static int begin(struct module *module)
+{
 	pthread_mutex_lock(&module->show_lock);
 	if (module->failed)
 		return server_fail(-ENODEV, "the pool was reformatted, or this host was evicted");
-	if (module->behind)
-		return add_everything(module);
-	return famfs_watch_drain(module->watch, on_event, &drain);
+	return module->behind ? add_everything(module) : add_changes(module);
 }
 
 void module_fail(struct module *module)
@@ -294,8 +301,11 @@ void module_fail(struct module *module)
 /* Sends the batch, and drops the lock. `err` is that of begin(). */
 static int end(struct module *module, int err)
 {
-	const int refused = send_changes(module);
+	int refused;
 
+	while (!(refused = send_changes(module)) && !err && !pin_busy(module) &&
+	       module->has_announced)
+		err = add_changes(module);
 	module->batch.error = 0;
 	if (refused == -ENODEV) {
 		err = refused;
@@ -308,7 +318,7 @@ static int end(struct module *module, int err)
 	if (err == -ENODEV && !module->failed)
 		module_fail(module);
 	module->behind = err;
-	if (!err && !pin_busy(module))
+	if (!err && !module->batch.busy.length)
 		famfs_watch_done(module->watch);
 	pthread_mutex_unlock(&module->show_lock);
 	return err;
