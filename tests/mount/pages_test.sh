@@ -59,6 +59,23 @@ END
 has_no_pages() { [ "$(pages_of b/file)" = 0 ]; }
 eventually has_no_pages
 
+# Pages are not kept for an open that may store to a hole, as a full pool could not refuse that.
+truncate -s 1M b/sparse
+cat b/sparse >/dev/null
+exec {sparse}<>b/sparse
+same "$(pages_of b/sparse)" 0
+exec {sparse}<&-
+
+# A draft appears with what a mapping has stored.
+python3 - <<'END'
+import mmap, os
+draft = "b/\1famfs-draft\1x@8192,0,0,0"
+with open(draft, "w+b") as file, mmap.mmap(file.fileno(), 0) as m:
+    m[:4] = b"mine"
+    os.rename(draft, "b/drafted")
+    assert open("a/drafted", "rb").read(4) == b"mine"
+END
+
 # Nobody tells the kernel of a change that is made while it has no server.
 begins dirt
 keeper=$(keeper_of b)

@@ -93,7 +93,7 @@ struct ledger_open {
 	bool is_creator;
 	bool writable;
 	bool may_dirty; /* it can be mapped for writing */
-	bool uncached;	/* its writes pass the kernel's pages by */
+	bool uncached;	/* its reads and writes pass the kernel's pages by */
 	/* What it does directly, under its file's direct lock. */
 	bool joined, writes, maps, kernel_maps;
 };

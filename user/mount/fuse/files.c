@@ -111,6 +111,7 @@ static int opened_add(struct fuse_mount *mount, struct famfs_file *file, bool is
 			ledger_give_back(ledger, SHELF_OPENS, kept);
 		return err;
 	}
+	kept->uncached |= !kept->writable && pages_overshoot(mount, kept->opened->record);
 	info->direct_io = kept->uncached;
 	info->fh = handle_of(ledger, kept);
 	direct_note_descriptor(&mount->direct);
@@ -362,7 +363,10 @@ static void do_fallocate(fuse_req_t req, fuse_ino_t id, int mode, off_t offset, 
 						  length);
 		direct_end_cut(&mount->direct, opened->record);
 	}
-	if (!err && !(mode & FAMFS_KEEP_SIZE))
+	/* It may have zeroed a part, and the kernel then drops nothing. */
+	if (err)
+		opened->record->may_differ = true;
+	else if (!(mode & FAMFS_KEEP_SIZE))
 		pages_resized(opened->record, offset + length, true);
 	fuse_reply_err(req, -err);
 }

@@ -42,6 +42,7 @@ struct fuse_file {
 	_Atomic bool may_differ;   /* the pages, from the pool: they are not to outlast the opens */
 	pthread_rwlock_t reading;  /* shared by reads, until the kernel has their bytes */
 	_Atomic uint32_t dirtiers; /* opened with `may_dirty` */
+	_Atomic uint64_t appended_to; /* the end that the kernel gave its last append, or 0 */
 	_Atomic bool has_ranges, has_atomics; /* may have locks; is known to be one host's */
 	struct direct_file direct;
 };
@@ -199,6 +200,8 @@ void pages_resized(struct fuse_file *record, uint64_t size, bool at_least);
 /* Lowers st->size if the kernel can't be told of it yet. Says if it did. */
 bool pages_hold_size_back(struct fuse_mount *mount, struct fuse_file *record,
 			  struct famfs_stat *st);
+/* Might the pages reach past the end? A new reader must then pass them by. */
+bool pages_overshoot(struct fuse_mount *mount, struct fuse_file *record);
 /* Call before answering a write of `size` bytes, which the kernel took to go to `offset`. */
 int pages_written(struct fuse_mount *mount, const struct fuse_file_info *info, uint64_t offset,
 		  size_t size);

@@ -239,6 +239,12 @@ static void do_symlink(fuse_req_t req, const char *target, fuse_ino_t dir, const
 	make(req, dir, name, S_IFLNK | 0777, target, 0);
 }
 
+/* So that it appears whole, as a file from O_TMPFILE does too. */
+static int finish_draft(struct fuse_mount *mount, struct fuse_file *record)
+{
+	return pages_flush(mount, record) ?: direct_publish(&mount->direct, record);
+}
+
 static void do_link(fuse_req_t req, fuse_ino_t id, fuse_ino_t dir, const char *name)
 {
 	struct fuse_mount *mount = mount_of(req);
@@ -246,9 +252,8 @@ static void do_link(fuse_req_t req, fuse_ino_t id, fuse_ino_t dir, const char *n
 	struct famfs_stat st;
 	int err = famfs_stat(mount->server->fs, id, &st);
 
-	/* A file from O_TMPFILE appears whole. */
 	if (!err && record && !st.nlink)
-		err = pages_flush(mount, record) ?: direct_publish(&mount->direct, record);
+		err = finish_draft(mount, record);
 	served_put(mount->server, record);
 	reply_entry(req, err ?: handle_link(mount->server, id, dir, name, &st), &st);
 }
@@ -285,7 +290,7 @@ static void do_rename(fuse_req_t req, fuse_ino_t dir, const char *name, fuse_ino
 	struct fuse_mount *mount = mount_of(req);
 	const famfs_id draft = drafts_find(mount->server, dir, name);
 	struct fuse_file *record = draft ? served_find(mount->server, draft) : NULL;
-	const int err = record ? direct_publish(&mount->direct, record) : 0;
+	const int err = record ? finish_draft(mount, record) : 0;
 
 	served_put(mount->server, record);
 	reply_error(req, err ?: handle_rename(mount->server, &from, &to, flags), -EBUSY);

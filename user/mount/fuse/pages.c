@@ -95,9 +95,10 @@ bool pages_stay(struct fuse_mount *mount, const struct opened *opened, bool is_c
 	if (opened->kept->writable && mount->is_showing)
 		record->may_differ = true;
 	/* The version is read again: only from here on is a larger size held back. */
-	/* A page that could be stored to beside a direct user has to be asked for again. */
-	if (pages_exist(record) && !(opened->kept->may_dirty && record->direct.granted) &&
-	    !famfs_stat(mount->server->fs, record->served.id, &st) && are_of(record, &st))
+	/* A page that could be stored to beside a direct user, or in a hole, is asked for again. */
+	if (pages_exist(record) && !famfs_stat(mount->server->fs, record->served.id, &st) &&
+	    are_of(record, &st) &&
+	    !(opened->kept->may_dirty && (record->direct.granted || st.flags & FAMFS_STAT_SPARSE)))
 		return true;
 	/* The kernel drops them as the open ends, which only another open file can race with. */
 	if (opened->is_shared)
@@ -160,6 +161,8 @@ int pages_flush(struct fuse_mount *mount, struct fuse_file *record)
 
 void pages_resized(struct fuse_file *record, uint64_t size, bool at_least)
 {
+	if (!at_least)
+		record->appended_to = 0;
 	pthread_mutex_lock(&record->served.lock);
 	if (!at_least || size > kept_of(record)->safe_size)
 		kept_of(record)->safe_size = size;
@@ -185,10 +188,29 @@ bool pages_hold_size_back(struct fuse_mount *mount, struct fuse_file *record, st
 }
 
 /*
- * The pages are wrong too if another host has appended meanwhile, as the kernel has then put
- * the bytes at the wrong place. The reply would make them visible, so they go first. A page that
- * is locked needs no drop: the write holds only its last, and only if that is not valid, and a
- * read that holds one will find what was written.
+ * The kernel ignores a size that races with a write. So beside a busy appender it never learns of
+ * another host's truncation, and would give zeros up to the end that it believes in.
+ */
+bool pages_overshoot(struct fuse_mount *mount, struct fuse_file *record)
+{
+	const uint64_t end = record->appended_to;
+	const struct opened *writer;
+	struct famfs_stat st;
+
+	if (!end || famfs_stat(mount->server->fs, record->served.id, &st) || st.size >= end)
+		return false;
+	pthread_mutex_lock(&record->served.lock);
+	for (writer = record->opened; writer && !writer->kept->writable;)
+		writer = writer->next;
+	pthread_mutex_unlock(&record->served.lock);
+	return writer;
+}
+
+/*
+ * The pages are wrong too if another host has appended or truncated meanwhile, as the kernel has
+ * then put the bytes at the wrong place. The reply would make them visible, so they go first. A
+ * page that is locked needs no drop: the write holds only its last, and only if that is not valid,
+ * and a read that holds one will find what was written.
  */
 int pages_written(struct fuse_mount *mount, const struct fuse_file_info *info, uint64_t offset,
 		  size_t size)
@@ -200,13 +222,17 @@ int pages_written(struct fuse_mount *mount, const struct fuse_file_info *info, u
 	const bool misplaced = info->flags & O_APPEND && pages_exist(record) &&
 			       !famfs_stat(mount->server->fs, record->served.id, &st) &&
 			       st.size != offset + size;
+	const uint64_t landed = !misplaced ? offset : st.size > size ? st.size - size : 0;
 	int unfinished = 0;
 
+	if (info->flags & O_APPEND)
+		record->appended_to = offset + size;
 	if (refilled || misplaced || (opened->kept->uncached && pages_exist(record))) {
 		pthread_rwlock_wrlock(&record->reading);
 		pthread_rwlock_unlock(&record->reading);
-		unfinished = notifier_drop(&mount->notifier, record->served.id, offset,
-					   misplaced ? 0 : size, !opened->kept->uncached);
+		unfinished = notifier_drop(&mount->notifier, record->served.id,
+					   landed < offset ? landed : offset, misplaced ? 0 : size,
+					   !opened->kept->uncached);
 	}
 	if (unfinished < 0)
 		return unfinished;
