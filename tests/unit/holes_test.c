@@ -121,6 +121,18 @@ TEST(a_full_pool_refuses_a_write_to_a_hole_until_one_is_punched)
 	expect_clean();
 }
 
+TEST(zeroing_that_lacks_space_changes_no_byte)
+{
+	struct famfs_file *file;
+
+	two_hosts();
+	put_file(a, "f", 2 * PAGE, 1);
+	file = open_file(a, "f", FAMFS_WRITE);
+	FAILS(famfs_allocate(file, FAMFS_ZERO_RANGE, 0, GIB), ENOSPC, "");
+	OK(famfs_file_close(file));
+	EXPECT_FILE(b, "f", 2 * PAGE, 1);
+}
+
 TEST(a_draft_with_a_hole_is_not_filled)
 {
 	uint8_t *bytes = bytes_of(1, 2 * PAGE);
@@ -263,5 +275,6 @@ TEST(hosts_that_keep_a_log_open_append_in_turn)
 RUN(CASE(a_gap_takes_no_space_and_seeks_find_it), CASE(room_past_the_end_lasts_until_a_truncation),
     CASE(a_mapping_shows_holes_as_zeros_and_a_writable_one_fills_them),
     CASE(a_full_pool_refuses_a_write_to_a_hole_until_one_is_punched),
-    CASE(a_draft_with_a_hole_is_not_filled), CASE(two_hosts_that_take_turns_agree_with_a_buffer),
+    CASE(zeroing_that_lacks_space_changes_no_byte), CASE(a_draft_with_a_hole_is_not_filled),
+    CASE(two_hosts_that_take_turns_agree_with_a_buffer),
     CASE(hosts_that_keep_a_log_open_append_in_turn))

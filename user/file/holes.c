@@ -226,13 +226,12 @@ static int punch(struct famfs_file *file, uint64_t offset, uint64_t end)
 	/* A writable mapping can't fault, and would need the space back at once. */
 	if (first >= last || LOAD(n->writable_maps))
 		return write_zeros(file, offset, end);
-	err = write_zeros(file, offset, first) ?: write_zeros(file, last, end);
-	if (err)
-		return err;
 	pthread_mutex_lock(&n->change);
 	err = txn_retry(cut_out(file, first, last)) ?: mappings_follow(n);
 	pthread_mutex_unlock(&n->change);
-	return err == -ETXTBSY ? write_zeros(file, first, last) : err;
+	if (err == -ETXTBSY)
+		return write_zeros(file, offset, end);
+	return err ?: write_zeros(file, offset, first) ?: write_zeros(file, last, end);
 }
 
 static int allocate(struct famfs_file *file, uint64_t offset, uint64_t end, bool keeps_size)
@@ -252,6 +251,15 @@ static int allocate(struct famfs_file *file, uint64_t offset, uint64_t end, bool
 	return err;
 }
 
+/* Space first, so that a refusal changes no byte. What lay past the size comes as zeros. */
+static int zero_range(struct famfs_file *file, uint64_t offset, uint64_t end, bool keeps_size)
+{
+	const uint64_t size = LOAD(file->node->size);
+
+	return allocate(file, offset, end, keeps_size)
+		       ?: write_zeros(file, offset, min_u64(end, size));
+}
+
 int famfs_allocate(struct famfs_file *file, uint32_t mode, uint64_t offset, uint64_t length)
 {
 	const uint32_t how = mode & ~FAMFS_KEEP_SIZE;
@@ -263,13 +271,10 @@ int famfs_allocate(struct famfs_file *file, uint32_t mode, uint64_t offset, uint
 	if (!length || end < offset || (end > FAMFS_POOL_MAX && how != FAMFS_PUNCH_HOLE))
 		return refuse(length ? EFBIG : EINVAL);
 	err = file_become_writer(file);
-	if (!err && how)
-		err = how == FAMFS_PUNCH_HOLE ? punch(file, min_u64(offset, FAMFS_POOL_MAX),
-						      min_u64(end, FAMFS_POOL_MAX))
-					      : write_zeros(file, offset, end);
-	if (!err && how != FAMFS_PUNCH_HOLE)
-		err = allocate(file, offset, end, mode & FAMFS_KEEP_SIZE);
 	if (err || !how)
-		return err;
-	return famfs_file_wrote(file, 0, machine_time()) ?: famfs_fsync(file);
+		return err ?: allocate(file, offset, end, mode & FAMFS_KEEP_SIZE);
+	err = how == FAMFS_PUNCH_HOLE
+		      ? punch(file, min_u64(offset, FAMFS_POOL_MAX), min_u64(end, FAMFS_POOL_MAX))
+		      : zero_range(file, offset, end, mode & FAMFS_KEEP_SIZE);
+	return err ?: famfs_file_wrote(file, 0, machine_time()) ?: famfs_fsync(file);
 }
