@@ -191,6 +191,23 @@ TEST(a_late_eviction_of_an_earlier_boot_does_not_linger)
 	put_file(fs, "f", PAGE, 1);
 }
 
+/* A crash while joining can leave a host's key in two slots. */
+TEST(a_damaged_slot_that_a_host_once_had_is_no_clone)
+{
+	struct famfs *fs;
+	uint64_t second;
+
+	new_pool(32 * MIB);
+	fs = open_host("a", FAMFS_MANUAL);
+	close_host(open_host("b", FAMFS_MANUAL));
+	second = slot_at(&fs->volume.super, 1);
+	OK(word_set(&fs->volume, second + SLOT_KEY, fs->hosts.identity.key));
+	close_host(fs);
+	flip_bits(SLOTS_START + SLOT_SEATS_USED + 7, 0x55);
+	flip_bits(second + SLOT_SEATS_USED + 7, 0x55);
+	put_file(open_host("a", 0), "f", PAGE, 1);
+}
+
 TEST(a_stalled_host_that_may_lag_pins_only_what_it_has_seen)
 {
 	struct famfs *fs;
@@ -343,7 +360,7 @@ TEST(a_dead_server_is_adopted_through_damage_to_its_slot_but_not_through_evictio
 }
 
 RUN(CASE(a_dead_server_is_adopted_through_damage_to_its_slot_but_not_through_eviction),
-    CASE(the_limit_is_on_hosts_at_once),
+    CASE(the_limit_is_on_hosts_at_once), CASE(a_damaged_slot_that_a_host_once_had_is_no_clone),
     CASE(a_dead_host_stops_nobody_and_keeps_its_locks_until_evicted),
     CASE(a_dead_host_can_be_evicted_from_a_pool_that_does_not_open),
     CASE(hosts_that_die_while_waiting_for_a_turn_delay_others_only_once),

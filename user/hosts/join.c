@@ -203,14 +203,19 @@ static int take_seat(struct hosts *hosts, uint64_t used)
 			max_u64(used, hosts->seat + 1));
 }
 
-/* Of two clones that took a slot each at the same moment, at least one sees the other. */
+/*
+ * Of two clones that took a slot each at the same moment, at least one sees the other. With its
+ * count of seats damaged, a slot that we once had looks like a clone's, but for its heartbeat.
+ */
 static bool has_clone(struct hosts *hosts)
 {
 	for (uint32_t i = 0, count = hosts_slot_count(hosts); i < count; i++) {
 		struct slot slot;
 
 		hosts_read_slot(hosts, i, &slot);
-		if (i != hosts->slot && slot.key == hosts->identity.key && slot_is_occupied(&slot))
+		if (i != hosts->slot && slot.key == hosts->identity.key &&
+		    slot_is_occupied(&slot) &&
+		    (slot.seats_used != WORD_BAD || hosts_is_beating(hosts, i)))
 			return true;
 	}
 	return false;
