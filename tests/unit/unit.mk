@@ -6,6 +6,7 @@ $(B)/tests/unit/strangers_test: private LDLIBS += $(SKIP_WAITS) \
 $(B)/tests/unit/convert_test: private LDLIBS += $(SKIP_WAITS) -Wl,--wrap=pool_stream,--wrap=pool_store
 $(B)/tests/unit/devices_test: private LDLIBS += -Wl,--wrap=pool_stream,--wrap=pool_store
 $(B)/tests/unit/cache_test: private LDLIBS += -Wl,--wrap=getgrouplist
+$(B)/tests/unit/stall_test: private LDLIBS += -Wl,--wrap=commit_changes
 $(B)/tests/unit/views_test: private LDLIBS += -Wl,--wrap=pool_invalidate
 
 # With SOAK set, these run at full size.

@@ -13,7 +13,7 @@ enum verdict {
 	MADE,
 	ALONE, /* it has failed, and is to be made again for the thread's own message */
 	FAILED,
-	LEADS
+	LEADS /* woken with this, it is still the first in the queue */
 };
 
 struct sharer {
@@ -41,7 +41,7 @@ static struct sharer *take_first(struct famfs *fs)
 	return first;
 }
 
-static void commit_all(struct famfs *fs, struct sharer *const *sharers, size_t count)
+static int commit_all(struct famfs *fs, struct sharer *const *sharers, size_t count)
 {
 	struct famfs_receipt *receipts[SHARERS_MAX];
 	struct famfs_change changes[SHARERS_MAX];
@@ -65,28 +65,33 @@ static void commit_all(struct famfs *fs, struct sharer *const *sharers, size_t c
 	}
 	/* Each wakes the next, while the leader goes on. */
 	sem_post(&sharers[0]->decided);
+	return err;
 }
 
-/* Until the queue is empty, or has been handed on. It keeps the thread's message. */
-static void lead(struct famfs *fs)
+/*
+ * Until the queue is empty, or has been handed on. That is at once after a timeout, in `err` or in
+ * a round, as the next round would wait as long. It keeps the thread's message.
+ */
+static void lead(struct famfs *fs, int err)
 {
 	for (uint32_t round = 0;; round++) {
-		struct sharer *sharers[SHARERS_MAX];
+		const bool hands_on = round == ROUNDS_MAX || err == -ETIMEDOUT;
+		struct sharer *sharers[SHARERS_MAX], *first;
 		struct last_error own;
 		size_t count = 0;
 
 		pthread_mutex_lock(&fs->sharing);
-		while (count < (round < ROUNDS_MAX ? SHARERS_MAX : 1) &&
-		       (sharers[count] = take_first(fs)))
+		first = fs->sharers;
+		fs->has_leader = first;
+		while (!hands_on && count < SHARERS_MAX && (sharers[count] = take_first(fs)))
 			count++;
-		fs->has_leader = count;
 		pthread_mutex_unlock(&fs->sharing);
-		if (count && round == ROUNDS_MAX)
-			sem_post(&sharers[0]->decided);
-		if (!count || round == ROUNDS_MAX)
+		if (first && hands_on)
+			sem_post(&first->decided);
+		if (!count)
 			return;
 		own = thread_error;
-		commit_all(fs, sharers, count);
+		err = commit_all(fs, sharers, count);
 		thread_error = own;
 	}
 }
@@ -123,21 +128,25 @@ int commit_shared(struct famfs *fs, struct famfs_change *change, struct famfs_re
 		fs->last_sharer = &self.next;
 	}
 	pthread_mutex_unlock(&fs->sharing);
+	if (!queues && !expects) {
+		err = commit_changes(fs, change, 1, 0, &receipt);
+		lead(fs, err);
+		return err;
+	}
 	/* A thread that shared the last commit is likely to be back in a moment. */
-	if (expects) {
+	if (expects)
 		for (const int64_t end = machine_clock() + MICROSECOND;
 		     !LOAD(self.next) && machine_clock() < end;)
 			;
-		lead(fs);
-	}
-	if (queues || expects)
+	else
 		await_verdict(&self);
-	if (self.verdict != LEADS && self.next)
+	if (self.verdict == LEADS) {
+		lead(fs, 0);
+		await_verdict(&self);
+	}
+	if (self.next)
 		sem_post(&self.next->decided);
-	if (self.verdict == MADE || self.verdict == FAILED)
-		return self.verdict == MADE ? 0 : error_restore(&self.error);
-	err = commit_changes(fs, change, 1, 0, &receipt);
-	if (self.verdict == LEADS)
-		lead(fs);
-	return err;
+	if (self.verdict == ALONE)
+		return commit_changes(fs, change, 1, 0, &receipt);
+	return self.verdict == MADE ? 0 : error_restore(&self.error);
 }
