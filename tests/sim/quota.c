@@ -6,7 +6,8 @@
 
 #include "fs/fs.h"
 
-#define LIMIT_PAGES 8
+/* Just enough for the kept page, and for two processes with an open value and a draft each. */
+#define LIMIT_PAGES (1 + 2 * (2 + 2))
 #define KEYS 12
 
 static famfs_id tree, lineup_tree;
