@@ -234,30 +234,40 @@ static int punch(struct famfs_file *file, uint64_t offset, uint64_t end)
 	return err ?: write_zeros(file, offset, first) ?: write_zeros(file, last, end);
 }
 
-static int allocate(struct famfs_file *file, uint64_t offset, uint64_t end, bool keeps_size)
+/* With `change`. */
+static int get_space(struct famfs_file *file, uint64_t offset, uint64_t end, bool lasts)
 {
 	struct open_node *n = file->node;
 	int err = 0;
 
-	pthread_mutex_lock(&n->change);
 	/* Only the holder of the right to grow knows that the size won't pass `end` meanwhile. */
 	if (end > LOAD(n->size))
-		err = grow(file,
-			   (struct growth){ .start = offset, .end = end, .lasts = keeps_size });
-	err = err ?: holes_fill(n, offset, end, FILL_EXACTLY);
+		err = grow(file, (struct growth){ .start = offset, .end = end, .lasts = lasts });
+	return err ?: holes_fill(n, offset, end, FILL_EXACTLY);
+}
+
+static int allocate(struct famfs_file *file, uint64_t offset, uint64_t end, bool keeps_size)
+{
+	struct open_node *n = file->node;
+	int err;
+
+	pthread_mutex_lock(&n->change);
+	err = get_space(file, offset, end, keeps_size);
 	if (!err && !keeps_size && end > LOAD(n->size))
 		err = grow_size(file, end) ?: file_publish(n, false);
 	pthread_mutex_unlock(&n->change);
 	return err;
 }
 
-/* Space first, so that a refusal changes no byte. What lay past the size comes as zeros. */
+/* Space first, so that a refusal changes no byte; and the size last, as that publishes. */
 static int zero_range(struct famfs_file *file, uint64_t offset, uint64_t end, bool keeps_size)
 {
-	const uint64_t size = LOAD(file->node->size);
+	int err;
 
-	return allocate(file, offset, end, keeps_size)
-		       ?: write_zeros(file, offset, min_u64(end, size));
+	pthread_mutex_lock(&file->node->change);
+	err = get_space(file, offset, end, keeps_size);
+	pthread_mutex_unlock(&file->node->change);
+	return err ?: write_zeros(file, offset, end) ?: allocate(file, offset, end, keeps_size);
 }
 
 int famfs_allocate(struct famfs_file *file, uint32_t mode, uint64_t offset, uint64_t length)
