@@ -131,6 +131,8 @@ TEST(zeroing_that_lacks_space_changes_no_byte)
 	FAILS(famfs_allocate(file, FAMFS_ZERO_RANGE, 0, GIB), ENOSPC, "");
 	OK(famfs_file_close(file));
 	EXPECT_FILE(b, "f", 2 * PAGE, 1);
+	/* There is space for this once, and not twice. */
+	OK(famfs_allocate(open_file(a, "f", FAMFS_WRITE), FAMFS_ZERO_RANGE, MIB, 20 * MIB));
 }
 
 TEST(a_draft_with_a_hole_is_not_filled)

@@ -246,28 +246,27 @@ static int get_space(struct famfs_file *file, uint64_t offset, uint64_t end, boo
 	return err ?: holes_fill(n, offset, end, FILL_EXACTLY);
 }
 
-static int allocate(struct famfs_file *file, uint64_t offset, uint64_t end, bool keeps_size)
+/* Space first, so that a refusal changes no byte; and the size last, as that publishes. */
+static int allocate(struct famfs_file *file, uint64_t offset, uint64_t end, uint32_t mode)
 {
+	const bool keeps_size = mode & FAMFS_KEEP_SIZE;
 	struct open_node *n = file->node;
 	int err;
 
 	pthread_mutex_lock(&n->change);
 	err = get_space(file, offset, end, keeps_size);
+	if (!err && mode & FAMFS_ZERO_RANGE) {
+		pthread_mutex_unlock(&n->change);
+		err = write_zeros(file, offset, end);
+		pthread_mutex_lock(&n->change);
+		/* We may have made way meanwhile. */
+		if (!err && !keeps_size && end > LOAD(n->room))
+			err = get_space(file, offset, end, false);
+	}
 	if (!err && !keeps_size && end > LOAD(n->size))
 		err = grow_size(file, end) ?: file_publish(n, false);
 	pthread_mutex_unlock(&n->change);
 	return err;
-}
-
-/* Space first, so that a refusal changes no byte; and the size last, as that publishes. */
-static int zero_range(struct famfs_file *file, uint64_t offset, uint64_t end, bool keeps_size)
-{
-	int err;
-
-	pthread_mutex_lock(&file->node->change);
-	err = get_space(file, offset, end, keeps_size);
-	pthread_mutex_unlock(&file->node->change);
-	return err ?: write_zeros(file, offset, end) ?: allocate(file, offset, end, keeps_size);
 }
 
 int famfs_allocate(struct famfs_file *file, uint32_t mode, uint64_t offset, uint64_t length)
@@ -281,10 +280,11 @@ int famfs_allocate(struct famfs_file *file, uint32_t mode, uint64_t offset, uint
 	if (!length || end < offset || (end > FAMFS_POOL_MAX && how != FAMFS_PUNCH_HOLE))
 		return refuse(length ? EFBIG : EINVAL);
 	err = file_become_writer(file);
+	if (!err)
+		err = how == FAMFS_PUNCH_HOLE ? punch(file, min_u64(offset, FAMFS_POOL_MAX),
+						      min_u64(end, FAMFS_POOL_MAX))
+					      : allocate(file, offset, end, mode);
 	if (err || !how)
-		return err ?: allocate(file, offset, end, mode & FAMFS_KEEP_SIZE);
-	err = how == FAMFS_PUNCH_HOLE
-		      ? punch(file, min_u64(offset, FAMFS_POOL_MAX), min_u64(end, FAMFS_POOL_MAX))
-		      : zero_range(file, offset, end, mode & FAMFS_KEEP_SIZE);
-	return err ?: famfs_file_wrote(file, 0, machine_time()) ?: famfs_fsync(file);
+		return err;
+	return famfs_file_wrote(file, 0, machine_time()) ?: famfs_fsync(file);
 }
