@@ -46,6 +46,19 @@ exits 1 '^$' flock -n b/file true
 same "$(cat a/file)" before,after
 grep -q 'has died: signal 9' log
 
+# A writer that is idle over a restart brings back no time, be it the file's or its own write's.
+exec 4>a/idle
+echo old >&4
+sync a/idle
+touch -d @1000 b/idle
+restart a
+same "$(stat -c %Y a/idle)" 1000
+echo new 1<>b/idle
+written=$(stat -c %y b/idle)
+exec 4>&-
+famfs logplay b
+same "$(stat -c %y b/idle)" "$written"
+
 exits 1 'open for writing' famfs mount -o remount,ro a
 exec 3>&-
 server=$(server_of a)
@@ -61,7 +74,7 @@ famfs mount -o remount,nocto a
 ln -s "$BUILD/famfs" mount.fuse.famfs
 ./mount.fuse.famfs pool "$T/a" -o rw,remount,exec,nosuid,user_id=0,group_id=0,default_permissions,allow_other
 [[ $(findmnt -no VFS-OPTIONS a) == rw,nosuid,nodev,noatime ]]
-same "$(status_of nocto a) $(status_of restarts a)" 'true 4'
+same "$(status_of nocto a) $(status_of restarts a)" 'true 5'
 famfs mount -o remount,cto a
 same "$(status_of nocto a)" false
 exits 1 'new mount' famfs mount -o remount,host=other a

@@ -170,6 +170,7 @@ int famfs_fsync(struct famfs_file *file)
 	struct open_node *n = file->node;
 	int err = fs_check(n->fs);
 	bool has_writers;
+	int64_t mtime;
 
 	if (err)
 		return err;
@@ -179,7 +180,12 @@ int famfs_fsync(struct famfs_file *file)
 	if (!has_writers)
 		return 0;
 	pthread_mutex_lock(&n->change);
+	mtime = file->kept ? LOAD(file->kept->mtime) : 0;
 	err = file_publish(n, false);
+	/* Or a successor would bring it back, over a time that another host has set since. */
+	if (!err && mtime)
+		__atomic_compare_exchange_n(&file->kept->mtime, &mtime, 0, false, __ATOMIC_ACQ_REL,
+					    __ATOMIC_ACQUIRE);
 	pthread_mutex_unlock(&n->change);
 	return err;
 }

@@ -6,6 +6,9 @@
 #include "famfs_chunks.h"
 #include "fs/fs.h"
 
+/* For writes that a dead predecessor may have made, or not: the file keeps the time that it has. */
+#define SAME_MTIME INT64_MIN
+
 struct open_node {
 	struct link link;
 	struct famfs *fs;
@@ -59,8 +62,8 @@ struct open_node {
 	bool partial, sparse;
 	uint64_t reserve;
 	uint8_t *present;
-	bool dirty; /* atomic, with `mtime`: written since the last write-back */
-	int64_t mtime;
+	bool dirty;	  /* atomic, with `mtime`: written since the last write-back */
+	int64_t mtime;	  /* or SAME_MTIME */
 	uint64_t changed; /* atomic: the chunks that were written back since the last flush */
 
 	pthread_mutex_t use;

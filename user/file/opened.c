@@ -345,7 +345,8 @@ static int put_state(struct txn *txn, const struct open_node *n, const struct no
 				      .type = RECORD_CONTENT,
 				      .id = n->id,
 				      .size = size,
-				      .mtime = n->flushed_mtime,
+				      .mtime = n->flushed_mtime == SAME_MTIME ? node->mtime
+									      : n->flushed_mtime,
 				      .tail = &n->flushed_chunks,
 				      .tail_length = says_where ? sizeof(n->flushed_chunks) : 0 });
 	/*

@@ -155,5 +155,6 @@ int famfs_file_keep(struct famfs_file *file, struct famfs_unpublished *kept)
 		return err;
 	return famfs_stat(fs, file->node->id, &st)
 		       ?: famfs_file_wrote(file, kept->size,
-					   kept->mtime > st.mtime ? kept->mtime : st.mtime);
+					   kept->mtime && kept->mtime >= st.mtime ? kept->mtime
+										  : SAME_MTIME);
 }

@@ -46,7 +46,9 @@ void fs_stat(struct famfs *fs, const struct node *entry, struct famfs_stat *st)
 	/* The size at any time, as data_flush() takes the dirty mark before it leaves its own. */
 	st->size = LOAD(n->size);
 	if (LOAD(n->dirty) || n->unpublished || st->size != node->size) {
-		st->mtime = LOAD(n->mtime);
+		const int64_t mtime = LOAD(n->mtime);
+
+		st->mtime = mtime == SAME_MTIME ? node->mtime : mtime;
 		st->flags |= FAMFS_STAT_WRITING;
 	}
 }
