@@ -169,7 +169,7 @@ class Writer(io.BufferedRandom):
 
     def __init__(self, handle: Handle, umask: int, path: Path, mode: str) -> None:
         self._unnamed: _Unnamed | None = None
-        self.autocommit = True
+        self.autocommit, self._pid = True, os.getpid()
         if mode[0] == "a":
             create_if_missing(handle, umask, path)
         if mode[0] in "wx":
@@ -181,7 +181,7 @@ class Writer(io.BufferedRandom):
 
     def close(self) -> None:
         # A child must not finish its parent's file.
-        if self._unnamed and self._unnamed.pid != os.getpid():
+        if self._pid != os.getpid():
             self.discard()
         elif self.autocommit:
             self.commit()
@@ -204,6 +204,7 @@ class Writer(io.BufferedRandom):
         unnamed, self._unnamed = self._unnamed, None
         if unnamed:
             unnamed.file.close()
+        if unnamed or self._pid != os.getpid():
             self._raw.close()
         super().close()
 

@@ -93,17 +93,22 @@ class Safety(PoolCase):
             self.assertRaises(ChildProcessError, reader.read)
             lock.release()
             writer.close()
+            appender.close()
             self.a.close()
 
         self.a.put("f", VALUE)
         lock, reader, writer = self.a.lock("lock"), self.a.open("f"), self.a.open("new", "wb")
+        appender = self.a.open("log", "ab")
         writer.write(b"once")
+        appender.write(b"once")
         self.succeeds(self.start(child))
         self.holds(self.a.get("g"), b"child")
         self.assertRaises(TimeoutError, self.b.lock, "lock", timeout=0)
         self.assertNotIn("new", self.b)
         writer.close()
+        appender.close()
         self.holds(self.b.get("new"), b"once")
+        self.holds(self.b.get("log"), b"once")
         self.holds(reader.read(), VALUE)
 
     def test_pickle(self) -> None:
