@@ -3,6 +3,7 @@
 import ctypes
 import errno
 import fcntl
+import itertools
 import mmap
 import os
 import platform
@@ -10,6 +11,7 @@ import resource
 import signal
 import subprocess
 import sys
+import threading
 import time
 import unittest
 from collections.abc import Callable
@@ -19,11 +21,18 @@ from run_support import MIB, PLAIN, eventually, libc, new_file, plain
 PAGE = mmap.PAGESIZE
 READ_WRITE = mmap.PROT_READ | mmap.PROT_WRITE
 MAY_MOVE = 1
+MAP_FIXED = 0x10
 SYS_CLOSE, SYS_CLONE = {"x86_64": (3, 56), "aarch64": (57, 220)}[platform.machine()]
 libc.mremap.restype = ctypes.c_void_p
 libc.mremap.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_size_t, ctypes.c_int]
-# The C library's own function, which no preloaded library hears of.
-unseen_syscall = ctypes.CDLL("libc.so.6").syscall
+# The C library's own functions, which no preloaded library hears of.
+unseen_libc = ctypes.CDLL("libc.so.6")
+
+
+def unseen_pread(fd: int, length: int) -> bytes:
+    found = ctypes.create_string_buffer(length)
+    assert unseen_libc.pread(fd, found, length, ctypes.c_long(0)) == length
+    return found.raw
 
 
 def pool_mappings() -> list[range]:
@@ -183,6 +192,73 @@ class Mappings(unittest.TestCase):
         fcntl.flock(reader, fcntl.LOCK_SH)
         self.assertEqual(ctypes.string_at(address, 4), b"NEWo")
 
+    def test_a_lock_refreshes_the_mappings_of_other_files(self) -> None:
+        lock = new_file("guard", b"")
+        for _ in range(60):
+            os.close(new_file("guarded", b"o" * PAGE))
+            reader = os.open("a/guarded", os.O_RDONLY)
+            address = map_file(reader, PAGE, mmap.PROT_READ)
+            with open("b/guarded", "wb") as file:
+                file.write(b"n" * PAGE)
+            fcntl.flock(lock, fcntl.LOCK_SH)
+            self.assertEqual(ctypes.string_at(address, 1), b"n")
+            fcntl.flock(lock, fcntl.LOCK_UN)
+            unmap(address, PAGE)
+            os.close(reader)
+
+    def test_a_sparse_mapping_evicts_nothing(self) -> None:
+        os.mkdir("a/tree")
+        plain("famfs", "quota", "set", "--evict", "4M", "a/tree")
+        os.close(new_file("tree/value", b"v" * MIB))
+        fd = new_file("tree/sparse", b"")
+        os.ftruncate(fd, 4 * MIB)
+        store(map_file(fd, PAGE), b"s")
+        self.assertEqual(sorted(os.listdir("a/tree")), ["sparse", "value"])
+
+    def test_a_free_address_is_given(self) -> None:
+        fd = new_file("hinted", b"." * 4 * MIB)
+        hint = libc.mmap(None, 16 * MIB, 0, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS, -1, 0)
+        unmap(hint, 16 * MIB)
+        for address in hint + PAGE, hint + 6 * MIB:
+            self.assertEqual(libc.mmap(address, 4 * MIB, READ_WRITE, mmap.MAP_SHARED, fd, 0), address)
+            self.assertTrue(is_direct(address))
+
+    def test_a_mapping_is_replaced_in_one_step(self) -> None:
+        def replace_under_a_reader() -> None:
+            address = map_file(fd, PAGE)
+            threading.Thread(target=lambda: [libc.memchr(ctypes.c_void_p(address), 0, PAGE)
+                                             for _ in itertools.count()], daemon=True).start()
+            for _ in range(2000):
+                libc.mmap(address, PAGE, READ_WRITE, mmap.MAP_SHARED | MAP_FIXED, fd, 0)
+            assert is_direct(address)
+
+        fd = new_file("replaced", b"." * PAGE)
+        self.assertEqual(in_child(replace_under_a_reader), 0)
+
+    def test_a_child_that_cannot_reach_the_pool_loses_no_store(self) -> None:
+        def store_and_read(address: int) -> None:
+            for byte in b"1", b"2":
+                store(address, byte)
+                assert unseen_pread(fd, 1) == byte
+
+        def jail() -> None:
+            address = map_file(fd, PAGE)
+            assert is_direct(address)
+            os.chroot("jail")
+            assert not in_child(lambda: store_and_read(address))
+
+        fd = new_file("jailed", b"." * PAGE)
+        os.mkdir("jail")
+        self.assertEqual(in_child(jail), 0)
+
+    def test_a_disk_reads_into_the_kernels_pages_alone(self) -> None:
+        os.close(new_file("disk", b"d" * PAGE))
+        address = map_file(new_file("loaded", b"." * PAGE), PAGE)
+        for flags in 0, os.O_DIRECT:
+            self.assertEqual(libc.read(os.open("a/disk", flags), ctypes.c_void_p(address), PAGE), PAGE)
+            self.assertEqual(is_direct(address), not flags)
+        self.assertEqual(plain("head", "-c1", "a/loaded"), b"d")
+
     def test_a_stopped_holder_makes_a_reader_wait_for_its_stores(self) -> None:
         fd = new_file("stopped", b"." * PAGE)
         holder = os.fork()
@@ -244,7 +320,7 @@ class Descriptors(unittest.TestCase):
             fd = os.open("a/old", flags)
             os.dup(fd)  # so the file stays open, and its grants stay good
             assert os.pread(fd, 3, 0) == b"old"
-            unseen_syscall(SYS_CLOSE, fd)
+            unseen_libc.syscall(SYS_CLOSE, fd)
             assert os.memfd_create("new") == fd
             assert os.pwrite(fd, b"new", 0) == 3 and os.pread(fd, 3, 0) == b"new"
             assert plain("cat", "a/old") == b"old"

@@ -124,6 +124,20 @@ static bool take_line(char *line, void *context)
 	return false;
 }
 
+/* With no list from the kernel, as after chroot(). To stay direct unheeded would lose stores. */
+static bool replace_as_recorded(void)
+{
+	bool ok = true;
+
+	for (const struct held *held = leases.at; held < leases.at + leases.count; held++)
+		if (held->is_leaving)
+			ok &= replace(&(struct stretch){
+				held->address, held->address + held->length,
+				PROT_READ | (held->lease == LEASE_MAP ? 0 : PROT_WRITE),
+				held->mount->newest->is.inode });
+	return ok;
+}
+
 bool step_aside(int maps, held_fn *is_wanted, const void *context)
 {
 	static struct lines lines;
@@ -138,8 +152,13 @@ bool step_aside(int maps, held_fn *is_wanted, const void *context)
 	if (!any)
 		return true;
 	fd = maps < 0 ? open_maps() : maps;
-	walk.failed |= lseek(fd, 0, SEEK_SET) || read_lines(fd, &lines, take_line, &walk) < 0;
-	walk.failed |= !replace(&walk.stretch);
+	if (fd < 0) {
+		walk.failed = !replace_as_recorded();
+	} else {
+		walk.failed |=
+			lseek(fd, 0, SEEK_SET) || read_lines(fd, &lines, take_line, &walk) < 0;
+		walk.failed |= !replace(&walk.stretch);
+	}
 	if (fd != maps)
 		NEXT(close)(fd);
 	sleepers_wake();

@@ -13,6 +13,7 @@
 #define TRIES 8
 #define LINE 64
 #define PREFETCH_MAX 4096
+#define SECTOR 512 /* the length of an O_DIRECT buffer is a multiple of it */
 
 struct transfer {
 	int fd;
@@ -216,11 +217,23 @@ static size_t directly(struct file *file, const struct transfer *t, uint64_t off
 	return done ? finish_in_kernel(t, offset, done) : 0;
 }
 
+/* A disk would go on to fill the pool's pages after a change-over, unseen by the kernel's copy. */
+static void make_way_for_disk(const struct transfer *t)
+{
+	if (!leases.count || t->count <= 0 || t->count > IOV_MAX || total_of(t) % SECTOR ||
+	    !(NEXT(fcntl)(t->fd, F_GETFL) & O_DIRECT))
+		return;
+	for (const struct iovec *part = t->vector; part < t->vector + t->count; part++)
+		leave_writable_to_kernel(part->iov_base, part->iov_len);
+}
+
 /* The file for a transfer that might be served here, or NULL. */
 static struct file *file_for(const struct transfer *t)
 {
 	struct file *file = file_of(t->fd);
 
+	if (!t->write && (!file || file->flags & O_DIRECT))
+		make_way_for_disk(t);
 	return file && (t->write ? file->writable : file->readable) ? file : NULL;
 }
 
@@ -345,9 +358,10 @@ EXPORT ssize_t pwritev(int fd, const struct iovec *vector, int count, off_t offs
 
 EXPORT ssize_t preadv2(int fd, const struct iovec *vector, int count, off_t offset, int flags)
 {
-	if (flags & ~RWF_HIPRI)
-		return NEXT(preadv2)(fd, vector, count, offset, flags);
-	return offset == -1 ? readv(fd, vector, count) : preadv(fd, vector, count, offset);
+	if (!(flags & ~RWF_HIPRI))
+		return offset == -1 ? readv(fd, vector, count) : preadv(fd, vector, count, offset);
+	make_way_for_disk(&(struct transfer){ fd, vector, count, false });
+	return NEXT(preadv2)(fd, vector, count, offset, flags);
 }
 
 EXPORT ssize_t pwritev2(int fd, const struct iovec *vector, int count, off_t offset, int flags)

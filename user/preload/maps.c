@@ -54,17 +54,27 @@ static bool is_aligned(const struct file *file, const struct request *r)
 	return !(bits & (whole_pages(file->mount->alignment) - 1));
 }
 
-/* Address space that lines up with the pool's huge pages, unless the caller has chosen. */
+static char *map_nothing(const struct request *r, size_t slack)
+{
+	return NEXT(mmap)(r->address, r->length + slack, PROT_NONE,
+			  MAP_PRIVATE | MAP_ANONYMOUS | (r->flags & PLACING), -1, 0);
+}
+
+/* Address space that lines up with the pool's huge pages, unless the caller gets its choice. */
 static char *reserve(const struct file *file, const struct request *r)
 {
 	const uint64_t alignment =
 		file->mount->alignment > HUGE_PAGE ? file->mount->alignment : HUGE_PAGE;
 	const size_t slack = r->flags & PLACING || r->length < HUGE_PAGE ? 0 : alignment;
-	char *room = NEXT(mmap)(r->address, r->length + slack, PROT_NONE,
-				MAP_PRIVATE | MAP_ANONYMOUS | (r->flags & PLACING), -1, 0);
+	char *room = r->address || !slack ? map_nothing(r, 0) : MAP_FAILED;
 	size_t before;
 
-	if (room == MAP_FAILED || !slack)
+	if (!slack || room == r->address)
+		return room;
+	if (room != MAP_FAILED)
+		NEXT(munmap)(room, r->length);
+	room = map_nothing(r, slack);
+	if (room == MAP_FAILED)
 		return room;
 	before = (r->offset + file_span(file, r->offset)->delta - (uintptr_t)room) % slack;
 	if (before)
@@ -90,23 +100,27 @@ static char *map_spans(const struct file *file, const struct request *r, const s
 	/* Until it may be written, a private mapping is no different. */
 	const int type = lease_for(r) == LEASE_PRIVATE_MAP ? MAP_PRIVATE : MAP_SHARED;
 	const uint64_t end = r->offset + r->length;
-	char *base = reserve(file, r);
+	/* Other threads may be using what it replaces, so no page may be absent in between. */
+	const bool replaces = (r->flags & PLACING) == MAP_FIXED;
+	char *const base = replaces ? r->address : reserve(file, r);
+	uint64_t at = r->offset;
 
-	if (base != MAP_FAILED)
-		note_unmapped(base, r->length);
-	for (uint64_t at = r->offset; base != MAP_FAILED && at < end;) {
+	while (base != MAP_FAILED && at < end) {
 		const struct span *span = file_span(file, at);
 		const uint64_t stop = span->end < end ? span->end : end;
 
 		if (NEXT(mmap)(base + (at - r->offset), stop - at, r->protection,
 			       (r->flags & HARMLESS) | type | MAP_FIXED,
-			       on->fds[span->device->is.number], at + span->delta) == MAP_FAILED) {
-			NEXT(munmap)(base, r->length);
-			base = MAP_FAILED;
-		}
+			       on->fds[span->device->is.number], at + span->delta) == MAP_FAILED)
+			break;
 		at = stop;
 	}
-	return base;
+	if (base == MAP_FAILED || (replaces && at == r->offset))
+		return MAP_FAILED;
+	note_unmapped(base, r->length);
+	if (at < end)
+		NEXT(munmap)(base, r->length);
+	return at < end ? MAP_FAILED : base;
 }
 
 /* Returns NULL, or why the kernel has to serve it. `held` has its shadow. */

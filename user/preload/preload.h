@@ -236,7 +236,10 @@ static inline size_t whole_pages(size_t length)
 
 /* Takes the leases' lock if there is a direct mapping in the range. */
 bool lock_if_mapped(const void *start, size_t length);
-/* With that lock: the range no longer shows what it did. Then, without it, drop_shadows(). */
+/* Has the kernel serve the shared, writable mappings that the range meets. */
+void leave_writable_to_kernel(const void *start, size_t length);
+/* With the leases' lock: the range no longer shows what it did. Then, without it, drop_shadows().
+ */
 void note_unmapped(char *start, size_t length);
 void drop_shadows(void);
 

@@ -45,6 +45,14 @@ bool lock_if_mapped(const void *start, size_t length)
 	return false;
 }
 
+void leave_writable_to_kernel(const void *start, size_t length)
+{
+	if (!lock_if_mapped(start, length))
+		return;
+	step_aside(-1, overlaps, &(struct range){ start, length, 1U << LEASE_WRITABLE_MAP });
+	lock_drop(&leases_lock);
+}
+
 /* Gives a copy of the range's first mapping, and moves the range past it. */
 static bool take_next(struct range *range, struct held *copy)
 {

@@ -172,21 +172,42 @@ bool direct_maps_for_writing(struct fuse_file *record)
 	return maps;
 }
 
-int direct_refresh(struct direct *direct, struct fuse_file *record)
+/* A program that is stopped fails only the locks of the file that it has mapped. */
+static int refresh(struct direct *direct, struct fuse_file *record, bool is_locked)
 {
 	struct direct_file *file = &record->direct;
+	const uint64_t changes = file->changes;
 	int err;
 
-	if (!kept_of(record)->index)
+	if (!kept_of(record)->index || (!is_locked && changes == file->refreshed))
 		return 0;
 	pthread_mutex_lock(&file->lock);
-	err = recall_if_moved(direct, record)
-		      ?: recall_await(direct, record, LEASE_MAP, RECALL_PATIENCE);
+	err = recall_if_moved(direct, record);
+	if (!err && recall_await(direct, record, LEASE_MAP, RECALL_PATIENCE) && is_locked)
+		err = -ETIMEDOUT;
 	if (!err && file->mappers && file->pin)
 		err = freshen(file, 0, UINT64_MAX);
+	if (!err)
+		file->refreshed = changes;
 	direct_expire(direct, record);
 	pthread_mutex_unlock(&file->lock);
 	return err;
+}
+
+int direct_refresh(struct direct *direct, struct fuse_file *locked)
+{
+	const uint64_t changes = direct->changes;
+	const int err = refresh(direct, locked, true);
+	bool is_done = true;
+
+	if (err || changes == direct->refreshed)
+		return err;
+	/* One that can't be read, as on a missing device, does not fail the lock either. */
+	for (struct fuse_file *record = NULL; (record = served_next(direct->server, record));)
+		is_done &= !refresh(direct, record, false);
+	if (is_done)
+		direct->refreshed = changes;
+	return 0;
 }
 
 /* Counts a user once. */
@@ -388,15 +409,20 @@ static uint32_t admit(struct opened *opened, uint32_t flags)
 	return refusal;
 }
 
-/* A direct mapping can't fault, so it needs all its space at once. That must leave the pool room.
+/*
+ * A direct mapping can't fault, so it needs all its space at once. That must leave room in the
+ * pool and under its quotas, and so evict nothing.
  */
 static void fill_for_mapping(struct direct *direct, const struct opened *opened,
 			     struct famfs_stat *st)
 {
+	const uint64_t needed = st->size > st->space ? st->size - st->space : 0;
+	struct famfs_statfs tree;
 	struct famfs_usage usage;
 
-	if (!famfs_usage(direct->server->fs, &usage) && st->size <= st->space + usage.free / 2 &&
-	    !famfs_fill_holes(opened->file, 0, st->size, false))
+	if (!famfs_usage(direct->server->fs, &usage) && needed <= usage.free / 2 &&
+	    !handle_statfs(direct->server, st->id, &tree) && needed <= tree.free / 2 &&
+	    needed <= tree.available / 2 && !famfs_fill_holes(opened->file, 0, st->size, false))
 		famfs_stat(direct->server->fs, st->id, st);
 }
 

@@ -21,6 +21,7 @@ struct direct {
 	struct direct_shared *shared; /* NULL if either could not be made */
 	struct direct_stamps *stamps;
 	_Atomic uint32_t untended;		   /* files with work left for direct_tend() */
+	_Atomic uint64_t changes, refreshed;	   /* as in a file, for all of them */
 	_Atomic uint64_t taken[DIRECT_FILES / 64]; /* a bit for each index */
 };
 
@@ -31,10 +32,11 @@ struct direct {
 struct direct_file {
 	/* Held across a recall. No request takes it for a file that is not in direct use. */
 	pthread_mutex_t lock;
-	_Atomic uint32_t granted;    /* GRANTED_* */
-	_Atomic int64_t recalled_at; /* 0 unless leases are being waited for */
-	int64_t heeded_at;	     /* from then on, those are all of dying programs */
-	_Atomic bool changed;	     /* by another handle, since `layout` */
+	_Atomic uint32_t granted;	     /* GRANTED_* */
+	_Atomic int64_t recalled_at;	     /* 0 unless leases are being waited for */
+	int64_t heeded_at;		     /* from then on, those are all of dying programs */
+	_Atomic bool changed;		     /* by another handle, since `layout` */
+	_Atomic uint64_t changes, refreshed; /* by other handles; those that mappings show */
 	_Atomic uint32_t writers;
 	uint32_t users, mappers, kernel_mappers;
 	struct famfs_file *pin, *writer;
@@ -61,8 +63,8 @@ bool direct_stamp(struct direct *direct, struct fuse_file *record, struct famfs_
 int direct_begin_cut(struct direct *direct, struct fuse_file *record, uint64_t offset);
 void direct_end_cut(struct direct *direct, struct fuse_file *record);
 bool direct_maps_for_writing(struct fuse_file *record);
-/* Call after taking a lock: brings mappings up to date. */
-int direct_refresh(struct direct *direct, struct fuse_file *record);
+/* Call after a lock or a logplay on that file: brings the mappings of all files up to date. */
+int direct_refresh(struct direct *direct, struct fuse_file *locked);
 
 /* Call for each open, and for each close of a file in direct use. */
 static inline void direct_note_descriptor(struct direct *direct)

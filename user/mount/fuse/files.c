@@ -441,6 +441,8 @@ static void do_ioctl(fuse_req_t req, fuse_ino_t id, unsigned int command, void *
 		caller.confined = (call.op == CALL_CACHE_ADD || call.op == CALL_REMOUNT) &&
 				  is_confined(fuse_req_ctx(req)->pid);
 		handle_call(mount->server, id, &caller, &call);
+		if (call.op == CALL_LOGPLAY && !call.error)
+			call.error = direct_refresh(&mount->direct, opened->record);
 	}
 	fuse_reply_ioctl(req, 0, &call, sizeof(call));
 }

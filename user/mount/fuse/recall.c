@@ -211,6 +211,8 @@ void direct_changed(struct direct *direct, struct fuse_file *record)
 		return;
 	if (!atomic_exchange(&record->direct.changed, true))
 		direct->untended++;
+	record->direct.changes++;
+	direct->changes++;
 	direct_expire(direct, record);
 	tend(direct, record);
 }
