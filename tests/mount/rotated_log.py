@@ -13,7 +13,7 @@ import time
 rounds, here, there = int(sys.argv[1]), sys.argv[2], sys.argv[3]
 
 
-def read(path):
+def read(path: str) -> bytes:
     with open(path, "rb") as file:
         return file.read()
 
