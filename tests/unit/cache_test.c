@@ -297,7 +297,30 @@ TEST(the_limit_on_a_cached_size_is_named)
 	expect_clean();
 }
 
-RUN(CASE(groups_that_the_asker_may_have_dropped_let_no_file_in),
+static _Atomic time_t seconds_behind;
+
+int __real_clock_gettime(clockid_t clock, struct timespec *now);
+int __wrap_clock_gettime(clockid_t clock, struct timespec *now);
+
+/* As if the time of day were set forward just after each reading. */
+int __wrap_clock_gettime(clockid_t clock, struct timespec *now)
+{
+	const int result = __real_clock_gettime(clock, now);
+
+	now->tv_sec -= clock == CLOCK_REALTIME ? seconds_behind : 0;
+	return result;
+}
+
+TEST(a_step_of_the_time_of_day_fails_no_fetch)
+{
+	seconds_behind = 3600;
+	begin();
+	EXPECT_FILE(b, "f", SIZE, 1);
+	seconds_behind = 0;
+}
+
+RUN(CASE(a_step_of_the_time_of_day_fails_no_fetch),
+    CASE(groups_that_the_asker_may_have_dropped_let_no_file_in),
     CASE(fillers_that_wait_for_room_together_drop_no_more_than_one_would),
     CASE(a_file_larger_than_the_pool_can_be_read_by_all_at_once),
     CASE(one_chunk_of_room_is_enough_for_readers_of_any_file),

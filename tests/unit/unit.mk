@@ -5,7 +5,7 @@ $(B)/tests/unit/strangers_test: private LDLIBS += $(SKIP_WAITS) \
 	-Wl,--wrap=pool_lock,--wrap=pool_facts,--wrap=hosts_format,--wrap=machine_boot_id
 $(B)/tests/unit/convert_test: private LDLIBS += $(SKIP_WAITS) -Wl,--wrap=pool_stream,--wrap=pool_store
 $(B)/tests/unit/devices_test: private LDLIBS += -Wl,--wrap=pool_stream,--wrap=pool_store
-$(B)/tests/unit/cache_test: private LDLIBS += -Wl,--wrap=getgrouplist
+$(B)/tests/unit/cache_test: private LDLIBS += -Wl,--wrap=getgrouplist,--wrap=clock_gettime
 $(B)/tests/unit/stall_test: private LDLIBS += -Wl,--wrap=commit_changes
 $(B)/tests/unit/views_test: private LDLIBS += -Wl,--wrap=pool_invalidate
 

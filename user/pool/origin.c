@@ -195,9 +195,9 @@ static int pay_visit(struct visit *visit, const char *path)
 		visit->users = 1;
 		return fail(ENOMEM, "can't start a thread: %s", strerror(err));
 	}
-	clock_gettime(CLOCK_REALTIME, &deadline);
+	clock_gettime(CLOCK_MONOTONIC, &deadline);
 	deadline.tv_sec += PATIENCE_SECONDS;
-	if (pthread_timedjoin_np(thread, NULL, &deadline)) {
+	if (pthread_clockjoin_np(thread, NULL, CLOCK_MONOTONIC, &deadline)) {
 		pthread_detach(thread);
 		return fail(ETIMEDOUT, "the origin %s did not answer in %d s", path,
 			    PATIENCE_SECONDS);

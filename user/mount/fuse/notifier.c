@@ -250,7 +250,7 @@ static void *visit(void *packet)
 
 static void visit_for_request(const struct packet *packet)
 {
-	const struct timespec deadline = to_timespec(clock_ns(CLOCK_REALTIME) + VISIT_PATIENCE_NS);
+	const struct timespec deadline = to_timespec(clock_ns(CLOCK_MONOTONIC) + VISIT_PATIENCE_NS);
 	struct packet *copy = malloc(sizeof(*copy));
 	pthread_t thread;
 
@@ -258,7 +258,7 @@ static void visit_for_request(const struct packet *packet)
 	if (!copy || pthread_create(&thread, NULL, visit, memcpy(copy, packet, sizeof(*copy)))) {
 		droppers--;
 		free(copy);
-	} else if (pthread_timedjoin_np(thread, NULL, &deadline)) {
+	} else if (pthread_clockjoin_np(thread, NULL, CLOCK_MONOTONIC, &deadline)) {
 		pthread_detach(thread);
 	}
 }
