@@ -300,9 +300,19 @@ TEST(acls_follow_the_mode_and_are_inherited)
 	expect_clean();
 }
 
+TEST(the_log_grows_for_inherited_acls)
+{
+	/* Here the log has a fixed length at first, so its space grows only at the last moment. */
+	new_pool(256 * MIB);
+	a = open_host("a", 0);
+	OK(set(FAMFS_ROOT, DEFAULT, ACL(0750), 0));
+	for (uint32_t i = 0; i < 5000; i++)
+		OK(famfs_create(a, FAMFS_ROOT, text("%u", i), NULL, NULL));
+}
+
 RUN(CASE(a_file_lasts_as_long_as_any_of_its_names),
     CASE(renames_treat_each_link_as_a_name_of_its_own),
     CASE(a_link_gives_a_draft_its_first_name_and_a_file_has_a_limit_of_them),
     CASE(watchers_hear_of_the_name_that_came_or_went), CASE(a_salvage_keeps_links_together),
     CASE(special_files_and_atimes_are_kept), CASE(attributes_are_kept_within_their_limits),
-    CASE(acls_follow_the_mode_and_are_inherited))
+    CASE(acls_follow_the_mode_and_are_inherited), CASE(the_log_grows_for_inherited_acls))

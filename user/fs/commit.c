@@ -114,9 +114,10 @@ struct batch {
 	struct txn txn;
 	const struct famfs_change *changes;
 	size_t count;
+	uint64_t records; /* without inherited ACLs */
 };
 
-/* A directory that the commit makes will be under the quotas of the one that it is made in. */
+/* A directory that the commit makes has the quotas and default ACL of the one that it is in. */
 static famfs_id nearest_real(const struct famfs_change *changes, size_t index, famfs_id dir)
 {
 	while (dir & RESULT_BIT && (dir & ~RESULT_BIT) < index) {
@@ -126,19 +127,32 @@ static famfs_id nearest_real(const struct famfs_change *changes, size_t index, f
 	return dir;
 }
 
+static bool inherits_acl(const struct famfs_change *c)
+{
+	return c->kind == FAMFS_CREATE || c->kind == FAMFS_MKDIR || c->kind == FAMFS_MKNOD ||
+	       (c->kind == FAMFS_DRAFT && c->flags & FAMFS_INHERIT);
+}
+
 static void reckon(struct txn *txn)
 {
 	const struct batch *batch = container_of(txn, struct batch, txn);
+	const struct catalog *catalog = txn->fs->catalog;
 
-	for (size_t i = 0; i < batch->count && txn->fs->catalog->quotas.count; i++) {
+	txn->records = batch->records;
+	for (size_t i = 0; i < batch->count; i++) {
 		struct famfs_change real = batch->changes[i];
 		struct charge charge;
 
 		if (real.result)
 			continue;
 		real.dir = nearest_real(batch->changes, i, real.dir);
+		/* The log's space grows for no more than is said here. */
+		if (inherits_acl(&real))
+			txn->records += acl_inherited_size(catalog_find(catalog, real.dir));
+		if (!catalog->quotas.count)
+			continue;
 		real.to_dir = nearest_real(batch->changes, i, real.to_dir);
-		charge = charge_of(txn->fs->catalog, &real);
+		charge = charge_of(catalog, &real);
 		if (charge.bytes)
 			quota_expect(txn, charge, charge.bytes);
 	}
@@ -198,6 +212,7 @@ int commit_changes(struct famfs *fs, struct famfs_change *changes, size_t count,
 		if (given)
 			given[i] = (struct given){ changes[i].id, changes[i].result };
 	}
+	batch.records = batch.txn.records;
 	if (!err && count == 1)
 		gather_for(fs, batch.txn.space);
 	if (!err && count)
