@@ -270,7 +270,27 @@ TEST(the_hit_rate_is_that_of_exact_lru)
 	assert_true(hits + requests / 100 >= exact_hits);
 }
 
+TEST(a_tree_that_fills_the_pool_evicts_for_new_names)
+{
+	static const uint8_t bytes[4 * PAGE];
+	famfs_id dir;
+
+	new_pool(32 * MIB);
+	a = open_host("a", 0);
+	dir = make_tree(FAMFS_ROOT, "q", FAMFS_POOL_MAX, FAMFS_QUOTA_EVICT);
+	/* The files get smaller once the pool is full, so the log needs ever more space. */
+	for (uint32_t i = 0; i < 9000; i++) {
+		struct famfs_file *file = create_in(a, dir, text("%064u", i));
+
+		OK(famfs_write(file, bytes, i < 2200 ? 4 * PAGE : PAGE, 0));
+		OK(famfs_file_close(file));
+	}
+	assert_in_range(usage_of(a).free, 0, MIB);
+	expect_clean();
+}
+
 RUN(CASE(every_way_to_more_space_meets_the_limit), CASE(nested_quotas_stay_counted_through_moves),
     CASE(what_is_open_kept_or_read_stays),
     CASE(a_tree_evicts_for_a_full_pool_and_for_a_quota_around_it),
-    CASE(a_batch_larger_than_the_quota_gets_all_of_it), CASE(the_hit_rate_is_that_of_exact_lru))
+    CASE(a_batch_larger_than_the_quota_gets_all_of_it), CASE(the_hit_rate_is_that_of_exact_lru),
+    CASE(a_tree_that_fills_the_pool_evicts_for_new_names))

@@ -133,6 +133,12 @@ static bool inherits_acl(const struct famfs_change *c)
 	       (c->kind == FAMFS_DRAFT && c->flags & FAMFS_INHERIT);
 }
 
+static bool makes_node(const struct famfs_change *c)
+{
+	return inherits_acl(c) || c->kind == FAMFS_DRAFT || c->kind == FAMFS_SYMLINK ||
+	       c->kind == FAMFS_LINK;
+}
+
 static void reckon(struct txn *txn)
 {
 	const struct batch *batch = container_of(txn, struct batch, txn);
@@ -155,6 +161,8 @@ static void reckon(struct txn *txn)
 		charge = charge_of(catalog, &real);
 		if (charge.bytes)
 			quota_expect(txn, charge, charge.bytes);
+		else if (makes_node(&real) && !txn->space)
+			quota_expect_name(txn, catalog_find(catalog, real.dir));
 	}
 }
 

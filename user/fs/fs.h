@@ -423,7 +423,9 @@ struct charge {
 
 /* From txn->reckon. With txn->any_space_helps, `least` of the bytes are worth having. */
 void quota_expect(struct txn *txn, struct charge charge, uint64_t least);
-/* Evicts what is in the way of that; and then, for `wanted` free bytes, in the whole pool. */
+/* A name in `dir`, which may be NULL, counts against no quota, but may need the log to grow. */
+void quota_expect_name(struct txn *txn, const struct node *dir);
+/* Evicts what is in the way of those; and then, for `wanted` free bytes, in the whole pool. */
 int quota_make_room(struct txn *txn);
 int pool_make_room(struct txn *txn, uint64_t wanted);
 int quota_admit(const struct txn *txn, struct charge charge);

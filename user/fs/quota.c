@@ -8,6 +8,8 @@
 	     (quota) && !quota_includes(catalog, quota, (charge).from);                            \
 	     (quota) = quota_around(catalog, quota))
 
+#define NAMES_ONLY UINT64_MAX /* as a need's `least` */
+
 /* No eviction would help. A cached file can make room for its own next part. */
 static bool is_too_large(const struct quota *quota, struct charge charge, uint64_t least)
 {
@@ -17,7 +19,7 @@ static bool is_too_large(const struct quota *quota, struct charge charge, uint64
 
 static struct need *find_need(struct famfs *fs, const struct quota *quota)
 {
-	struct need fresh = { .quota = quota, .least = UINT64_MAX };
+	struct need fresh = { .quota = quota, .least = NAMES_ONLY };
 
 	for (size_t i = 0; i < fs->needs.count; i++)
 		if (fs->needs.at[i].quota == quota)
@@ -46,6 +48,18 @@ void quota_expect(struct txn *txn, struct charge charge, uint64_t least)
 		need->evicting = need->evicting ?: evicting;
 		need->bytes = min_u64(need->bytes + charge.bytes, quota_limit(quota));
 		need->least = txn->any_space_helps ? min_u64(need->least, least) : need->bytes;
+	}
+}
+
+void quota_expect_name(struct txn *txn, const struct node *dir)
+{
+	const struct charge charge = { .place = dir };
+
+	for_each_quota(quota, txn->fs->catalog, charge) {
+		struct need *need = quota_evicts(quota) ? find_need(txn->fs, quota) : NULL;
+
+		if (need)
+			need->evicting = quota;
 	}
 }
 
@@ -78,6 +92,8 @@ int quota_make_room(struct txn *txn)
 	for (size_t i = 0; i < fs->needs.count && !err; i++) {
 		const struct need *need = &fs->needs.at[i];
 
+		if (need->least == NAMES_ONLY)
+			continue;
 		if ((!need->evicting || need->evicting != need->quota) && fs->catalog->cached_bytes)
 			err = evict_for(txn, need, need->quota->dir, false);
 		if (!err && need->evicting)
