@@ -289,8 +289,21 @@ TEST(a_tree_that_fills_the_pool_evicts_for_new_names)
 	expect_clean();
 }
 
+TEST(setting_a_quota_evicts_only_for_its_own_limit)
+{
+	const famfs_id outer = begin(0, 0), inner = make_tree(outer, "inner", 0, 0);
+
+	OK(try_put_file(a, outer, "large", 2 * MIB, 1));
+	OK(try_put_file(a, inner, "small", PAGE, 2));
+	OK(famfs_set_quota(a, outer, MIB, 0));
+	OK(famfs_set_quota(a, inner, MIB, FAMFS_QUOTA_EVICT));
+	OK(famfs_create(a, inner, "empty", NULL, NULL));
+	assert_true(has(inner, "small"));
+}
+
 RUN(CASE(every_way_to_more_space_meets_the_limit), CASE(nested_quotas_stay_counted_through_moves),
     CASE(what_is_open_kept_or_read_stays),
     CASE(a_tree_evicts_for_a_full_pool_and_for_a_quota_around_it),
     CASE(a_batch_larger_than_the_quota_gets_all_of_it), CASE(the_hit_rate_is_that_of_exact_lru),
-    CASE(a_tree_that_fills_the_pool_evicts_for_new_names))
+    CASE(a_tree_that_fills_the_pool_evicts_for_new_names),
+    CASE(setting_a_quota_evicts_only_for_its_own_limit))

@@ -49,9 +49,14 @@ struct trimming {
 
 static void reckon_trimming(struct txn *txn)
 {
-	const famfs_id dir = container_of(txn, struct trimming, txn)->dir;
+	const struct catalog *catalog = txn->fs->catalog;
+	const struct node *dir =
+		catalog_find(catalog, container_of(txn, struct trimming, txn)->dir);
+	const struct quota *quota = dir ? node_quota(catalog, dir) : NULL;
 
-	quota_expect(txn, (struct charge){ .place = catalog_find(txn->fs->catalog, dir) }, 0);
+	/* Not for the quotas around it: one that is over its limit only stops growth. */
+	if (quota)
+		quota_expect(txn, (struct charge){ dir, quota_around(catalog, quota), 0 }, 0);
 }
 
 int famfs_set_quota(struct famfs *fs, famfs_id dir, uint64_t limit, uint32_t flags)
