@@ -209,6 +209,9 @@ TEST(a_batch_larger_than_the_quota_gets_all_of_it)
 	OK(try_put_file(a, dir, "old", 4 * PAGE, 1));
 	for (size_t i = 0; i < COUNT(drafts); i++)
 		drafts[i] = (struct famfs_change){ .kind = FAMFS_DRAFT, .dir = dir, .size = PAGE };
+	/* All or nothing, it can never fit, and so costs no file. */
+	FAILS(famfs_commit(b, drafts, COUNT(drafts), 0), EDQUOT, "");
+	assert_true(has(dir, "old"));
 	OK(famfs_commit(b, drafts, COUNT(drafts), FAMFS_EACH));
 	for (size_t i = 0; i < COUNT(drafts); i++)
 		assert_int_equal(drafts[i].result, i < 4 ? 0 : -EDQUOT);

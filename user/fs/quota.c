@@ -46,7 +46,10 @@ void quota_expect(struct txn *txn, struct charge charge, uint64_t least)
 		if (!need)
 			return;
 		need->evicting = need->evicting ?: evicting;
-		need->bytes = min_u64(need->bytes + charge.bytes, quota_limit(quota));
+		/* If all must fit, a sum past the limit stays past it, so that nothing is evicted.
+		 */
+		need->bytes = min_u64(need->bytes + charge.bytes,
+				      quota_limit(quota) + !txn->any_space_helps);
 		need->least = txn->any_space_helps ? min_u64(need->least, least) : need->bytes;
 	}
 }
