@@ -304,9 +304,27 @@ TEST(setting_a_quota_evicts_only_for_its_own_limit)
 	assert_true(has(inner, "small"));
 }
 
+TEST(a_removed_file_passes_to_the_quota_around_one_that_ends)
+{
+	const famfs_id outer = begin(2 * MIB, 0), inner = make_tree(outer, "inner", MIB, 0);
+	struct famfs_file *file = create_in(b, inner, "f");
+
+	OK(famfs_allocate(file, 0, 0, MIB));
+	OK(famfs_unlink(a, inner, "f"));
+	OK(famfs_rmdir(a, outer, "inner"));
+	assert_int_equal(used(a, outer), MIB);
+	FAILS(famfs_allocate(file, 0, MIB, 2 * MIB), EDQUOT, "/q may hold");
+	pass_checkpoints(a);
+	assert_int_equal(used(open_host("c", 0), outer), MIB);
+	OK(famfs_file_close(file));
+	assert_int_equal(used(b, outer), 0);
+	expect_clean();
+}
+
 RUN(CASE(every_way_to_more_space_meets_the_limit), CASE(nested_quotas_stay_counted_through_moves),
     CASE(what_is_open_kept_or_read_stays),
     CASE(a_tree_evicts_for_a_full_pool_and_for_a_quota_around_it),
     CASE(a_batch_larger_than_the_quota_gets_all_of_it), CASE(the_hit_rate_is_that_of_exact_lru),
     CASE(a_tree_that_fills_the_pool_evicts_for_new_names),
-    CASE(setting_a_quota_evicts_only_for_its_own_limit))
+    CASE(setting_a_quota_evicts_only_for_its_own_limit),
+    CASE(a_removed_file_passes_to_the_quota_around_one_that_ends))

@@ -79,6 +79,22 @@ void quotas_arrive(struct catalog *catalog, struct node *top)
 	count_tree(catalog, top, 1);
 }
 
+/* Before a quota ends: what is charged to it would otherwise escape those around it too. */
+static void pass_charges_on(struct catalog *catalog, const struct quota *quota)
+{
+	struct node *const lists[] = { catalog->removed, catalog->drafts };
+	const struct quota *around = quota_around(catalog, quota);
+
+	for (size_t i = 0; i < sizeof(lists) / sizeof(lists[0]) && around; i++)
+		for (struct node *node = lists[i]; node; node = node->next) {
+			if (node_rare(node, charged_to) != quota->dir->id)
+				continue;
+			quotas_count(catalog, node, -1);
+			node->extra->charged_to = around->dir->id;
+			quotas_count(catalog, node, 1);
+		}
+}
+
 int quota_set(struct catalog *catalog, struct node *dir, uint64_t limit)
 {
 	size_t vacant = 0;
@@ -89,6 +105,8 @@ int quota_set(struct catalog *catalog, struct node *dir, uint64_t limit)
 		vacant++;
 	if (vacant == catalog->quotas.count && array_push(&catalog->quotas, (struct quota){ 0 }))
 		return -ENOMEM;
+	if (!limit)
+		pass_charges_on(catalog, quota_at(catalog, dir));
 	count_tree(catalog, dir, -1);
 	if (limit)
 		dir->dir.quota = (uint32_t)vacant + 1;
