@@ -321,10 +321,25 @@ TEST(a_removed_file_passes_to_the_quota_around_one_that_ends)
 	expect_clean();
 }
 
+TEST(a_draft_that_is_too_large_gets_no_room_in_the_pool)
+{
+	const famfs_id dir = begin(8 * MIB, FAMFS_QUOTA_EVICT);
+	struct famfs_change drafts[] = { { .kind = FAMFS_DRAFT, .dir = dir, .size = PAGE },
+					 { .kind = FAMFS_DRAFT, .dir = dir, .size = 32 * MIB } };
+
+	put_file(a, "outside", 32 * MIB, 1);
+	OK(try_put_file(a, dir, "old", MIB, 2));
+	OK(famfs_commit(b, drafts, COUNT(drafts), FAMFS_EACH));
+	assert_int_equal(drafts[0].result, 0);
+	assert_int_equal(drafts[1].result, -EDQUOT);
+	assert_true(has(dir, "old"));
+}
+
 RUN(CASE(every_way_to_more_space_meets_the_limit), CASE(nested_quotas_stay_counted_through_moves),
     CASE(what_is_open_kept_or_read_stays),
     CASE(a_tree_evicts_for_a_full_pool_and_for_a_quota_around_it),
     CASE(a_batch_larger_than_the_quota_gets_all_of_it), CASE(the_hit_rate_is_that_of_exact_lru),
     CASE(a_tree_that_fills_the_pool_evicts_for_new_names),
     CASE(setting_a_quota_evicts_only_for_its_own_limit),
-    CASE(a_removed_file_passes_to_the_quota_around_one_that_ends))
+    CASE(a_removed_file_passes_to_the_quota_around_one_that_ends),
+    CASE(a_draft_that_is_too_large_gets_no_room_in_the_pool))

@@ -115,6 +115,7 @@ struct batch {
 	const struct famfs_change *changes;
 	size_t count;
 	uint64_t records; /* without inherited ACLs */
+	uint64_t space;	  /* with that of drafts that are too large for their quotas */
 };
 
 /* A directory that the commit makes has the quotas and default ACL of the one that it is in. */
@@ -145,6 +146,7 @@ static void reckon(struct txn *txn)
 	const struct catalog *catalog = txn->fs->catalog;
 
 	txn->records = batch->records;
+	txn->space = catalog->quotas.count ? 0 : batch->space;
 	for (size_t i = 0; i < batch->count; i++) {
 		struct famfs_change real = batch->changes[i];
 		struct charge charge;
@@ -159,10 +161,11 @@ static void reckon(struct txn *txn)
 			continue;
 		real.to_dir = nearest_real(batch->changes, i, real.to_dir);
 		charge = charge_of(catalog, &real);
-		if (charge.bytes)
-			quota_expect(txn, charge, charge.bytes);
-		else if (makes_node(&real) && !txn->space)
+		if (!charge.bytes && makes_node(&real) && !batch->space)
 			quota_expect_name(txn, catalog_find(catalog, real.dir));
+		if (charge.bytes && quota_expect(txn, charge, charge.bytes) &&
+		    real.kind == FAMFS_DRAFT)
+			txn->space = min_u64(txn->space + charge.bytes, batch->space);
 	}
 }
 
@@ -221,6 +224,7 @@ int commit_changes(struct famfs *fs, struct famfs_change *changes, size_t count,
 			given[i] = (struct given){ changes[i].id, changes[i].result };
 	}
 	batch.records = batch.txn.records;
+	batch.space = batch.txn.space;
 	if (!err && count == 1)
 		gather_for(fs, batch.txn.space);
 	if (!err && count)

@@ -421,8 +421,11 @@ struct charge {
 	uint64_t bytes;
 };
 
-/* From txn->reckon. With txn->any_space_helps, `least` of the bytes are worth having. */
-void quota_expect(struct txn *txn, struct charge charge, uint64_t least);
+/*
+ * From txn->reckon. With txn->any_space_helps, `least` of the bytes are worth having. False if that
+ * is more than a quota could ever hold.
+ */
+bool quota_expect(struct txn *txn, struct charge charge, uint64_t least);
 /* A name in `dir`, which may be NULL, counts against no quota, but may need the log to grow. */
 void quota_expect_name(struct txn *txn, const struct node *dir);
 /* Evicts what is in the way of those; and then, for `wanted` free bytes, in the whole pool. */

@@ -30,7 +30,7 @@ static struct need *find_need(struct famfs *fs, const struct quota *quota)
 }
 
 /* With no memory it evicts nothing, and the change is refused. */
-void quota_expect(struct txn *txn, struct charge charge, uint64_t least)
+bool quota_expect(struct txn *txn, struct charge charge, uint64_t least)
 {
 	struct famfs *fs = txn->fs;
 	const struct quota *evicting = NULL;
@@ -38,13 +38,13 @@ void quota_expect(struct txn *txn, struct charge charge, uint64_t least)
 	least = txn->any_space_helps ? min_u64(least, charge.bytes) : charge.bytes;
 	for_each_quota(quota, fs->catalog, charge)
 		if (least && is_too_large(quota, charge, least))
-			return;
+			return false;
 	for_each_quota(quota, fs->catalog, charge) {
 		struct need *need = find_need(fs, quota);
 
 		evicting = quota_evicts(quota) ? quota : evicting;
 		if (!need)
-			return;
+			break;
 		need->evicting = need->evicting ?: evicting;
 		/* If all must fit, a sum past the limit stays past it, so that nothing is evicted.
 		 */
@@ -52,6 +52,7 @@ void quota_expect(struct txn *txn, struct charge charge, uint64_t least)
 				      quota_limit(quota) + !txn->any_space_helps);
 		need->least = txn->any_space_helps ? min_u64(need->least, least) : need->bytes;
 	}
+	return true;
 }
 
 void quota_expect_name(struct txn *txn, const struct node *dir)
