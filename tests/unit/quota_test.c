@@ -335,7 +335,82 @@ TEST(a_draft_that_is_too_large_gets_no_room_in_the_pool)
 	assert_true(has(dir, "old"));
 }
 
-RUN(CASE(every_way_to_more_space_meets_the_limit), CASE(nested_quotas_stay_counted_through_moves),
+static void fill(famfs_id dir, uint32_t mebibytes)
+{
+	for (uint32_t i = 0; i < mebibytes; i++)
+		OK(try_put_file(a, dir, text("%u", i), MIB, i + 1));
+}
+
+TEST(nothing_is_evicted_for_what_another_quota_refuses)
+{
+	const famfs_id outer = begin(8 * MIB, FAMFS_QUOTA_EVICT);
+	famfs_id inner;
+
+	fill(outer, 4);
+	inner = make_tree(outer, "inner", 4 * MIB, 0);
+	fill(inner, 4);
+	FAILS(try_put_file(a, inner, "x", 4 * MIB, 1), EDQUOT, "/q/inner may hold");
+	assert_int_equal(used(a, outer), 8 * MIB);
+
+	OK(famfs_set_quota(a, outer, 8 * MIB, 0));
+	OK(famfs_set_quota(a, inner, 5 * MIB, FAMFS_QUOTA_EVICT));
+	FAILS(try_put_file(a, inner, "x", 5 * MIB, 1), EDQUOT, "may hold");
+	assert_int_equal(used(a, outer), 8 * MIB);
+	OK(try_put_file(a, inner, "x", 4 * MIB, 1));
+	assert_int_equal(used(a, outer), 8 * MIB);
+}
+
+TEST(a_move_that_is_refused_evicts_nothing)
+{
+	const famfs_id dir = begin(4 * MIB, FAMFS_QUOTA_EVICT), full = make_tree(dir, "full", 0, 0);
+	struct famfs_change change = { .kind = FAMFS_DRAFT, .size = MIB };
+
+	fill(full, 4);
+	fill(make_tree(FAMFS_ROOT, "tree", 0, 0), 2);
+	put_file(a, "file", MIB, 1);
+	FAILS(famfs_rename(a, FAMFS_ROOT, "file", full, "3", FAMFS_NOREPLACE), EEXIST, "");
+	FAILS(famfs_rename(a, FAMFS_ROOT, "file", dir, "full", 0), EISDIR, "");
+	FAILS(famfs_rename(a, FAMFS_ROOT, "tree", dir, "full", 0), ENOTEMPTY, "");
+	OK(famfs_commit(a, &change, 1, 0));
+	change = (struct famfs_change){ FAMFS_PUBLISH, FAMFS_NOREPLACE, .dir = full, .name = "3",
+					.file = change.file };
+	FAILS(famfs_commit(a, &change, 1, 0), EEXIST, "");
+	assert_int_equal(used(a, dir), 4 * MIB);
+}
+
+TEST(an_exchange_does_not_evict_its_partner)
+{
+	const famfs_id dir = begin(4 * MIB, FAMFS_QUOTA_EVICT);
+
+	fill(dir, 4);
+	put_file(a, "f", 2 * MIB, 9);
+	put_file(a, "g", 2 * MIB, 9);
+	OK(famfs_rename(a, FAMFS_ROOT, "f", dir, "0", FAMFS_EXCHANGE));
+	EXPECT_FILE(a, "f", MIB, 1);
+	assert_false(has(dir, "1"));
+	OK(famfs_rename(a, dir, "2", FAMFS_ROOT, "g", FAMFS_EXCHANGE));
+	EXPECT_FILE(a, "g", MIB, 3);
+	assert_int_equal(used(a, dir), 4 * MIB);
+}
+
+TEST(a_directory_takes_no_file_away_from_its_other_names)
+{
+	const famfs_id dir = begin(MIB, 0), first = make_tree(dir, "first", 0, 0),
+		       second = make_tree(dir, "second", 0, 0);
+
+	fill(first, 1);
+	OK(add_name(stat_of(a, "q/first/0").id, second, "link"));
+	FAILS(famfs_rename(a, dir, "first", FAMFS_ROOT, "out", 0), EXDEV, "one quota");
+	FAILS(famfs_rename(a, dir, "second", FAMFS_ROOT, "out", 0), EXDEV, "one quota");
+	OK(famfs_rename(a, dir, "second", first, "second", 0));
+	OK(famfs_rename(a, dir, "first", FAMFS_ROOT, "out", 0));
+	assert_int_equal(used(b, dir), 0);
+}
+
+RUN(CASE(nothing_is_evicted_for_what_another_quota_refuses),
+    CASE(a_move_that_is_refused_evicts_nothing), CASE(an_exchange_does_not_evict_its_partner),
+    CASE(a_directory_takes_no_file_away_from_its_other_names),
+    CASE(every_way_to_more_space_meets_the_limit), CASE(nested_quotas_stay_counted_through_moves),
     CASE(what_is_open_kept_or_read_stays),
     CASE(a_tree_evicts_for_a_full_pool_and_for_a_quota_around_it),
     CASE(a_batch_larger_than_the_quota_gets_all_of_it), CASE(the_hit_rate_is_that_of_exact_lru),

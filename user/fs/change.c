@@ -259,6 +259,18 @@ static bool is_finished(const struct open_node *n)
 	return LOAD(n->sums) && n->users == 1 && n->writers == 1;
 }
 
+/* For a FAMFS_PUBLISH or a FAMFS_LINK. */
+static int find_place_for_file(const struct txn *txn, const struct famfs_change *c,
+			       struct place *place)
+{
+	const bool links = c->kind == FAMFS_LINK;
+
+	return find_new_place(txn, c->dir, c->name, links ? EEXIST : EISDIR, place)
+		       ?: check_replace(place, false,
+					links ? c->flags & FAMFS_REPLACE
+					      : !(c->flags & FAMFS_NOREPLACE));
+}
+
 static int publish(struct txn *txn, struct famfs_change *c)
 {
 	const struct open_node *n = c->file->node;
@@ -268,8 +280,7 @@ static int publish(struct txn *txn, struct famfs_change *c)
 
 	if (!node || !node_is_draft(node))
 		return fail(EINVAL, "the file is not a draft");
-	err = find_new_place(txn, c->dir, c->name, EISDIR, &place);
-	err = err ?: check_replace(&place, false, !(c->flags & FAMFS_NOREPLACE));
+	err = find_place_for_file(txn, c, &place);
 	/* It has its space already, so a pool that it filled must not refuse it a name. */
 	err = err ?: metadata_admit(txn, change_size(c), true) ?: charge_admit(txn, c);
 	if (err)
@@ -287,10 +298,8 @@ static int link_node(struct txn *txn, struct famfs_change *c)
 {
 	struct node *node;
 	struct place place;
-	int err = fs_find(txn->fs, c->id, &node)
-			  ?: find_new_place(txn, c->dir, c->name, EEXIST, &place);
+	const int err = fs_find(txn->fs, c->id, &node) ?: find_place_for_file(txn, c, &place);
 
-	err = err ?: check_replace(&place, false, c->flags & FAMFS_REPLACE);
 	if (err || node_behind(place.node) == node)
 		return err;
 	if (S_ISDIR(node->mode))
@@ -326,43 +335,64 @@ static int remove_name(struct txn *txn, struct famfs_change *c)
 	return vacate(txn, &place);
 }
 
-static int rename_node(struct txn *txn, struct famfs_change *c)
+/* All but whether there is room. */
+static int check_rename(const struct txn *txn, const struct famfs_change *c, struct place *from,
+			struct place *to)
 {
 	const bool exchange = c->flags & FAMFS_EXCHANGE;
-	struct place from, to;
-	int err = find_place(txn, c->dir, c->name, EBUSY, &from)
-			  ?: find_new_place(txn, c->to_dir, c->to_name, EBUSY, &to);
+	int err = find_place(txn, c->dir, c->name, EBUSY, from)
+			  ?: find_new_place(txn, c->to_dir, c->to_name, EBUSY, to);
 
 	if (err)
 		return err;
 	if (exchange && (c->flags & FAMFS_NOREPLACE))
 		return refuse(EINVAL);
-	if (!from.node || (exchange && !to.node))
+	if (!from->node || (exchange && !to->node))
 		return refuse(ENOENT);
-	if (to.node && (c->flags & FAMFS_NOREPLACE))
+	if (to->node && (c->flags & FAMFS_NOREPLACE))
 		return refuse(EEXIST);
-	err = check_expected(c, &from, c->id) ?: check_expected(c, &to, c->to_id);
-	c->id = node_behind(from.node)->id;
-	if (err || node_behind(from.node) == node_behind(to.node))
+	err = check_expected(c, from, c->id) ?: check_expected(c, to, c->to_id);
+	if (err || node_behind(from->node) == node_behind(to->node))
 		return err;
-	if (node_contains(from.node, to.dir) || (exchange && node_contains(to.node, from.dir)))
+	if (node_contains(from->node, to->dir) || (exchange && node_contains(to->node, from->dir)))
 		return fail(EINVAL, "a directory can't be moved into itself");
-	err = charge_check_move(txn, from.node, to.dir)
-		      ?: exchange ? charge_check_move(txn, to.node, from.dir)
-				  : 0;
-	err = err ?: charge_admit(txn, c);
+	err = charge_check_move(txn, from->node, to->dir);
+	if (err || exchange)
+		return err ?: charge_check_move(txn, to->node, from->dir);
+	if (to->node && node_contains(to->node, from->dir))
+		return refuse(ENOTEMPTY);
+	return check_replace(to, S_ISDIR(from->node->mode), true);
+}
+
+static int rename_node(struct txn *txn, struct famfs_change *c)
+{
+	struct place from, to;
+	int err = check_rename(txn, c, &from, &to);
+
 	if (err)
 		return err;
-	if (exchange)
-		return txn_put(txn, &(struct record){ .type = RECORD_EXCHANGE,
-						      .id = from.node->id,
-						      .other = to.node->id });
-	if (to.node && node_contains(to.node, from.dir))
-		return refuse(ENOTEMPTY);
-	err = check_replace(&to, S_ISDIR(from.node->mode), true);
+	c->id = node_behind(from.node)->id;
+	if (node_behind(from.node) == node_behind(to.node))
+		return 0;
+	err = charge_admit(txn, c);
+	if (c->flags & FAMFS_EXCHANGE)
+		return err
+			       ?: txn_put(txn, &(struct record){ .type = RECORD_EXCHANGE,
+								 .id = from.node->id,
+								 .other = to.node->id });
 	if (!err && to.length > from.length)
 		err = metadata_admit(txn, to.length - from.length, true);
 	return err ?: put_link(txn, from.node->id, &to);
+}
+
+bool change_is_misplaced(const struct txn *txn, const struct famfs_change *c)
+{
+	struct place from, to;
+
+	if (c->kind == FAMFS_RENAME)
+		return check_rename(txn, c, &from, &to);
+	return (c->kind == FAMFS_PUBLISH || c->kind == FAMFS_LINK) &&
+	       find_place_for_file(txn, c, &to);
 }
 
 int change_put(struct txn *txn, struct famfs_change *c)

@@ -12,6 +12,8 @@
 int change_put(struct txn *txn, struct famfs_change *change);
 /* A FAMFS_DRAFT in that space. After a failure, or that of the commit, delete any `file`. */
 int change_put_draft(struct txn *txn, struct famfs_change *change, const extent_array *plan);
+/* Whether it brings a file or a tree to a place that would refuse it, however much room it had. */
+bool change_is_misplaced(const struct txn *txn, const struct famfs_change *change);
 /* After the commit, still inside the transaction. */
 void change_done(struct famfs *fs, const struct famfs_change *change);
 /* About how many bytes of records it makes. */
@@ -22,6 +24,8 @@ int change_put_attr(struct txn *txn, const struct node *node, const struct famfs
 /* ---- charge.c ---- */
 
 struct charge charge_of(const struct catalog *catalog, const struct famfs_change *change);
+/* What the change needs to find still there, after the evictions for it; or NULL. */
+const struct node *charge_spares(const struct catalog *catalog, const struct famfs_change *change);
 int charge_admit(const struct txn *txn, const struct famfs_change *change);
 /* May the file get another name in `dir`; and may that name of it move there? */
 int charge_check_link(const struct txn *txn, const struct node *entry, const struct node *dir);

@@ -62,6 +62,21 @@ struct charge charge_of(const struct catalog *catalog, const struct famfs_change
 	}
 }
 
+const struct node *charge_spares(const struct catalog *catalog, const struct famfs_change *c)
+{
+	const struct node *to;
+
+	if (c->kind == FAMFS_LINK)
+		return catalog_find(catalog, c->id);
+	if (c->kind != FAMFS_RENAME || !(c->flags & FAMFS_EXCHANGE))
+		return NULL;
+	/* The one that leaves the tree which gains. */
+	to = catalog_find(catalog, c->to_dir);
+	return charge_of(catalog, c).place == to
+		       ? find_entry(catalog, to, c->to_name)
+		       : find_entry(catalog, catalog_find(catalog, c->dir), c->name);
+}
+
 int charge_admit(const struct txn *txn, const struct famfs_change *c)
 {
 	return txn->catalog->quotas.count ? quota_admit(txn, charge_of(txn->catalog, c)) : 0;
@@ -75,8 +90,30 @@ int charge_check_link(const struct txn *txn, const struct node *entry, const str
 	return fail(EXDEV, "Invalid cross-device link (a file's names must be under one quota)");
 }
 
+/* The names that files in `top` have outside it stay behind. */
+static int check_names_left(const struct txn *txn, const struct node *top, const struct node *dir)
+{
+	const struct quota *left = quota_over(txn->catalog, top);
+	int err = 0;
+
+	if (left == node_quota(txn->catalog, dir))
+		return 0;
+	for (const struct node *node = top; node && !err; node = node_walk(top, node)) {
+		const bool is_alias = node->flags & IS_ALIAS;
+
+		if (node_quota(txn->catalog, node) != left)
+			continue;
+		for (const struct node *name = is_alias ? node->alias.of : node_rare(node, aliases);
+		     name && !err; name = is_alias ? NULL : name->alias.next)
+			err = node_contains(top, name) ? 0 : charge_check_link(txn, name, dir);
+	}
+	return err;
+}
+
 int charge_check_move(const struct txn *txn, const struct node *entry, const struct node *dir)
 {
+	if (S_ISDIR(entry->mode))
+		return check_names_left(txn, entry, dir);
 	return entry->flags & IS_ALIAS || node_rare(entry, aliases)
 		       ? charge_check_link(txn, entry, dir)
 		       : 0;

@@ -114,6 +114,7 @@ struct batch {
 	struct txn txn;
 	const struct famfs_change *changes;
 	size_t count;
+	bool is_shared;	  /* by threads, so that no change builds on another */
 	uint64_t records; /* without inherited ACLs */
 	uint64_t space;	  /* with that of drafts that are too large for their quotas */
 };
@@ -163,6 +164,9 @@ static void reckon(struct txn *txn)
 		charge = charge_of(catalog, &real);
 		if (!charge.bytes && makes_node(&real) && !batch->space)
 			quota_expect_name(txn, catalog_find(catalog, real.dir));
+		if (charge.bytes && (!i || batch->is_shared) && change_is_misplaced(txn, &real))
+			continue;
+		victims_spare(txn, charge_spares(catalog, &real));
 		if (charge.bytes && quota_expect(txn, charge, charge.bytes) &&
 		    real.kind == FAMFS_DRAFT)
 			txn->space = min_u64(txn->space + charge.bytes, batch->space);
@@ -209,9 +213,9 @@ int commit_changes(struct famfs *fs, struct famfs_change *changes, size_t count,
 		   struct famfs_receipt *const *receipts)
 {
 	const bool each = flags & FAMFS_EACH;
-	struct batch batch = { { .any_space_helps = each && count > 1, .reckon = reckon },
-			       changes,
-			       count };
+	struct batch batch = {
+		{ .any_space_helps = each && count > 1, .reckon = reckon }, changes, count, receipts
+	};
 	struct given one, *given = count > 1 ? calloc(count, sizeof(*given)) : &one;
 	int err = flags & ~FAMFS_EACH ? refuse(EINVAL)
 		  : given	      ? fs_check_joined(fs)

@@ -65,6 +65,7 @@ struct need {
 	const struct quota *evicting; /* the outermost that evicts, of it and those within */
 	uint64_t bytes, least;	      /* less than `least` is of no use */
 	uint32_t depth;
+	bool is_hopeless; /* no eviction can give it `least` */
 };
 
 struct famfs {
@@ -115,6 +116,7 @@ struct famfs {
 	struct lagger lagging[SLOTS_MAX];
 	ARRAY(struct lineup) lineups;
 	ARRAY(struct need) needs; /* of the present transaction */
+	u64_array spared;	  /* by it, from eviction */
 
 	/* Under `reaping`. */
 	int64_t reaped_at, listened_at;
@@ -410,6 +412,10 @@ struct eviction {
 };
 
 int victims_evict(struct txn *txn, const struct eviction *eviction);
+/* Adds what victims_evict() would free to `*bytes`, and evicts nothing. */
+int victims_weigh(struct txn *txn, const struct eviction *eviction, uint64_t *bytes);
+/* From txn->reckon: nothing at or under `entry`, which may be NULL, goes for this transaction. */
+void victims_spare(struct txn *txn, const struct node *entry);
 void victims_forget(struct famfs *fs);
 
 /* ---- quota.c: in a transaction ---- */

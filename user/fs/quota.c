@@ -46,8 +46,7 @@ bool quota_expect(struct txn *txn, struct charge charge, uint64_t least)
 		if (!need)
 			break;
 		need->evicting = need->evicting ?: evicting;
-		/* If all must fit, a sum past the limit stays past it, so that nothing is evicted.
-		 */
+		/* If all must fit, a sum past the limit stays past it, and evicts nothing. */
 		need->bytes = min_u64(need->bytes + charge.bytes,
 				      quota_limit(quota) + !txn->any_space_helps);
 		need->least = txn->any_space_helps ? min_u64(need->least, least) : need->bytes;
@@ -72,13 +71,54 @@ static uint64_t excess(const struct quota *quota, uint64_t more)
 	return quota->used + more - min_u64(quota->used + more, quota_limit(quota));
 }
 
-static int evict_for(struct txn *txn, const struct need *need, const struct node *top,
-		     bool plain_too)
+static uint64_t shortfall(const struct need *need)
+{
+	return need->least && need->least != NAMES_ONLY ? excess(need->quota, need->least) : 0;
+}
+
+/* With `weight`, only adds up what could go. */
+static int evict_under(struct txn *txn, const struct need *need, const struct node *top,
+		       bool plain_too, uint64_t *weight)
 {
 	const struct eviction eviction = { top, plain_too, excess(need->quota, need->bytes),
-					   need->least ? excess(need->quota, need->least) : 0 };
+					   shortfall(need) };
 
-	return eviction.bytes ? victims_evict(txn, &eviction) : 0;
+	if (!eviction.bytes || (weight && *weight >= eviction.least))
+		return 0;
+	return weight ? victims_weigh(txn, &eviction, weight) : victims_evict(txn, &eviction);
+}
+
+static int evict_for(struct txn *txn, const struct need *need, uint64_t *weight)
+{
+	int err = 0;
+
+	if (need->evicting != need->quota && txn->fs->catalog->cached_bytes)
+		err = evict_under(txn, need, need->quota->dir, false, weight);
+	if (!err && need->evicting)
+		err = evict_under(txn, need, need->evicting->dir, true, weight);
+	/* A dead process's drafts may be in the way. */
+	if (!err && txn->fs->catalog->claims &&
+	    excess(need->quota, need->least) > (weight ? *weight : 0))
+		err = reclaim(txn);
+	return err;
+}
+
+/* Whether another quota will refuse all that this need is for. */
+static bool is_in_vain(const struct txn *txn, const struct need *need)
+{
+	const struct famfs *fs = txn->fs;
+
+	for (size_t i = 0; i < fs->needs.count; i++) {
+		const struct need *other = &fs->needs.at[i];
+
+		if (other->is_hopeless &&
+		    (!txn->any_space_helps ||
+		     (other->bytes >= need->bytes &&
+		      (quota_includes(fs->catalog, other->quota, need->quota) ||
+		       quota_includes(fs->catalog, need->quota, other->quota)))))
+			return true;
+	}
+	return false;
 }
 
 static int innermost_first(const void *a, const void *b)
@@ -93,18 +133,20 @@ int quota_make_room(struct txn *txn)
 
 	if (fs->needs.count > 1)
 		qsort(fs->needs.at, fs->needs.count, sizeof(struct need), innermost_first);
+	/* Nothing goes for one quota until it is known that the others can be kept to. */
+	for (size_t i = 0; i < fs->needs.count && fs->needs.count > 1 && !err; i++) {
+		struct need *need = &fs->needs.at[i];
+		uint64_t weight = 0;
+
+		err = shortfall(need) ? evict_for(txn, need, &weight) : 0;
+		need->is_hopeless = shortfall(need) > weight;
+	}
 	for (size_t i = 0; i < fs->needs.count && !err; i++) {
 		const struct need *need = &fs->needs.at[i];
 
-		if (need->least == NAMES_ONLY)
+		if (need->least == NAMES_ONLY || is_in_vain(txn, need))
 			continue;
-		if ((!need->evicting || need->evicting != need->quota) && fs->catalog->cached_bytes)
-			err = evict_for(txn, need, need->quota->dir, false);
-		if (!err && need->evicting)
-			err = evict_for(txn, need, need->evicting->dir, true);
-		/* A dead process's drafts may be in the way. */
-		if (!err && fs->catalog->claims && excess(need->quota, need->least))
-			err = reclaim(txn);
+		err = evict_for(txn, need, NULL);
 		txn->wants_uses |= need->evicting != NULL;
 	}
 	return err;
@@ -128,7 +170,8 @@ int pool_make_room(struct txn *txn, uint64_t wanted)
 
 	/* A tree gives way only to what is put in that tree. */
 	for (size_t i = 0; i < fs->needs.count && !err; i++)
-		if (fs->needs.at[i].evicting == fs->needs.at[i].quota)
+		if (fs->needs.at[i].evicting == fs->needs.at[i].quota &&
+		    !is_in_vain(txn, &fs->needs.at[i]))
 			err = evict_for_pool(txn, fs->needs.at[i].quota->dir, true, wanted);
 	return err;
 }

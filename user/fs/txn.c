@@ -340,7 +340,8 @@ int txn_begin(struct famfs *fs, struct txn *txn)
 		err = err ?: opened_commit(txn);
 		if (!err)
 			fs_choose_devices(fs);
-		fs->needs.count = 0;
+		txn->catalog = fs->catalog;
+		fs->needs.count = fs->spared.count = 0;
 		txn->is_crowded = false;
 		if (!err && txn->reckon)
 			txn->reckon(txn);

@@ -48,10 +48,26 @@ static bool may_go(const struct node *node, const struct eviction *e)
 	return node_contains(e->top, node) && !is_or_lies_in_kept(node);
 }
 
+/* With no memory, it may go after all. */
+void victims_spare(struct txn *txn, const struct node *entry)
+{
+	if (entry)
+		(void)array_push(&txn->fs->spared, node_behind(entry)->id);
+}
+
+static bool is_spared(const struct famfs *fs, const struct node *node)
+{
+	for (; node; node = node_is_named(node) ? node->parent : NULL)
+		for (size_t i = 0; i < fs->spared.count; i++)
+			if (fs->spared.at[i] == node->id)
+				return true;
+	return false;
+}
+
 static enum rank rank_of(struct txn *txn, const struct node *node)
 {
 	const struct famfs *fs = txn->fs;
-	const bool is_held = node->claims || opened_find(fs, node->id);
+	const bool is_held = node->claims || opened_find(fs, node->id) || is_spared(fs, node);
 	enum rank rank = is_held ? IN_USE : UNUSED;
 
 	for (size_t i = 0; i < fs->seats.count && rank != IN_USE; i++)
@@ -138,6 +154,7 @@ void victims_forget(struct famfs *fs)
 		array_free(&last->victims);
 	}
 	array_free(&fs->lineups);
+	array_free(&fs->spared);
 }
 
 struct choice {
@@ -221,20 +238,38 @@ static int evict_chosen(struct txn *txn, const struct node *top, const u64_array
 	return err;
 }
 
-int victims_evict(struct txn *txn, const struct eviction *e)
+static int choose_all(struct txn *txn, const struct eviction *e, struct lineup *lineup,
+		      struct choice *choice)
 {
 	struct famfs *fs = txn->fs;
-	struct lineup *lineup = find_lineup(fs, e);
-	struct choice choice = { 0 };
-	int err = lineup ? fs_read_seats(fs) ?: choose_from_old(txn, e, lineup, &choice) : -ENOMEM;
+	int err = lineup ? fs_read_seats(fs) ?: choose_from_old(txn, e, lineup, choice) : -ENOMEM;
 
-	if (!err && choice.bytes < e->bytes)
-		err = line_up(fs, e->top, lineup) ?: choose_from_new(txn, e, lineup, &choice);
+	if (!err && choice->bytes < e->bytes)
+		err = line_up(fs, e->top, lineup) ?: choose_from_new(txn, e, lineup, choice);
+	if (!err && choice->bytes < e->least && e->plain_too)
+		txn->is_crowded |= choice->ids.count < lineup->victims.count || fs->catalog->drafts;
+	return err;
+}
+
+int victims_weigh(struct txn *txn, const struct eviction *e, uint64_t *bytes)
+{
+	struct choice choice = { 0 };
+	const int err = choose_all(txn, e, find_lineup(txn->fs, e), &choice);
+
+	*bytes += choice.bytes;
+	array_free(&choice.ids);
+	return err;
+}
+
+int victims_evict(struct txn *txn, const struct eviction *e)
+{
+	struct lineup *lineup = find_lineup(txn->fs, e);
+	struct choice choice = { 0 };
+	int err = choose_all(txn, e, lineup, &choice);
+
 	if (!err && choice.bytes >= e->least) {
 		err = evict_chosen(txn, e->top, &choice.ids);
 		lineup->next = err ? lineup->next : choice.next;
-	} else if (!err && e->plain_too) {
-		txn->is_crowded |= choice.ids.count < lineup->victims.count || fs->catalog->drafts;
 	}
 	array_free(&choice.ids);
 	return err;
