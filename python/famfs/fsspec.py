@@ -10,6 +10,7 @@ import os
 import stat
 import types
 from collections.abc import Callable
+from pathlib import PurePosixPath
 from typing import Any
 
 from fsspec import AbstractFileSystem
@@ -185,7 +186,33 @@ class FamfsFileSystem(AbstractFileSystem):  # type: ignore[misc]
             if any(self._parent(name) == target or f"{target}/".startswith(f"{name}/")
                    for name in sources):
                 raise error(errno.EINVAL, path1, f"it can't be moved onto or into itself, {target}")
+        elif path1 == path2:
+            return
+        self._check_move(path1, path2, recursive, maxdepth)
         super().mv(path1, path2, recursive=recursive, maxdepth=maxdepth, **kwargs)
+
+    def _check_move(self, path1: Any, path2: Any, recursive: bool, maxdepth: int | None) -> None:
+        """fsspec copies, and then removes the sources, whatever the copy did with them.
+
+        Its versions differ in what goes where, so a trial that copies nothing finds that out.
+        """
+        def note(source: Path, target: Path, **kwargs: Any) -> None:
+            origins[self._strip_protocol(target)] = self._strip_protocol(source)
+
+        origins: dict[str, str] = {}
+        trial = FamfsFileSystem(self.pool)
+        setattr(trial, "cp_file", note)
+        trial.copy(path1, path2, recursive=recursive, maxdepth=maxdepth)
+        sources = {name for each in (path1 if isinstance(path1, list) else [path1])
+                   for name in self._matches(each)}
+        for target in origins:
+            if not sources.isdisjoint([target, *map(str, PurePosixPath(target).parents)]):
+                raise error(errno.EINVAL, target, "it is, or lies in, one of the move's sources")
+        copied = set(origins.values())
+        trees = set(filter(self._is_real_directory, sources))
+        removed = (sources - trees).union(*(map(self.find, trees) if recursive else ()))
+        if lost := removed - copied:
+            raise error(errno.EINVAL, min(lost), "the move would remove it, and keep no copy")
 
     def _rename(self, path1: Path, path2: Path) -> bool:
         source, target = self._strip_protocol(path1), self._strip_protocol(path2)

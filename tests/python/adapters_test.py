@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: LGPL-2.1-or-later
 """The adapters, as far as Debian's packages go. ecosystem.py has their real callers."""
+import contextlib
 import io
 import os
 import pickle
@@ -51,6 +52,28 @@ class Fsspec(PoolCase):
         self.assertRaises(IsADirectoryError, fs.rm, "d")
         fs.rm("d", recursive=True)
         self.assertEqual(fs.ls("", detail=False), ["/new"])
+
+    def test_a_move_by_copying_loses_no_file(self) -> None:
+        fs = FamfsFileSystem(self.a)
+        files = {name: name.encode() for name in ("d/f1", "d/f[1]", "d/x/g", "d/y/g")}
+        moves: list[tuple[object, object, int | None]] = [
+            ("d/*/*", "d", None), (["d/f1"], "d/", None), (["d"], "d/x", None),
+            (["d/x/g", "d/f1"], ["out", "d/x/g"], None), (["d/f[1]"], "out/", None),
+            (["d/x/g", "d/y/g"], "out/", None), (["d"], ["out"], None), ("d", "out", 1)]
+        for source, target, depth in moves:
+            self.a.rmtree("/")
+            fs.pipe(files)
+            # Which of them can be done depends on the version of fsspec.
+            with contextlib.suppress(OSError, AssertionError):
+                fs.mv(source, target, recursive=True, maxdepth=depth)
+            with self.subTest(source=source, target=target):
+                self.assertCountEqual(map(fs.cat_file, fs.find("/")), files.values())
+        self.a.rmtree("/")
+        self.a.set_quota("q", MIB)
+        fs.pipe(files)
+        fs.mv("d", "q/d", recursive=True)
+        fs.mv(["q/d/x/g", "q/d/y/g"], ["x", "y"])
+        self.assertEqual(fs.find("/"), ["/q/d/f1", "/q/d/f[1]", "/x", "/y"])
 
     def test_transactions(self) -> None:
         fs = FamfsFileSystem(self.a)
