@@ -166,8 +166,8 @@ class Pool:
                     raise ValueError(f"{path!r} has {size} bytes, and the buffer {target.nbytes}")
                 return file.read_into(target, 0)
 
-        target = memoryview(buffer)
-        return self._read(path, read)
+        with memoryview(buffer) as target:
+            return self._read(path, read)
 
     def wait(self, path: Path, timeout: float | None = None) -> memoryview:
         """get(), as soon as some host has put it."""

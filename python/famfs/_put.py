@@ -41,9 +41,10 @@ class _Item:
 
 
 def _item(path: Path, value: Value) -> _Item:
+    head, name = split_file(path)
     buffers: Any = value if isinstance(value, (list, tuple)) else (value,)
     parts = tuple(map(_contiguous, buffers))
-    return _Item(path, *split_file(path), parts, sum([part.nbytes for part in parts]))
+    return _Item(path, head, name, parts, sum([part.nbytes for part in parts]))
 
 
 def _spelling(item: _Item) -> tuple[bytes, ...]:
@@ -124,12 +125,22 @@ def put(handle: Handle, umask: int, values: Iterable[tuple[Path, Value]], replac
     if threads < 0:
         raise ValueError("threads must not be negative")
     batch = _Batch(handle, umask, replace, threads)
-    items = [_item(path, value) for path, value in values]
-    # Of two values for one path the later wins, whichever would have been tried again.
-    batch.queue.extend({_spelling(item): item for item in items}.values() if items[1:] else items)
-    batch.run()
-    if batch.failures:
-        if others := len(batch.failures) - 1:
-            batch.failures[0].add_note(f"{others} more of {len(items)} values were not stored")
-        del batch.failures[1:]
-        raise batch.failures.pop()
+    items: list[_Item] = []
+    try:
+        for path, value in values:
+            items.append(_item(path, value))
+        # Of two values for one path the later wins, whichever would have been tried again.
+        batch.queue.extend({_spelling(item): item for item in items}.values() if items[1:]
+                           else items)
+        batch.run()
+        if batch.failures:
+            if others := len(batch.failures) - 1:
+                batch.failures[0].add_note(f"{others} more of {len(items)} values were not stored")
+            del batch.failures[1:]
+            raise batch.failures.pop()
+    except BaseException:
+        # The traceback has these views, which would keep the caller from closing its buffers.
+        for item in items:
+            for part in item.parts:
+                part.release()
+        raise

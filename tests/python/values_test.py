@@ -3,6 +3,7 @@
 import array
 import errno
 import itertools
+import mmap
 import os
 import pathlib
 import stat
@@ -108,6 +109,15 @@ class Values(PoolCase):
         with self.fails(errno.EISDIR, "d"):
             self.a.put_many([("one", b"early"), ("d", b"x"), ("two", b"2"), ("/one", b"late")])
         self.assertEqual(self.b.get_many(["one", "two"]), [b"late", b"2"])
+
+    def test_a_failure_leaves_the_callers_buffer_free(self) -> None:
+        self.a.set_quota("q", 4 * KIB)
+        calls: list[Any] = [self.a.put, self.a.put, self.a.get_into]
+        for call, path, code in zip(calls, ("q/f", "q/", "none"),
+                                    (errno.EDQUOT, errno.EISDIR, errno.ENOENT)):
+            # An mmap can't be closed while a view of it exists.
+            with self.subTest(path=path), self.fails(code), mmap.mmap(-1, MIB) as memory:
+                call(path, memory)
 
     def test_get_into(self) -> None:
         self.a.put("f", bytes_of(1, 17 * MIB))
