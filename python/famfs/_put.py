@@ -128,14 +128,18 @@ def put(handle: Handle, umask: int, values: Iterable[tuple[Path, Value]], replac
     items: list[_Item] = []
     try:
         for path, value in values:
-            items.append(_item(path, value))
+            try:
+                items.append(_item(path, value))
+            except OSError as failure:
+                batch.failures.append(failure.with_traceback(None))
+        count = len(items) + len(batch.failures)
         # Of two values for one path the later wins, whichever would have been tried again.
         batch.queue.extend({_spelling(item): item for item in items}.values() if items[1:]
                            else items)
         batch.run()
         if batch.failures:
             if others := len(batch.failures) - 1:
-                batch.failures[0].add_note(f"{others} more of {len(items)} values were not stored")
+                batch.failures[0].add_note(f"{others} more of {count} values were not stored")
             del batch.failures[1:]
             raise batch.failures.pop()
     except BaseException:

@@ -109,6 +109,9 @@ class Values(PoolCase):
         with self.fails(errno.EISDIR, "d"):
             self.a.put_many([("one", b"early"), ("d", b"x"), ("two", b"2"), ("/one", b"late")])
         self.assertEqual(self.b.get_many(["one", "two"]), [b"late", b"2"])
+        with self.fails(errno.ENAMETOOLONG, "n" * 256):
+            self.a.put_many({"one": b"again", "n" * 256: b"x", "new/": b"x", "three": b"3"})
+        self.assertEqual(self.b.get_many(["one", "three"]), [b"again", b"3"])
 
     def test_a_failure_leaves_the_callers_buffer_free(self) -> None:
         self.a.set_quota("q", 4 * KIB)
