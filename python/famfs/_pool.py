@@ -48,6 +48,18 @@ def _many(paths: Iterable[Path]) -> Iterable[Path]:
     return paths
 
 
+def _check_removals(outcomes: dict[int, object]) -> None:
+    """Raises the first failure, other than that a file was missing."""
+    for outcome in outcomes.values():
+        if isinstance(outcome, OSError) and outcome.errno != errno.ENOENT:
+            try:
+                raise outcome
+            finally:
+                # Or the traceback's cycle would keep the callers' views.
+                outcomes.clear()
+                del outcome
+
+
 class Pool:
     """An open pool; see famfs.open(). Paths are from its root, with or without a leading slash.
 
@@ -205,11 +217,9 @@ class Pool:
                     dirs[head] = directory(handle, head, path)
                 changes[i] = Change(_native.UNLINK, path, dirs[head], name)
             except OSError as failure:
-                outcomes[i] = failure
+                outcomes[i] = failure.with_traceback(None)
         outcomes.update(zip(changes, self._commit_all(list(changes.values()))))
-        for outcome in outcomes.values():
-            if isinstance(outcome, OSError) and outcome.errno != errno.ENOENT:
-                raise outcome
+        _check_removals(outcomes)
         return [outcomes[i] is None for i in range(len(paths))]
 
     def _commit_all(self, changes: list[Change]) -> list[object]:
@@ -278,9 +288,7 @@ class Pool:
                                           os.fsdecode(inner), folder_id, name))
                     if is_dir:
                         folders.append((inner, found.id))
-        for outcome in self._commit_all(changes[::-1]):
-            if isinstance(outcome, OSError) and outcome.errno != errno.ENOENT:
-                raise outcome
+        _check_removals(dict(enumerate(self._commit_all(changes[::-1]))))
 
     def rename(self, source: Path, target: Path, *, replace: bool = True) -> None:
         handle, (head, name), (to_head, to_name) = self._handle, split(source), split(target)

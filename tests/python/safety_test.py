@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: LGPL-2.1-or-later
 """What Python users take for granted: views that last, threads, signals, fork and pickle."""
 import concurrent.futures
+import contextlib
 import errno
 import gc
 import multiprocessing
@@ -10,6 +11,7 @@ import signal
 import sys
 import threading
 import time
+import weakref
 from collections.abc import Callable
 from unittest import mock
 
@@ -43,6 +45,20 @@ class Safety(PoolCase):
         del array
         self.assertFalse(self.has_joined("b"))
         self.a.put("all", bytes(self.a.usage().size - self.a.usage().used - MIB))
+
+    def test_a_failed_removal_keeps_none_of_the_callers_views(self) -> None:
+        def caller(path: str) -> weakref.ref[memoryview]:
+            view = self.a.get("d/f")
+            with contextlib.suppress(IsADirectoryError):
+                self.a.remove(path, missing_ok=True)
+            return weakref.ref(view)
+
+        self.a.put("d/f", b"value")
+        gc.disable()
+        self.addCleanup(gc.enable)
+        for path in ("none/f", "d"):
+            with self.subTest(path=path):
+                self.assertIsNone(caller(path)())
 
     def test_a_childs_view_outlasts_its_parents(self) -> None:
         def child() -> None:
