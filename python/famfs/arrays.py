@@ -120,6 +120,8 @@ def put_tensors(pool: Pool, path: Path, tensors: Mapping[str, Any],
     """Stores torch tensors or NumPy arrays as a safetensors file."""
     if "__metadata__" in tensors:
         raise ValueError("safetensors keeps the name '__metadata__' for itself")
+    if metadata and not all(isinstance(value, str) for value in metadata.values()):
+        raise TypeError("safetensors takes only strings as metadata")
     header: dict[str, Any] = {"__metadata__": dict(metadata)} if metadata else {}
     flat = {name: _flatten(name, tensor) for name, tensor in tensors.items()}
     parts, end = [], 0

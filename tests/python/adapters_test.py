@@ -5,6 +5,7 @@ import io
 import os
 import pickle
 import select
+from typing import Any
 from unittest import mock
 
 import fsspec
@@ -125,6 +126,8 @@ class Arrays(PoolCase):
         for cut in (0, 20, -1):
             self.a.put("short", self.a.get("f")[:cut])
             self.assertRaises(ValueError, arrays.get_tensors, self.b, "short", "numpy")
+        metadata: dict[str, Any] = {"step": 5}
+        self.assertRaises(TypeError, arrays.put_tensors, self.a, "f", tensors, metadata)
 
 
 class LMCache(PoolCase):
