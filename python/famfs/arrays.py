@@ -32,6 +32,13 @@ _CODES = {name: code for code, name in _TYPES.items()}
 warnings.filterwarnings("ignore", "The given buffer is not writable", module=__name__)
 
 
+def _refuse_mask(array: Any) -> None:
+    import numpy
+
+    if isinstance(array, numpy.ma.MaskedArray):
+        raise TypeError("the format has no place for a mask; store the data and the mask apart")
+
+
 def _bytes_of(array: Any) -> Any:
     """In C order. Not every type of NumPy's has a buffer format."""
     import numpy
@@ -46,8 +53,7 @@ def put_array(pool: Pool, path: Path, array: Any) -> None:
     import numpy
     from numpy.lib import format as npy
 
-    if isinstance(array, numpy.ma.MaskedArray):
-        raise TypeError("the format has no place for a mask; store the data and the mask apart")
+    _refuse_mask(array)
     array, header = numpy.asarray(array), io.BytesIO()
     fields = npy.header_data_from_array_1_0(array)
     data = _bytes_of(array.T if fields["fortran_order"] else array)
@@ -108,6 +114,7 @@ def _flatten(name: str, tensor: Any) -> tuple[str, list[int], int, Any]:
         flat = tensor.detach().cpu().resolve_conj().resolve_neg().contiguous().reshape(-1)
         data = flat.as_strided(flat.shape, (1,)).view(torch.uint8).numpy() if len(flat) else b""
     else:
+        _refuse_mask(tensor)
         kind, width = tensor.dtype.name, tensor.dtype.itemsize
         data = _bytes_of(tensor.astype(tensor.dtype.newbyteorder("<"), copy=False))
     if kind not in _CODES:

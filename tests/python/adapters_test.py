@@ -128,6 +128,8 @@ class Arrays(PoolCase):
             self.assertRaises(ValueError, arrays.get_tensors, self.b, "short", "numpy")
         metadata: dict[str, Any] = {"step": 5}
         self.assertRaises(TypeError, arrays.put_tensors, self.a, "f", tensors, metadata)
+        masked = numpy.ma.array([1, 2], mask=[False, True])
+        self.assertRaisesRegex(TypeError, "mask", arrays.put_tensors, self.a, "f", {"m": masked})
 
 
 class LMCache(PoolCase):
