@@ -179,6 +179,12 @@ class Writer(io.BufferedRandom):
         self._raw.closes_file = not self._unnamed
         super().__init__(self._raw, BUFFER_SIZE)
 
+    def write(self, buffer: "ReadableBuffer") -> int:
+        # Or it would wait in the buffer, which a child's close() drops.
+        if self._pid != os.getpid():
+            raise error(errno.ECHILD, self.name, "the file was opened by the parent process")
+        return super().write(buffer)
+
     def close(self) -> None:
         # A child must not finish its parent's file.
         if self._pid != os.getpid():

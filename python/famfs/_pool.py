@@ -271,6 +271,8 @@ class Pool:
 
     def rmtree(self, path: Path) -> None:
         """Removes a directory and all in it, following no symlink. The root is only emptied."""
+        if not os.fspath(path):
+            raise error(errno.ENOENT, path, "the path is empty; the root is '/'")
         handle, (head, name) = self._handle, split(path)
         top = handle.stat(head + name, False)
         if not stat.S_ISDIR(top.mode):

@@ -18,8 +18,10 @@ Value: TypeAlias = "ReadableBuffer | Sequence[ReadableBuffer]"
 BYTES_AT_ONCE = 256 << 20
 # Drafts can't be evicted, so a batch leaves most of a quota to other writers and to what is hot.
 SHARE_OF_QUOTA = 8
+COPY_MAX = 256 << 10  # past this, a copy costs more than two commits
 PAGE = 4096
 TRIES = 8
+_AT_HAND: tuple[type, ...] = (tuple, list, type({}.items()))
 
 
 def _contiguous(buffer: "ReadableBuffer") -> memoryview:
@@ -103,10 +105,17 @@ class _Batch:
                 in (*zip(items, drafts), *zip([item for item, _ in made], outcomes))
                 if isinstance(outcome, OSError)]
 
-    def run(self) -> None:
+    def run(self, waiting: list[_Item]) -> None:
+        """Stores those, and lets go of their buffers."""
+        # Of two values for one path the later wins, whichever would have been tried again.
+        self.queue.extend({_spelling(item): item for item in waiting}.values()
+                          if self.replace and waiting[1:] else waiting)
         while items := self.next_round():
             failed = self.store(items)
             has_progressed = len(failed) < len(items)
+            # The library keeps only the last failure's cause, and the first is raised.
+            if not has_progressed and not self.failures and failed[1:]:
+                failed[:1] = self.store([failed[0][0]])
             again = []
             for item, failure in failed:
                 item.tries += failure.errno == errno.ENOENT
@@ -117,6 +126,23 @@ class _Batch:
                 else:
                     self.failures.append(failure)
             self.queue.extendleft(reversed(again))
+        _release(waiting)
+
+
+def _release(items: list[_Item]) -> None:
+    while items:
+        for part in items.pop().parts:
+            part.release()
+
+
+def _can_wait(item: _Item) -> bool:
+    """For the next value of a generator, which may reuse a buffer. A small value is copied."""
+    if all(isinstance(part.obj, bytes) for part in item.parts):
+        return True
+    if item.size > COPY_MAX:
+        return False
+    item.parts = (memoryview(b"".join(item.parts)),)
+    return True
 
 
 def put(handle: Handle, umask: int, values: Iterable[tuple[Path, Value]], replace: bool,
@@ -125,26 +151,26 @@ def put(handle: Handle, umask: int, values: Iterable[tuple[Path, Value]], replac
     if threads < 0:
         raise ValueError("threads must not be negative")
     batch = _Batch(handle, umask, replace, threads)
+    is_generated = not isinstance(values, _AT_HAND)
     items: list[_Item] = []
+    count = held = 0
     try:
-        for path, value in values:
+        for count, (path, value) in enumerate(values, 1):
             try:
                 items.append(_item(path, value))
             except OSError as failure:
                 batch.failures.append(failure.with_traceback(None))
-        count = len(items) + len(batch.failures)
-        # Of two values for one path the later wins, whichever would have been tried again.
-        batch.queue.extend({_spelling(item): item for item in items}.values() if items[1:]
-                           else items)
-        batch.run()
-        if batch.failures:
-            if others := len(batch.failures) - 1:
-                batch.failures[0].add_note(f"{others} more of {count} values were not stored")
-            del batch.failures[1:]
-            raise batch.failures.pop()
-    except BaseException:
-        # The traceback has these views, which would keep the caller from closing its buffers.
-        for item in items:
-            for part in item.parts:
-                part.release()
-        raise
+                continue
+            held += items[-1].size
+            if is_generated and (held > BYTES_AT_ONCE or not _can_wait(items[-1])):
+                batch.run(items)
+                held = 0
+        batch.run(items)
+    finally:
+        # A traceback has these views, which would keep the caller from closing its buffers.
+        _release(items)
+    if batch.failures:
+        if others := len(batch.failures) - 1:
+            batch.failures[0].add_note(f"{others} more of {count} values were not stored")
+        del batch.failures[1:]
+        raise batch.failures.pop()

@@ -17,7 +17,7 @@ from fsspec import AbstractFileSystem
 
 from famfs._changes import Path, error
 from famfs._files import Reader, Writer
-from famfs._native import Stat
+from famfs._native import ROOT, Stat
 from famfs._pool import Pool
 from famfs._put import Value
 
@@ -61,6 +61,8 @@ class FamfsFileSystem(AbstractFileSystem):  # type: ignore[misc]
         if not pool:
             raise ValueError("name the pool: as famfs://POOL:/PATH, by the storage option `pool`, "
                              "or in $FAMFS_POOL")
+        if readonly and isinstance(pool, Pool) and not pool.readonly:
+            raise ValueError("`readonly` needs a path, or a Pool that was opened read-only")
         self.pool = pool if isinstance(pool, Pool) else Pool(pool, host, readonly=readonly,
                                                              _shares=True)
         # Joins now, so that exists() can't pass a pool that does not open for an empty one.
@@ -191,6 +193,15 @@ class FamfsFileSystem(AbstractFileSystem):  # type: ignore[misc]
         self._check_move(path1, path2, recursive, maxdepth)
         super().mv(path1, path2, recursive=recursive, maxdepth=maxdepth, **kwargs)
 
+    def _ids_above(self, path: str) -> set[int]:
+        """Of what is there now, and of the directories that it would really lie in."""
+        ids = {self.pool.stat(path, follow_symlinks=False).id} if self.exists(path) else set()
+        above = next(filter(self.isdir, map(str, PurePosixPath(path).parents)))
+        while (found := self.pool.stat(above).id) != ROOT:
+            ids.add(found)
+            above += "/.."
+        return ids
+
     def _check_move(self, path1: Any, path2: Any, recursive: bool, maxdepth: int | None) -> None:
         """fsspec copies, and then removes the sources, whatever the copy did with them.
 
@@ -205,8 +216,11 @@ class FamfsFileSystem(AbstractFileSystem):  # type: ignore[misc]
         trial.copy(path1, path2, recursive=recursive, maxdepth=maxdepth)
         sources = {name for each in (path1 if isinstance(path1, list) else [path1])
                    for name in self._matches(each)}
+        # By id too, as a symlink or ".." gives a source another path.
+        ids = {self.pool.stat(name, follow_symlinks=False).id for name in sources}
         for target in origins:
-            if not sources.isdisjoint([target, *map(str, PurePosixPath(target).parents)]):
+            if (not sources.isdisjoint([target, *map(str, PurePosixPath(target).parents)])
+                    or not ids.isdisjoint(self._ids_above(target))):
                 raise error(errno.EINVAL, target, "it is, or lies in, one of the move's sources")
         copied = set(origins.values())
         trees = set(filter(self._is_real_directory, sources))

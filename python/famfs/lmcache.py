@@ -82,7 +82,7 @@ class Connector:
     def submit_batch_set(self, keys: Sequence[str], buffers: Sequence[memoryview]) -> int:
         values = list(buffers)
         return self._submit(self._copiers, keys, lambda paths: self._pool.put_many(
-            zip(paths, values, strict=True)))
+            list(zip(paths, values, strict=True))))
 
     def submit_batch_get(self, keys: Sequence[str], buffers: Sequence[memoryview]) -> int:
         targets = list(buffers)

@@ -60,7 +60,8 @@ class Fsspec(PoolCase):
         moves: list[tuple[object, object, int | None]] = [
             ("d/*/*", "d", None), (["d/f1"], "d/", None), (["d"], "d/x", None),
             (["d/x/g", "d/f1"], ["out", "d/x/g"], None), (["d/f[1]"], "out/", None),
-            (["d/x/g", "d/y/g"], "out/", None), (["d"], ["out"], None), ("d", "out", 1)]
+            (["d/x/g", "d/y/g"], "out/", None), (["d"], ["out"], None), ("d", "out", 1),
+            ("d/x/*", "d/y/../x/", None), (["d/y/g"], ["d/x/../y/g"], None)]
         for source, target, depth in moves:
             self.a.rmtree("/")
             fs.pipe(files)
@@ -75,6 +76,9 @@ class Fsspec(PoolCase):
         fs.mv("d", "q/d", recursive=True)
         fs.mv(["q/d/x/g", "q/d/y/g"], ["x", "y"])
         self.assertEqual(fs.find("/"), ["/q/d/f1", "/q/d/f[1]", "/x", "/y"])
+
+    def test_a_writable_pool_does_not_pass_for_a_read_only_one(self) -> None:
+        self.assertRaises(ValueError, FamfsFileSystem, self.a, readonly=True)
 
     def test_transactions(self) -> None:
         fs = FamfsFileSystem(self.a)

@@ -107,6 +107,7 @@ class Safety(PoolCase):
             self.holds(self.a.get("f"), VALUE)
             self.a.put("g", b"child")
             self.assertRaises(ChildProcessError, reader.read)
+            self.assertRaises(ChildProcessError, appender.write, b"child")
             lock.release()
             writer.close()
             appender.close()

@@ -8,6 +8,7 @@ import os
 import pathlib
 import stat
 import zipfile
+from collections.abc import Iterator
 from typing import Any
 
 import numpy
@@ -113,6 +114,30 @@ class Values(PoolCase):
             self.a.put_many({"one": b"again", "n" * 256: b"x", "new/": b"x", "three": b"3"})
         self.assertEqual(self.b.get_many(["one", "three"]), [b"again", b"3"])
 
+    def test_a_generator_may_reuse_its_buffer(self) -> None:
+        values = {str(n): bytes_of(n, size) for n, size in enumerate((5, 5, MIB, MIB, 0, 7))}
+
+        def pairs() -> Iterator[tuple[str, bytearray]]:
+            buffer = bytearray()
+            for name, value in values.items():
+                buffer[:] = value
+                yield name, buffer
+
+        self.a.put_many(pairs())
+        self.assertTrue(self.b.get_many(values) == list(values.values()))
+
+    def test_a_batch_that_replaces_nothing_keeps_its_own_first_value(self) -> None:
+        with self.fails(errno.EEXIST, "/f"):
+            self.a.put_many([("f", b"early"), ("/f", b"late")], replace=False)
+        self.holds(self.b.get("f"), b"early")
+
+    def test_a_batch_fails_with_the_cause_of_its_first_failure(self) -> None:
+        for name in ("one", "two"):
+            self.a.set_quota(name, MIB)
+            self.a.put(f"{name}/full", bytes(MIB))
+        with self.assertRaisesRegex(OSError, "/one may hold.*one/f"):
+            self.a.put_many({"one/f": b"1", "two/f": b"2"})
+
     def test_a_failure_leaves_the_callers_buffer_free(self) -> None:
         self.a.set_quota("q", 4 * KIB)
         calls: list[Any] = [self.a.put, self.a.put, self.a.get_into]
@@ -191,6 +216,7 @@ class Values(PoolCase):
         self.assertEqual({name: found.size for name, found in self.a.scandir("x/z").items()},
                          {"f": 1})
         self.assertRaises(NotADirectoryError, self.a.rmtree, "stays")
+        self.assertRaises(FileNotFoundError, self.a.rmtree, "")
         self.a.rmtree("x/")
         self.a.remove("x", missing_ok=True)
         self.assertEqual(self.b.listdir(), ["stays"])
