@@ -1,10 +1,13 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
 #include "verbs.h"
 
+#include <search.h>
+
 #include "lib/tree.h"
 
+/* `taken` is a search tree of the names that earlier sources have got. */
 static int move(const struct args *args, const char *source, const struct place *to,
-		const char *to_text, uint32_t flags)
+		const char *to_text, uint32_t flags, void **taken)
 {
 	const char *name = to->name;
 	struct famfs_stat st;
@@ -20,9 +23,14 @@ static int move(const struct args *args, const char *source, const struct place 
 		err = because(-EBUSY, "cannot move or replace a root, '.' or '..'");
 	if (!err && (from.want_dir || to->want_dir) && !S_ISDIR(st.mode))
 		err = because(-ENOTDIR, "%s", strerror(ENOTDIR));
+	if (!err && tfind(name, taken, (__compar_fn_t)strcmp))
+		err = because(-EEXIST,
+			      "File exists: an earlier source has just been moved to this name");
 	if (!err)
 		err = dir_for_changes(&from.dir)
 			      ?: node_rename(&from.dir, from.name, &to->dir, name, flags);
+	if (!err)
+		must(tsearch(must(strdup(name)), taken, (__compar_fn_t)strcmp));
 	if (err == -EINVAL)
 		because(err, "cannot move a directory into itself");
 	status = err ? fail(blamed, err) : EXIT_SUCCESS;
@@ -44,6 +52,7 @@ static int run(struct args *args)
 		{ 0 },
 	};
 	int status = EXIT_SUCCESS, err;
+	void *taken = NULL;
 	const char *dest;
 	struct place to;
 
@@ -61,7 +70,9 @@ static int run(struct args *args)
 		status = fail(dest, err);
 	for (int i = 0; !err && i < args->count; i++)
 		status |= move(args, args->operands[i], &to, dest,
-			       exchange ? FAMFS_EXCHANGE : (no_clobber ? FAMFS_NOREPLACE : 0));
+			       exchange ? FAMFS_EXCHANGE : (no_clobber ? FAMFS_NOREPLACE : 0),
+			       &taken);
+	tdestroy(taken, free);
 	place_close(&to);
 	return status;
 }

@@ -44,6 +44,13 @@ famfs rm -f pool:/nothing
 on b famfs rm -r pool:/v1/
 same "$(famfs ls -A pool:/)" ''
 
+# Of two sources with one name, the second must not replace the first.
+famfs mkdir pool:/one pool:/two pool:/both
+put 1 /one/x
+put 2 /two/x
+exits 1 'earlier source' famfs mv pool:/one/x pool:/two/x pool:/both
+same "$(famfs cat pool:/both/x pool:/two/x)" $'1\n2'
+
 # Of the hosts that make one name at once, exactly one wins.
 for round in {1..10}; do
 	for host in a b c d; do
