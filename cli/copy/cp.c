@@ -117,11 +117,15 @@ static int copy_or_compare(struct copy *copy, const struct node *node, const str
 {
 	struct famfs_stat there;
 	struct linked *linked;
+	int err;
 
 	if ((copy->no_clobber || copy->compare) && !node_stat(node->to, node->to_name, &there))
 		return !copy->compare || is_alike(node, &source->st, target, &there)
 			       ? 0
 			       : because(-EBADMSG, "differs from its source");
+	if (S_ISLNK(source->st.mode) &&
+	    (err = check_not_own_target(node->from, node->name, node->to, node->to_name)))
+		return err;
 	linked = links_find(copy, source);
 	return links_take(copy, linked, true) == LINK_FIRST
 		       ? copy_anew(copy, node, source, target, linked)

@@ -134,6 +134,37 @@ int place_follow(struct place *place)
 	return because(-ELOOP, "%s", strerror(ELOOP));
 }
 
+static bool leads_to(const struct dir *from, const char *path, const struct dir *dir,
+		     const char *name)
+{
+	struct famfs_stat found, wanted;
+	struct place end;
+	const bool same = !place_from(from, path, &end) && !place_follow(&end) &&
+			  !strcmp(end.name, name) && !node_stat(&end.dir, ".", &found) &&
+			  !node_stat(dir, ".", &wanted) && found.id == wanted.id &&
+			  dir_volume(&end.dir) == dir_volume(dir);
+
+	place_close(&end);
+	return same;
+}
+
+int check_not_own_target(const struct dir *dir, const char *name, const struct dir *to,
+			 const char *to_name)
+{
+	char target[FAMFS_TARGET_MAX + 1];
+	struct famfs_stat there;
+
+	if (node_stat(to, to_name, &there) || S_ISDIR(there.mode) || S_ISLNK(there.mode) ||
+	    node_readlink(dir, name, target))
+		return 0;
+	/* An absolute target in a pool starts at the machine's root once a mount shows it. */
+	if (leads_to(dir, target, to, to_name) ||
+	    (dir->fs && target[0] == '/' &&
+	     leads_to(&(struct dir){ .fd = AT_FDCWD }, target, to, to_name)))
+		return because(-EEXIST, "File exists, and the source is a symlink to it");
+	return 0;
+}
+
 int place_find(const char *text, struct place *place, struct famfs_stat *st)
 {
 	struct stat kernel;

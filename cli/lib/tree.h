@@ -42,6 +42,9 @@ int place_open_name(const char *text, struct place *place);
 int place_enter_mount(struct place *place);
 /* Is the place's name the root of a famfs mount? */
 bool mount_is_at(const struct place *place);
+/* Refuses to put `name`, if it is a symlink, in place of the file that it leads to. */
+int check_not_own_target(const struct dir *dir, const char *name, const struct dir *to,
+			 const char *to_name);
 bool is_dots(const char *name);
 
 int dir_open(const struct dir *parent, const char *name, struct dir *dir);

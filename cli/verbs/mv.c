@@ -26,6 +26,8 @@ static int move(const struct args *args, const char *source, const struct place 
 	if (!err && tfind(name, taken, (__compar_fn_t)strcmp))
 		err = because(-EEXIST,
 			      "File exists: an earlier source has just been moved to this name");
+	if (!err && S_ISLNK(st.mode) && !(flags & FAMFS_EXCHANGE))
+		err = check_not_own_target(&from.dir, from.name, &to->dir, name);
 	if (!err)
 		err = dir_for_changes(&from.dir)
 			      ?: node_rename(&from.dir, from.name, &to->dir, name, flags);

@@ -64,6 +64,18 @@ END
 exits 1 'into itself' famfs cp -r pool:/ours pool:/ours/dir
 exits 1 'earlier source' famfs cp src/one gnu/dir/one pool:/
 
+# A symlink does not replace the file that it leads to, but may replace another.
+mkdir farm real
+echo precious >real/file
+ln -s "$T/real/file" farm/file
+famfs cp -r farm src pool:/
+exits 1 'symlink to it' famfs cp -r pool:/farm/. real
+exits 1 'symlink to it' famfs cp -r pool:/src/link pool:/src/one
+exits 1 'symlink to it' famfs mv pool:/src/link pool:/src/one
+same "$(cat real/file) $(famfs cat pool:/src/one)" 'precious one'
+famfs cp src/one pool:/src/sub
+famfs mv pool:/src/link pool:/src/sub/one
+
 # Each file that is skipped is named, and the rest are copied.
 ln -s missing src/dangling
 ln -s .. src/sub/up
