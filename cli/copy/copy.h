@@ -63,7 +63,9 @@ struct copy {
 void copy_begin(struct copy *copy);
 /* Takes the job, and its reference to its pair. */
 void copy_submit(struct copy *copy, struct job *job);
-/* Waits for all jobs. */
+/* Waits for all jobs. More may be submitted afterwards. */
+void copy_wait(struct copy *copy);
+/* Waits likewise, and frees. */
 void copy_end(struct copy *copy);
 
 /* `to` is the copy. */

@@ -20,7 +20,9 @@ struct cp {
 	struct copy copy;
 	const struct detour *detour;
 	bool recursive, follow, as_name;
-	void *made; /* a search tree of the names that the operands have taken in DEST */
+	void *made;   /* a search tree of the names that the operands have taken in DEST */
+	void *begun;  /* the same, with those of directories */
+	bool merging; /* the last operand's entries go into DEST itself */
 };
 
 /* Takes the references to the trails. */
@@ -408,6 +410,19 @@ static void copy_behind_link(struct cp *cp, const struct node *link)
 	place_close(&from);
 }
 
+/* Where two sources have a file of one name, the later must win, whichever is the slower to copy.
+ */
+static void wait_for_overlap(struct cp *cp, const char *name)
+{
+	const bool merges = is_dots(name), again = tfind(name, &cp->begun, (__compar_fn_t)strcmp);
+
+	if (merges || again || cp->merging)
+		copy_wait(&cp->copy);
+	if (!again)
+		must(tsearch(must(strdup(name)), &cp->begun, (__compar_fn_t)strcmp));
+	cp->merging = merges;
+}
+
 static void copy_operand(struct cp *cp, const char *source, const struct place *dest,
 			 const char *dest_text)
 {
@@ -420,6 +435,7 @@ static void copy_operand(struct cp *cp, const char *source, const struct place *
 	const struct trail *blamed = pair->from_trail;
 
 	pair->operands = true;
+	wait_for_overlap(cp, name);
 	if (!err)
 		err = open_source(cp, &from, &st);
 	if (!err) {
@@ -512,6 +528,7 @@ static int run(struct args *args)
 	if (copy->stopped && (cp.recursive || args->count > 1))
 		complain(NULL, "stopped, and skipped all that was left");
 	tdestroy(cp.made, free);
+	tdestroy(cp.begun, free);
 	place_close(&dest);
 	return copy->failed ? EXIT_FAILURE : EXIT_SUCCESS;
 }

@@ -147,7 +147,7 @@ void copy_submit(struct copy *copy, struct job *job)
 		run_job(copy, job);
 }
 
-void copy_end(struct copy *copy)
+void copy_wait(struct copy *copy)
 {
 	pthread_mutex_lock(&copy->lock);
 	copy->ending = true;
@@ -156,6 +156,12 @@ void copy_end(struct copy *copy)
 	work(copy);
 	while (copy->started)
 		pthread_join(copy->workers[--copy->started], NULL);
+	copy->ending = false;
+}
+
+void copy_end(struct copy *copy)
+{
+	copy_wait(copy);
 	free(copy->workers);
 	links_free(copy);
 }

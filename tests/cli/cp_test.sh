@@ -64,6 +64,18 @@ END
 exits 1 'into itself' famfs cp -r pool:/ours pool:/ours/dir
 exits 1 'earlier source' famfs cp src/one gnu/dir/one pool:/
 
+# Of sources that merge, the last wins, though the first takes longer.
+mkdir -p base/model patch/model
+head -c 30M /dev/zero >base/model/config
+echo patched >patch/model/config
+for sources in {base/.,base/model}\ {patch/.,patch/model}; do
+	famfs mkdir pool:/merged
+	read -ra words <<<"$sources"
+	famfs cp -r -t 4 "${words[@]}" pool:/merged
+	famfs cat pool:/merged/model/config | cmp - patch/model/config
+	famfs rm -r pool:/merged
+done
+
 # A symlink does not replace the file that it leads to, but may replace another.
 mkdir farm real
 echo precious >real/file
