@@ -4,8 +4,10 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/statfs.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
 
@@ -107,6 +109,16 @@ void place_close(struct place *place)
 	place->name = NULL;
 }
 
+/* What /proc gives as the path of a descriptor's file, once that is removed, is no path to it. */
+static bool is_removed_file(const struct dir *dir, const char *target)
+{
+	const char *mark = strrchr(target, ' ');
+	struct statfs fs;
+
+	return !dir->fs && mark && !strcmp(mark, " (deleted)") && !fstatfs(dir->fd, &fs) &&
+	       fs.f_type == PROC_SUPER_MAGIC;
+}
+
 int place_follow(struct place *place)
 {
 	for (int hops = 0; hops < SYMLINKS_MAX; hops++) {
@@ -122,8 +134,10 @@ int place_follow(struct place *place)
 		if (!place->dir.fs && !fstatat(place->dir.fd, place->name, &end, 0) &&
 		    !S_ISDIR(end.st_mode) && !S_ISREG(end.st_mode))
 			return 0;
-		err = node_readlink(&place->dir, place->name, target)
-			      ?: place_from(&place->dir, target, &next);
+		err = node_readlink(&place->dir, place->name, target);
+		if (!err && is_removed_file(&place->dir, target))
+			return 0;
+		err = err ?: place_from(&place->dir, target, &next);
 		if (err)
 			return err;
 		place_close(place);

@@ -102,6 +102,16 @@ famfs cp /proc/version pool:/
 same "$(famfs cat pool:/version)" "$(cat /proc/version)"
 same "$(famfs cat pool:/piped | head -n 1)" 1
 
+# A descriptor of a file with no name, as of a long here-document, can be read but not replaced.
+echo nameless >removed
+exec 3<>removed
+rm removed
+exits 1 /proc/self/fd/3 famfs cp pool:/version /proc/self/fd/3
+[ ! -e 'removed (deleted)' ]
+famfs cp /dev/stdin pool:/nameless <&3
+same "$(famfs cat pool:/nameless)" nameless
+exec 3<&-
+
 # A program does not become setuid to its copier.
 chmod 4755 src/one
 famfs cp -u 12345 src/one pool:/setuid
