@@ -327,6 +327,7 @@ static void add_operand(struct cache *cache, const char *source, const char *des
 {
 	struct place from = { .dir = NO_DIR }, typed = from, to = from;
 	char origin[PATH_MAX];
+	struct famfs_stat st;
 	int err = realpath(source, origin) ? place_open(origin, &from) ?: place_open(source, &typed)
 					   : system_error();
 
@@ -336,6 +337,9 @@ static void add_operand(struct cache *cache, const char *source, const char *des
 					  : place_open_dest(dest, 1, &to))
 				  ?: dir_for_changes(&to.dir))) {
 		failed(cache, dest, err);
+	} else if (to.name && to.want_dir && !node_stat(&from.dir, from.name, &st) &&
+		   !S_ISDIR(st.mode)) {
+		failed(cache, dest, because(-ENOTDIR, "%s", strerror(ENOTDIR)));
 	} else {
 		const char *name = to.name ?: (is_dots(typed.name) ? "." : typed.name);
 		char *path = to.name ? must(strdup(dest)) : join_path(dest, name);

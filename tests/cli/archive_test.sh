@@ -44,6 +44,8 @@ ln -s ../../../blobs/abc hub/snapshots/rev/sub/deep
 ln -s ../model hub/snapshots/rev/sub/inside
 famfs cache add -T hub/snapshots/rev pool:/model
 famfs cache add -T hub/snapshots/rev pool:/model
+exits 1 'not a directory' famfs cache add hub/blobs/abc pool:/missing/
+famfs cache add hub/blobs pool:/missing/
 rm -r hub
 same "$(on b famfs cat pool:/model/{model,sub/deep,sub/inside} | xargs)" 'weights weights weights'
 same "$(fact model/sub/inside '\(.target)')" ../model
