@@ -64,7 +64,9 @@ static int run(const struct verb *verb, int argc, char **argv)
 	progress_clear();
 	output = finish_output();
 	closing = pools_close();
-	return status ?: (output ?: closing);
+	if (!status && (output || closing))
+		return verb->failure_status ?: EXIT_FAILURE;
+	return status;
 }
 
 int main(int argc, char **argv)

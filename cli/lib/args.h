@@ -20,9 +20,10 @@ struct verb {
 	int (*run)(struct args *args); /* returns the exit status */
 	const char *synopsis;
 	const char *summary;
-	int usage_status; /* 0 stands for EXIT_USAGE */
-	bool has_command; /* options end at the first operand, and no pool is opened */
-	bool only_reads;  /* so it converts no pool */
+	int usage_status;   /* 0 stands for EXIT_USAGE */
+	int failure_status; /* if only the output or closing fails; 0 stands for EXIT_FAILURE */
+	bool has_command;   /* options end at the first operand, and no pool is opened */
+	bool only_reads;    /* so it converts no pool */
 };
 
 /* Stores what `text` means in `value`. Returns NULL, or what is wrong with it. */

@@ -219,4 +219,5 @@ const struct verb verb_fsck = {
 	.summary = "Check a pool's metadata, in use or not.\n"
 		   "Exits 0 if clean, 1 if repaired, 4 if damage is left, 8 if it could not check",
 	.usage_status = FSCK_USAGE,
+	.failure_status = FSCK_FAILED,
 };

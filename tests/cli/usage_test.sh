@@ -52,3 +52,4 @@ done
 same "$(ls plain)" file
 exits 1 'no such file' famfs rm -f mistyped:/file
 exits 1 'standard output' bash -c 'famfs df pool >/dev/full'
+exits 8 'standard output' bash -c 'famfs fsck pool >/dev/full'
