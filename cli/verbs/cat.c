@@ -5,6 +5,19 @@
 
 #include "lib/file.h"
 
+/* Reading would never reach the end, and the file would fill the pool. */
+static int check_not_output(const struct file *file)
+{
+	struct stat out;
+
+	if (!file->st.size || fstat(STDOUT_FILENO, &out) || !S_ISREG(out.st_mode) ||
+	    out.st_ino != file->st.id ||
+	    dir_volume(&(struct dir){ .fs = file->fs, .fd = file->fd }) !=
+		    dir_volume(&(struct dir){ .fd = STDOUT_FILENO }))
+		return 0;
+	return because(-EINVAL, "the input file is the output file");
+}
+
 static int run(struct args *args)
 {
 	struct file out = { .fd = STDOUT_FILENO, .stream = true };
@@ -15,7 +28,7 @@ static int run(struct args *args)
 	buffer = must(malloc(BUFFER_SIZE));
 	for (int i = 0; i < args->count && !out_err; i++) {
 		struct file file;
-		int64_t got = file_find(args->operands[i], &file);
+		int64_t got = file_find(args->operands[i], &file) ?: check_not_output(&file);
 
 		for (uint64_t at = 0; got >= 0 && !out_err; at += got) {
 			got = file_read(&file, buffer, BUFFER_SIZE, at);

@@ -18,6 +18,14 @@ with open("a/tree/hole", "r+") as f:
     fcntl.lockf(f, fcntl.LOCK_EX, 10, 5)
     subprocess.run(["famfs", "status", "b"])'
 
+# cat does not chase its own output, by whatever way it reaches the file.
+echo once >a/log
+for path in a/log b/log pool:/log; do
+	exits 1 'is the output file' bash -c "ulimit -f 8; famfs cat $path >>a/log"
+done
+famfs cat a/log >a/other
+same "$(cat a/log a/other)" $'once\nonce'
+
 need_root "to be another user"
 chmod 600 pool
 rm tree/device
