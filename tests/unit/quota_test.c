@@ -360,6 +360,27 @@ TEST(nothing_is_evicted_for_what_another_quota_refuses)
 	assert_int_equal(used(a, outer), 8 * MIB);
 }
 
+TEST(trees_side_by_side_evict_under_a_full_quota)
+{
+	const famfs_id outer = begin(4 * MIB, 0),
+		       left = make_tree(outer, "left", 2 * MIB, FAMFS_QUOTA_EVICT),
+		       right = make_tree(outer, "right", 2 * MIB, FAMFS_QUOTA_EVICT);
+
+	for (uint32_t flags = 0; flags <= FAMFS_EACH; flags += FAMFS_EACH) {
+		struct famfs_change drafts[] = { { FAMFS_DRAFT, .dir = left, .size = 2 * MIB },
+						 { FAMFS_DRAFT, .dir = right, .size = 2 * MIB } };
+
+		fill(left, 2);
+		fill(right, 2);
+		OK(famfs_set_kept(a, left, flags == FAMFS_EACH));
+		OK(famfs_commit(a, drafts, COUNT(drafts), flags));
+		assert_int_equal(drafts[0].result, flags ? -EDQUOT : 0);
+		assert_int_equal(drafts[1].result, 0);
+		OK(famfs_file_close(drafts[0].file));
+		OK(famfs_file_close(drafts[1].file));
+	}
+}
+
 TEST(a_move_that_is_refused_evicts_nothing)
 {
 	const famfs_id dir = begin(4 * MIB, FAMFS_QUOTA_EVICT), full = make_tree(dir, "full", 0, 0);
@@ -408,7 +429,8 @@ TEST(a_directory_takes_no_file_away_from_its_other_names)
 }
 
 RUN(CASE(nothing_is_evicted_for_what_another_quota_refuses),
-    CASE(a_move_that_is_refused_evicts_nothing), CASE(an_exchange_does_not_evict_its_partner),
+    CASE(trees_side_by_side_evict_under_a_full_quota), CASE(a_move_that_is_refused_evicts_nothing),
+    CASE(an_exchange_does_not_evict_its_partner),
     CASE(a_directory_takes_no_file_away_from_its_other_names),
     CASE(every_way_to_more_space_meets_the_limit), CASE(nested_quotas_stay_counted_through_moves),
     CASE(what_is_open_kept_or_read_stays),

@@ -103,6 +103,21 @@ static int evict_for(struct txn *txn, const struct need *need, uint64_t *weight)
 	return err;
 }
 
+/* Trees beside need->evicting make room for the need too, as they keep to their own limits. */
+static int weigh_neighbours(struct txn *txn, const struct need *need, uint64_t *weight)
+{
+	const struct famfs *fs = txn->fs;
+	int err = 0;
+
+	for (const struct need *other = fs->needs.at; other < need && !err; other++)
+		if (other->evicting == other->quota && !other->is_hopeless &&
+		    excess(other->quota, other->bytes) &&
+		    quota_includes(fs->catalog, need->quota, other->quota) &&
+		    !quota_includes(fs->catalog, need->evicting, other->quota))
+			err = evict_under(txn, need, other->quota->dir, true, weight);
+	return err;
+}
+
 /* Whether another quota will refuse all that this need is for. */
 static bool is_in_vain(const struct txn *txn, const struct need *need)
 {
@@ -138,7 +153,8 @@ int quota_make_room(struct txn *txn)
 		struct need *need = &fs->needs.at[i];
 		uint64_t weight = 0;
 
-		err = shortfall(need) ? evict_for(txn, need, &weight) : 0;
+		if (shortfall(need))
+			err = weigh_neighbours(txn, need, &weight) ?: evict_for(txn, need, &weight);
 		need->is_hopeless = shortfall(need) > weight;
 	}
 	for (size_t i = 0; i < fs->needs.count && !err; i++) {
