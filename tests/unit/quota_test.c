@@ -2,9 +2,19 @@
 /* Quotas, and what they evict. */
 #include <math.h>
 
+#include "fs/fs.h"
 #include "support.h"
 
 static struct famfs *a, *b;
+static __thread uint64_t lookups;
+
+struct node *__real_catalog_find(const struct catalog *catalog, famfs_id id);
+
+struct node *__wrap_catalog_find(const struct catalog *catalog, famfs_id id)
+{
+	lookups++;
+	return __real_catalog_find(catalog, id);
+}
 
 static famfs_id make_tree(famfs_id parent, const char *name, uint64_t limit, uint32_t flags)
 {
@@ -381,6 +391,22 @@ TEST(trees_side_by_side_evict_under_a_full_quota)
 	}
 }
 
+TEST(a_put_under_two_full_quotas_does_not_cost_the_whole_tree)
+{
+	const uint32_t files = 1000;
+	const famfs_id outer = begin((2 * files + 1) * PAGE, FAMFS_QUOTA_EVICT),
+		       inner = make_tree(outer, "inner", 2 * files * PAGE, FAMFS_QUOTA_EVICT);
+
+	OK(try_put_file(a, outer, "oldest", PAGE, 1));
+	lookups = 0;
+	for (uint32_t i = 0; i < 2 * files; i++)
+		OK(try_put_file(a, inner, text("%u", i), 2 * PAGE, i));
+	assert_in_range(lookups / (2 * files), 1, files / 10);
+	assert_true(has(outer, "oldest"));
+	OK(try_put_file(a, outer, "newest", PAGE, 1));
+	assert_false(has(outer, "oldest"));
+}
+
 TEST(a_move_that_is_refused_evicts_nothing)
 {
 	const famfs_id dir = begin(4 * MIB, FAMFS_QUOTA_EVICT), full = make_tree(dir, "full", 0, 0);
@@ -429,6 +455,7 @@ TEST(a_directory_takes_no_file_away_from_its_other_names)
 }
 
 RUN(CASE(nothing_is_evicted_for_what_another_quota_refuses),
+    CASE(a_put_under_two_full_quotas_does_not_cost_the_whole_tree),
     CASE(trees_side_by_side_evict_under_a_full_quota), CASE(a_move_that_is_refused_evicts_nothing),
     CASE(an_exchange_does_not_evict_its_partner),
     CASE(a_directory_takes_no_file_away_from_its_other_names),

@@ -18,4 +18,4 @@ soak-unit: $(UNIT_SOAK_TESTS)
 
 .PHONY: soak-unit
 
-$(B)/tests/unit/quota_test: private LDLIBS += -lm
+$(B)/tests/unit/quota_test: private LDLIBS += -lm -Wl,--wrap=catalog_find

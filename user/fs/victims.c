@@ -169,10 +169,12 @@ static int choose(struct choice *choice, const struct node *node)
 	return array_push(&choice->ids, node->id);
 }
 
-static int choose_from_old(struct txn *txn, const struct eviction *e, const struct lineup *lineup,
+/* The chosen stay first in the lineup, and those passed over leave it, even if nothing goes. */
+static int choose_from_old(struct txn *txn, const struct eviction *e, struct lineup *lineup,
 			   struct choice *choice)
 {
 	struct famfs *fs = txn->fs;
+	size_t chosen_end = lineup->next;
 	int err = 0;
 
 	for (choice->next = lineup->next;
@@ -184,9 +186,14 @@ static int choose_from_old(struct txn *txn, const struct eviction *e, const stru
 			continue;
 		uses_invalidate(fs, node->id);
 		pool_fence(fs->volume.pool);
-		if (use_compare(uses_get(fs, node), victim->use) <= 0)
-			err = choose(choice, node);
+		if (use_compare(uses_get(fs, node), victim->use) > 0)
+			continue;
+		lineup->victims.at[chosen_end++] = *victim;
+		err = choose(choice, node);
 	}
+	for (size_t to = choice->next; chosen_end > lineup->next;)
+		lineup->victims.at[--to] = lineup->victims.at[--chosen_end];
+	lineup->next = choice->next - choice->ids.count;
 	return err;
 }
 
