@@ -61,4 +61,23 @@ for turn in range(200):
     os.write(fd, bytes([turn]))
     fcntl.flock(fd, fcntl.LOCK_UN)
 END
+
+# Threads that share a descriptor share its one lock.
+python3 - <<'END'
+import fcntl, os, threading
+
+def lock_and_unlock():
+    for _ in range(100):
+        fcntl.flock(fd, fcntl.LOCK_SH)
+        fcntl.flock(fd, fcntl.LOCK_UN)
+
+fd = os.open("a/shared", os.O_RDWR)
+threads = [threading.Thread(target=lock_and_unlock, daemon=True) for _ in range(4)]
+for thread in threads:
+    thread.start()
+for thread in threads:
+    thread.join(10)
+    assert not thread.is_alive()
+fcntl.flock(os.open("b/shared", os.O_RDWR), fcntl.LOCK_EX | fcntl.LOCK_NB)
+END
 clean

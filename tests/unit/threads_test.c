@@ -86,6 +86,44 @@ TEST(a_lock_hands_the_file_over)
 	assert_int_equal(count, THREADS * ROUNDS);
 }
 
+static struct famfs_file *common, *rival;
+
+static void *wait_for_common_lock(void *number)
+{
+	if (*(uint32_t *)number) {
+		OK(famfs_lock(common, FAMFS_LOCK_SHARED));
+	} else {
+		usleep(100000);
+		OK(famfs_lock(rival, FAMFS_UNLOCK));
+	}
+	return NULL;
+}
+
+static void *lock_and_unlock(void *number)
+{
+	for (uint32_t i = 0; i < ROUNDS; i++) {
+		OK(famfs_lock(common,
+			      *(uint32_t *)number % 2 ? FAMFS_LOCK_SHARED : FAMFS_LOCK_EXCLUSIVE));
+		OK(famfs_lock(common, FAMFS_UNLOCK));
+	}
+	return NULL;
+}
+
+TEST(threads_that_share_an_open_file_share_its_lock)
+{
+	two_hosts();
+	common = create_file(hosts[0], "f");
+	rival = open_file(hosts[1], "f", 0);
+	OK(famfs_lock(rival, FAMFS_LOCK_EXCLUSIVE));
+	run_threads(wait_for_common_lock);
+	FAILS(famfs_lock(rival, FAMFS_LOCK_EXCLUSIVE | FAMFS_LOCK_TRY), EAGAIN, "");
+	OK(famfs_lock(common, FAMFS_UNLOCK));
+	OK(famfs_lock(rival, FAMFS_LOCK_EXCLUSIVE | FAMFS_LOCK_TRY));
+	OK(famfs_lock(rival, FAMFS_UNLOCK));
+	run_threads(lock_and_unlock);
+	OK(famfs_lock(rival, FAMFS_LOCK_EXCLUSIVE | FAMFS_LOCK_TRY));
+}
+
 static void *append(void *number)
 {
 	uint8_t record[RECORD];
@@ -179,5 +217,6 @@ TEST(readers_get_whole_files_while_others_replace_them)
 }
 
 RUN(CASE(exactly_one_creation_wins), CASE(a_lock_hands_the_file_over),
+    CASE(threads_that_share_an_open_file_share_its_lock),
     CASE(appends_neither_overlap_nor_get_lost),
     CASE(readers_get_whole_files_while_others_replace_them))

@@ -35,8 +35,10 @@ static int unlock(struct famfs_file *file)
 	pthread_mutex_lock(&n->change);
 	data_flush(n, true);
 	pthread_mutex_lock(&n->fs->mutex);
-	--*counter(n, file->lock);
-	file->lock = FAMFS_UNLOCK;
+	/* Another thread may have come first. */
+	if (file->lock)
+		--*counter(n, file->lock);
+	STORE(file->lock, FAMFS_UNLOCK);
 	opened_review(n);
 	fs_leave(n->fs);
 	err = opened_publish(n->fs, n, 0);
@@ -54,19 +56,28 @@ static bool is_taken_here(const struct open_node *n, uint32_t lock)
 	return n->exclusive_locks || (lock == FAMFS_LOCK_EXCLUSIVE && n->shared_locks);
 }
 
+/* With the mutex. If another thread has just locked this open file, the try begins again. */
+static int find_unlocked(const struct famfs_file *file, struct node **node)
+{
+	return file->lock ? TURN_LOST : fs_find(file->node->fs, file->node->id, node);
+}
+
 /* Looks first without a turn, which waiters would otherwise keep taking. */
 static int try_lock(struct famfs_file *file, const void *what)
 {
-	const uint32_t lock = *(const uint32_t *)what;
+	const uint32_t lock = *(const uint32_t *)what, held = LOAD(file->lock);
 	struct open_node *n = file->node;
 	struct famfs *fs = n->fs;
 	struct txn txn = { 0 };
 	struct node *node;
-	int err = fs_enter_current(fs);
+	int err;
 
+	if (held == lock)
+		return 0;
+	err = (held ? unlock(file) : 0) ?: fs_enter_current(fs);
 	if (err)
 		return err;
-	err = fs_find(fs, n->id, &node);
+	err = find_unlocked(file, &node);
 	if (!err &&
 	    (is_taken_here(n, lock) || other_claimant_lives(fs, node, excluded_by(lock), NULL)))
 		err = refuse(EAGAIN);
@@ -75,7 +86,7 @@ static int try_lock(struct famfs_file *file, const void *what)
 	err = err ?: txn_begin(fs, &txn);
 	if (err)
 		return err;
-	err = fs_find(fs, n->id, &node);
+	err = find_unlocked(file, &node);
 	if (!err &&
 	    (is_taken_here(n, lock) || node_other_claim(node, fs->hosts.owner, excluded_by(lock))))
 		err = refuse(EAGAIN);
@@ -88,7 +99,7 @@ static int try_lock(struct famfs_file *file, const void *what)
 		if (err)
 			--*counter(n, lock);
 		else
-			file->lock = lock;
+			STORE(file->lock, lock);
 	}
 	txn_end(&txn);
 	return err;
@@ -119,12 +130,12 @@ int famfs_lock(struct famfs_file *file, uint32_t operation)
 {
 	const uint32_t lock = operation & ~FAMFS_LOCK_TRY;
 	struct famfs *fs = file->node->fs;
-	int err;
 
 	if (lock > FAMFS_LOCK_EXCLUSIVE)
 		return refuse(EINVAL);
-	if (pool_is_inherited(fs->volume.pool) || lock == file->lock)
+	if (pool_is_inherited(fs->volume.pool) || lock == LOAD(file->lock))
 		return fs_check(fs);
-	err = file->lock ? unlock(file) : fs_check_joined(fs);
-	return err || lock == FAMFS_UNLOCK ? err : lock_when_free(file, operation, try_lock, &lock);
+	if (lock == FAMFS_UNLOCK)
+		return unlock(file);
+	return fs_check_joined(fs) ?: lock_when_free(file, operation, try_lock, &lock);
 }

@@ -75,7 +75,9 @@ int opened_new(struct fuse_mount *mount, struct ledger_open *kept, famfs_id id,
 		free(opened);
 		return err;
 	}
-	*opened = (struct opened){ .record = record, .file = file, .kept = kept };
+	*opened = (struct opened){
+		.record = record, .file = file, .kept = kept, .unlocking = PTHREAD_MUTEX_INITIALIZER
+	};
 	record->dirtiers += kept->may_dirty;
 	pthread_mutex_lock(&record->served.lock);
 	opened->next = record->opened;

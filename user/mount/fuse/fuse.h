@@ -21,6 +21,8 @@ struct opened {
 	struct fuse_file *record;
 	struct famfs_file *file;
 	struct ledger_open *kept;
+	/* So that an unlock does not strike from `kept` a lock that has been taken since. */
+	pthread_mutex_t unlocking;
 	bool is_shared;		  /* the file was open already */
 	_Atomic bool is_mapped;	  /* for writing, as far as is known */
 	_Atomic bool is_closing;  /* counted in the server's `closing_ranges` */

@@ -35,7 +35,9 @@ static int take_lock(fuse_req_t req, struct opened *opened, uint32_t lock, bool 
 	mount->lock_waiters--;
 	if (err)
 		return err;
+	pthread_mutex_lock(&opened->unlocking);
 	opened->kept->lock = lock;
+	pthread_mutex_unlock(&opened->unlocking);
 	return refresh(mount, opened->record);
 }
 
@@ -48,6 +50,7 @@ int opened_flock(fuse_req_t req, struct opened *opened, int how)
 	struct ledger_open *kept = opened->kept;
 	int err = 0;
 
+	pthread_mutex_lock(&opened->unlocking);
 	/* A lock may go here, and with it must go the pages that a mapping has dirtied. */
 	if (kept->lock)
 		err = pages_drop(mount, opened->record)
@@ -58,6 +61,7 @@ int opened_flock(fuse_req_t req, struct opened *opened, int how)
 		kept->lock = FAMFS_UNLOCK;
 	}
 	kept->is_leaving = false;
+	pthread_mutex_unlock(&opened->unlocking);
 	if (!err && lock)
 		err = take_lock(req, opened, lock, !(how & LOCK_NB));
 	return err;
