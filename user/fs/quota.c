@@ -92,7 +92,7 @@ static int evict_for(struct txn *txn, const struct need *need, uint64_t *weight)
 {
 	int err = 0;
 
-	if (need->evicting != need->quota && txn->fs->catalog->cached_bytes)
+	if ((!need->evicting || need->evicting != need->quota) && txn->fs->catalog->cached_bytes)
 		err = evict_under(txn, need, need->quota->dir, false, weight);
 	if (!err && need->evicting)
 		err = evict_under(txn, need, need->evicting->dir, true, weight);
