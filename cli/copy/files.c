@@ -8,6 +8,7 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "lib/magic.h"
 #include "lib/progress.h"
 #include "lib/report.h"
 
@@ -353,6 +354,18 @@ static void copy_small(struct copy *copy, const struct dir *to, struct transfer 
 	free(drafts);
 }
 
+/* As for a DEST that is a pool, so for the name that an operand gets in a directory. */
+static bool would_replace_pool(struct transfer *t)
+{
+	char *path = trail_text(t->pair->to_trail, NULL);
+	const bool is_pool = !dir_is_famfs(t->to) && holds_famfs(path) > 0;
+
+	free(path);
+	if (is_pool)
+		dest_failed(t, because(-EEXIST, "this is a pool, which a copy would replace"));
+	return is_pool;
+}
+
 /* Says if the file is still to be copied. */
 static bool open_source(struct transfer *t)
 {
@@ -373,7 +386,7 @@ static bool open_source(struct transfer *t)
 		return false;
 	if (t->copy->compare && compare_with_dest(t))
 		return false;
-	return !pair->operands || pair->above || !copy_to_stream(t);
+	return !pair->operands || pair->above || (!would_replace_pool(t) && !copy_to_stream(t));
 }
 
 /* For a file whose first name was met elsewhere. */

@@ -118,6 +118,8 @@ famfs cp -u 12345 src/one pool:/setuid
 same "$(famfs ls --json pool:/setuid | jq -c '.[0] | [.mode, .uid]')" "[$((0755)),12345]"
 
 exits 1 'this is a pool' famfs cp pool:/version pool
+famfs cp src/one pool:/pool
+exits 1 'this is a pool' famfs cp pool:/pool .
 exits 1 'write pool:/version' famfs cat pool:version
 exits 1 'write pool:/new' famfs cp src/one pool:new
 exits 1 'too long' famfs cp src/one "pool:/$(printf 'x%.0s' {1..256})"
