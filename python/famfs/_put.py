@@ -113,9 +113,6 @@ class _Batch:
         while items := self.next_round():
             failed = self.store(items)
             has_progressed = len(failed) < len(items)
-            # The library keeps only the last failure's cause, and the first is raised.
-            if not has_progressed and not self.failures and failed[1:]:
-                failed[:1] = self.store([failed[0][0]])
             again = []
             for item, failure in failed:
                 item.tries += failure.errno == errno.ENOENT

@@ -96,6 +96,26 @@ static int put_one(struct txn *txn, struct famfs_change *changes, size_t index)
 	return err;
 }
 
+struct batch {
+	struct txn txn;
+	const struct famfs_change *changes;
+	size_t count;
+	bool is_shared;	  /* by threads, so that no change builds on another */
+	uint64_t records; /* without inherited ACLs */
+	uint64_t space;	  /* with that of drafts that are too large for their quotas */
+	/* Of the first change that has failed, as each failure replaces the thread's message. */
+	size_t failed_at;
+	struct last_error cause;
+};
+
+static void note_result(struct batch *batch, size_t index, int err)
+{
+	if (!err || (batch->cause.err && index > batch->failed_at))
+		return;
+	batch->failed_at = index;
+	batch->cause = error_save(err);
+}
+
 static int put_all(struct txn *txn, struct famfs_change *changes, size_t count, bool each)
 {
 	for (size_t i = 0; i < count; i++) {
@@ -104,20 +124,12 @@ static int put_all(struct txn *txn, struct famfs_change *changes, size_t count, 
 		if (changes[i].result)
 			continue;
 		changes[i].result = put_one(txn, changes, i);
+		note_result(container_of(txn, struct batch, txn), i, changes[i].result);
 		if (changes[i].result && (!each || txn->fs->frame.count != before))
 			return changes[i].result;
 	}
 	return 0;
 }
-
-struct batch {
-	struct txn txn;
-	const struct famfs_change *changes;
-	size_t count;
-	bool is_shared;	  /* by threads, so that no change builds on another */
-	uint64_t records; /* without inherited ACLs */
-	uint64_t space;	  /* with that of drafts that are too large for their quotas */
-};
 
 /* A directory that the commit makes has the quotas and default ACL of the one that it is in. */
 static famfs_id nearest_real(const struct famfs_change *changes, size_t index, famfs_id dir)
@@ -223,6 +235,7 @@ int commit_changes(struct famfs *fs, struct famfs_change *changes, size_t count,
 
 	for (size_t i = 0; i < count; i++) {
 		changes[i].result = err ?: prepare(fs, &changes[i], &batch.txn);
+		note_result(&batch, i, changes[i].result);
 		err = each ? err : changes[i].result;
 		if (given)
 			given[i] = (struct given){ changes[i].id, changes[i].result };
@@ -233,6 +246,8 @@ int commit_changes(struct famfs *fs, struct famfs_change *changes, size_t count,
 		gather_for(fs, batch.txn.space);
 	if (!err && count)
 		err = txn_retry(attempt(fs, &batch.txn, changes, given, count, each, receipts));
+	if (!err && batch.cause.err)
+		error_restore(&batch.cause);
 	if (given != &one)
 		free(given);
 	for (size_t i = 0; i < count && err; i++)

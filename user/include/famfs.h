@@ -378,8 +378,8 @@ struct famfs_change {
  * Makes the changes, in order, as one transaction: every host sees all or none,
  * and once the call returns they survive any crash. Errors are those of the like
  * system calls. Returns the first error; with FAMFS_EACH only one that stopped
- * them all, so read each `result`. Without it, a failure after the first change
- * costs a reload of the catalog.
+ * them all, so read each `result`; famfs_strerror() has the cause of the first.
+ * Without it, a failure after the first change costs a reload of the catalog.
  *
  * A draft that is closed unpublished, or whose process dies, gives its space back.
  */
