@@ -21,6 +21,10 @@ skip() {
 	exit 77
 }
 
+maps_bare_frames() {
+	[[ -b $POOL && $(uname -r) != 6.@(1|12).* ]]
+}
+
 offers_pins() {
 	[[ -c $POOL && $(uname -r) != 6.1.* ]]
 }

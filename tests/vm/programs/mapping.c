@@ -273,7 +273,15 @@ static void shared_futex(struct bare *bare)
 	huge = map(file, 2 * MIB, MAP_SHARED);
 	small = map(file, 2 * PAGE, MAP_SHARED);
 	if (maps_bare_frames()) {
+		const struct iovec buffer = { huge, PAGE };
+		int ends[2];
+
 		FAILS(futex(huge, FUTEX_WAKE, 1), EFAULT);
+		FAILS((intptr_t)mremap(small, 2 * PAGE, 3 * PAGE, MREMAP_MAYMOVE), EFAULT);
+		FAILS(madvise(huge, PAGE, MADV_DONTNEED), EINVAL);
+		CHECK(!pipe(ends));
+		FAILS(vmsplice(ends[1], &buffer, 1, 0), EFAULT);
+		CHECK(!close(ends[0]) && !close(ends[1]));
 	} else {
 		if (!fork())
 			_exit(futex(huge + PAGE, FUTEX_WAIT, 0));
