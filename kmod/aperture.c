@@ -12,6 +12,11 @@ struct famfs_aperture {
 	struct inode *inode; /* of its own, so that its mappings can be found, and be huge */
 };
 
+static enum famfs_page_kind page_kind(const struct famfs_aperture *aperture)
+{
+	return famfs_aperture_kind(aperture->client.device->page_kind);
+}
+
 static void revoke_aperture(struct famfs_client *client)
 {
 	struct famfs_aperture *aperture = container_of(client, struct famfs_aperture, client);
@@ -58,7 +63,7 @@ static int aperture_mmap(struct file *file, struct vm_area_struct *vma)
 	if (!(vma->vm_flags & VM_MAYSHARE) || vma->vm_pgoff > pages ||
 	    vma_pages(vma) > pages - vma->vm_pgoff)
 		return -EINVAL;
-	vm_flags_set(vma, famfs_vm_flags(vma, aperture->client.device->pinnable) | VM_DONTDUMP);
+	vm_flags_set(vma, famfs_vm_flags(vma, page_kind(aperture)) | VM_DONTDUMP);
 	vma->vm_ops = &aperture_vm_ops;
 	return 0;
 }
@@ -94,6 +99,7 @@ static struct file *aperture_file(struct file *pool)
 	if (!aperture)
 		return ERR_PTR(-ENOMEM);
 	init_rwsem(&aperture->fault_lock);
+	aperture->client.is_aperture = true;
 	aperture->client.revoke = revoke_aperture;
 	file = anon_inode_getfile("[famfs-aperture]", &aperture_ops, aperture, access);
 	if (IS_ERR(file)) {
@@ -111,7 +117,7 @@ static struct file *aperture_file(struct file *pool)
 		fput(file);
 		return ERR_PTR(err);
 	}
-	inode->i_flags |= famfs_inode_flags(aperture->client.device->pinnable);
+	inode->i_flags |= famfs_inode_flags(page_kind(aperture));
 	return file;
 }
 

@@ -8,6 +8,7 @@
 #include <linux/huge_mm.h>
 #include <linux/memremap.h>
 #include <linux/mm.h>
+#include <linux/pagemap.h>
 #ifdef HAVE_FILELOCK_H
 #include <linux/filelock.h>
 #endif
@@ -155,23 +156,87 @@
 #endif
 
 /*
- * How device memory gets into page tables.
- *
- * The kernel refuses long-term pins of an S_DAX file, and of a mapping that asks to
- * be told of its first store. Where a device is "pinnable", its files do without both.
+ * How device memory gets into page tables. The kernel refuses long-term pins of an S_DAX file,
+ * and of a mapping that asks to be told of its first store.
  */
+enum famfs_page_kind {
+	FAMFS_PINNABLE,	  /* its files do without both */
+	FAMFS_DAX_PAGES,  /* they have both */
+	FAMFS_BARE_FRAMES /* as in a driver's mapping: nothing can refer to them */
+};
+
+#define famfs_inode_flags(kind) ((kind) == FAMFS_DAX_PAGES ? S_DAX : 0)
+
+#ifdef HAVE_DAX_FOLIO_RESET
+
+/* Gives idle pages the form that /dev/dax's have: one reference, and huge if they can be. */
+static inline void famfs_make_folios(unsigned long pfn, unsigned long end)
+{
+	unsigned int order = end - pfn == BIT(FAMFS_HUGE_ORDER) ? FAMFS_HUGE_ORDER : 0;
+	unsigned long at;
+
+	/* A huge folio would hide the mark of a poisoned page. */
+	for (at = pfn; at < end && order; at++)
+		if (folio_ref_count(pfn_folio(at)) || PageHWPoison(pfn_to_page(at)))
+			order = 0;
+	for (; pfn < end; pfn += BIT(order)) {
+		struct page *page = pfn_to_page(pfn);
+		struct dev_pagemap *pagemap = page_pgmap(page);
+
+		if (folio_ref_count(page_folio(page)))
+			continue;
+		zone_device_page_init(page, pagemap, order);
+		/* It leaves a lock and references to the pagemap, for a driver that frees pages. */
+		folio_unlock(page_folio(page));
+		percpu_ref_put_many(&pagemap->ref, BIT(order));
+	}
+}
+
+/* One that is still referred to has to stay, until it is claimed and released again. */
+static inline void famfs_unmake_folio(struct folio *folio)
+{
+	if (folio_ref_freeze(folio, 1))
+		dax_folio_reset_order(folio);
+}
+
+#else
+
+static inline void famfs_make_folios(unsigned long pfn, unsigned long end)
+{
+}
+
+static inline void famfs_unmake_folio(struct folio *folio)
+{
+}
+
+#endif
+
 #ifdef HAVE_DAX_FOLIOS
 
-/*
- * Page tables count as references. A huge entry needs a huge folio, which /dev/dax
- * has ready-made and only fs/dax.c can make elsewhere. There we map bare frames.
- */
-#define famfs_pinnable(pagemap)                                                                    \
-	((pagemap)->type == MEMORY_DEVICE_GENERIC && (pagemap)->vmemmap_shift <= FAMFS_HUGE_ORDER)
-#define famfs_inode_flags(pinnable) 0
+/* Page tables count as references, and a huge entry needs a folio of just its size. */
+static inline enum famfs_page_kind famfs_page_kind_of(const struct dev_pagemap *pagemap)
+{
+	if (pagemap->type == MEMORY_DEVICE_GENERIC && pagemap->vmemmap_shift <= FAMFS_HUGE_ORDER)
+		return FAMFS_PINNABLE;
+#ifdef HAVE_DAX_FOLIO_RESET
+	if (pagemap->type == MEMORY_DEVICE_FS_DAX && !pagemap->vmemmap_shift)
+		return FAMFS_DAX_PAGES;
+#endif
+	return FAMFS_BARE_FRAMES;
+}
+
+/* Any device may be looked at, even one whose pages another file system is making folios of. */
+#define famfs_aperture_kind(kind) ((kind) == FAMFS_DAX_PAGES ? FAMFS_BARE_FRAMES : (kind))
+#define famfs_needs_claim(vma) (!((vma)->vm_flags & (VM_PFNMAP | VM_MIXEDMAP)))
+
 /* A private mapping can't be VM_PFNMAP, and only that keeps pins off huge bare frames. */
-#define famfs_vm_flags(vma, pinnable)                                                              \
-	(VM_HUGEPAGE | ((pinnable) ? 0 : (vma)->vm_flags & VM_MAYSHARE ? VM_PFNMAP : VM_MIXEDMAP))
+static inline vm_flags_t famfs_vm_flags(const struct vm_area_struct *vma, enum famfs_page_kind kind)
+{
+	if (kind != FAMFS_BARE_FRAMES)
+		return VM_HUGEPAGE;
+	return VM_HUGEPAGE | (vma->vm_flags & VM_MAYSHARE ? VM_PFNMAP : VM_MIXEDMAP);
+}
+
 #ifdef HAVE_PFN_T
 #define famfs_frame(phys) phys_to_pfn_t(phys, PFN_DEV)
 #else
@@ -203,22 +268,29 @@ static inline vm_fault_t famfs_insert_pmd(struct vm_fault *vmf, phys_addr_t phys
 	return vmf_insert_folio_pmd(vmf, folio, write);
 }
 
+/* A neighbour in the folio may be mapped or unmapped between two reads. */
 static inline bool famfs_folio_pinned(struct folio *folio)
 {
-	return folio_maybe_dma_pinned(folio) || folio_ref_count(folio) - folio_mapcount(folio) > 1;
+	const int mapped_before = folio_mapcount(folio);
+	const int references = folio_ref_count(folio);
+
+	return folio_maybe_dma_pinned(folio) ||
+	       references - min(mapped_before, folio_mapcount(folio)) > 1;
 }
 
 #else
 
 /* Page tables take no references, and an idle page has one. */
 #ifdef HAVE_HUGE_FAULT_WITHOUT_DAX
-#define famfs_pinnable(pagemap) ((pagemap)->type == MEMORY_DEVICE_GENERIC)
+#define famfs_page_kind_of(pagemap)                                                                \
+	((pagemap)->type == MEMORY_DEVICE_GENERIC ? FAMFS_PINNABLE : FAMFS_DAX_PAGES)
 #else
-#define famfs_pinnable(pagemap) false
+#define famfs_page_kind_of(pagemap) FAMFS_DAX_PAGES
 #endif
-#define famfs_inode_flags(pinnable) ((pinnable) ? 0 : S_DAX)
+#define famfs_aperture_kind(kind) (kind)
+#define famfs_needs_claim(vma) ((vma)->vm_flags & VM_SHARED)
 /* Without S_DAX, only VM_MIXEDMAP tells the core that these are no ordinary pages. */
-#define famfs_vm_flags(vma, pinnable) (VM_HUGEPAGE | ((pinnable) ? VM_MIXEDMAP : 0))
+#define famfs_vm_flags(vma, kind) (VM_HUGEPAGE | ((kind) == FAMFS_PINNABLE ? VM_MIXEDMAP : 0))
 
 static inline vm_fault_t famfs_insert_pte(struct vm_fault *vmf, phys_addr_t phys, bool write)
 {

@@ -195,7 +195,7 @@ static int __init famfs_init(void)
 	int err;
 
 	famfs_memory_init();
-	err = famfs_futex_init();
+	err = famfs_pages_init();
 	if (err)
 		return err;
 	famfs_workqueue = alloc_workqueue("famfs", WQ_UNBOUND, 0);
@@ -209,7 +209,7 @@ static int __init famfs_init(void)
 no_super:
 	if (famfs_workqueue)
 		destroy_workqueue(famfs_workqueue);
-	famfs_futex_exit();
+	famfs_pages_exit();
 	return err;
 }
 
@@ -218,7 +218,7 @@ static void __exit famfs_exit(void)
 	misc_deregister(&control_device);
 	destroy_workqueue(famfs_workqueue);
 	famfs_super_exit();
-	famfs_futex_exit();
+	famfs_pages_exit();
 }
 
 module_init(famfs_init);

@@ -2,7 +2,6 @@
 /* Finds the memory behind a pmem or dax device, and notices when it goes bad or away. */
 #include <linux/blkdev.h>
 #include <linux/cdev.h>
-#include <linux/delay.h>
 #include <linux/device.h>
 #include <linux/memremap.h>
 #include <asm/mce.h>
@@ -18,13 +17,15 @@ static DEFINE_MUTEX(notice_lock);
 
 static void revoke_clients(struct famfs_device *device)
 {
+	/* If it dies only later, a client that is revoked already may be in a new fault. */
+	const bool dead = READ_ONCE(device->dead);
 	struct famfs_client *client;
 
 	mutex_lock(&device->clients_lock);
 	list_for_each_entry(client, &device->clients, link)
 		client->revoke(client);
-	if (READ_ONCE(device->dead))
-		famfs_futex_forget(device);
+	if (dead)
+		famfs_pages_release(device);
 	mutex_unlock(&device->clients_lock);
 }
 
@@ -100,16 +101,8 @@ static int on_machine_check(struct notifier_block *block, unsigned long unused, 
  */
 static void await_pages(struct famfs_device *device)
 {
-	const unsigned long deadline = jiffies + UNBIND_PATIENCE;
-
-	while (famfs_referenced(device, 0, device->size)) {
-		if (time_after(jiffies, deadline)) {
-			pr_warn("famfs: %s is unbound with pages still pinned\n",
-				dev_name(device->dev));
-			return;
-		}
-		msleep(20);
-	}
+	if (!famfs_await_unreferenced(device, 0, device->size, jiffies + UNBIND_PATIENCE))
+		pr_warn("famfs: %s is unbound with pages still pinned\n", dev_name(device->dev));
 }
 
 /* Runs before the driver takes the memory out of the kernel's address space. */
@@ -126,7 +119,7 @@ static int on_bus_event(struct notifier_block *block, unsigned long event, void 
 	used = !list_empty(&device->clients);
 	mutex_unlock(&device->clients_lock);
 	lose_device(device);
-	if (used && device->pinnable)
+	if (used)
 		await_pages(device);
 	return NOTIFY_DONE;
 }
@@ -142,7 +135,7 @@ static int add_piece(struct famfs_device *device, u64 offset, phys_addr_t phys, 
 	pagemap = famfs_get_pagemap(PHYS_PFN(phys));
 	if (!pagemap)
 		return -EOPNOTSUPP;
-	device->pinnable = famfs_pinnable(pagemap);
+	device->page_kind = famfs_page_kind_of(pagemap);
 	put_dev_pagemap(pagemap);
 
 	ranges = krealloc_array(device->ranges, device->range_count + 1, sizeof(*ranges),
@@ -240,10 +233,6 @@ bool famfs_pool_writable(struct file *pool)
 
 static void free_device(struct famfs_device *device)
 {
-	/* While an unbind would still wait for us. */
-	mutex_lock(&device->clients_lock);
-	famfs_futex_forget(device);
-	mutex_unlock(&device->clients_lock);
 	if (device->machine_check.notifier_call)
 		mce_unregister_decode_chain(&device->machine_check);
 	bus_unregister_notifier(device->dev->bus, &device->unbind);
@@ -269,7 +258,8 @@ static struct famfs_device *new_device(struct file *pool, struct device *dev)
 	device->dev = get_device(dev);
 	device->unbind.notifier_call = on_bus_event;
 	xa_init(&device->poison);
-	xa_init(&device->owned);
+	xa_init(&device->claimed);
+	mutex_init(&device->claim_lock);
 	mutex_init(&device->clients_lock);
 	INIT_LIST_HEAD(&device->clients);
 
@@ -353,6 +343,18 @@ int famfs_device_join(struct famfs_client *client, struct file *pool)
 	return 0;
 }
 
+/* Under clients_lock. */
+static bool may_be_claimed(const struct famfs_device *device)
+{
+	const struct famfs_client *client;
+
+	list_for_each_entry(client, &device->clients, link)
+		if (!client->is_aperture ||
+		    famfs_aperture_kind(device->page_kind) != FAMFS_BARE_FRAMES)
+			return true;
+	return false;
+}
+
 void famfs_device_leave(struct famfs_client *client)
 {
 	struct famfs_device *device = client->device;
@@ -361,6 +363,8 @@ void famfs_device_leave(struct famfs_client *client)
 		return;
 	mutex_lock(&device->clients_lock);
 	list_del(&client->link);
+	if (!may_be_claimed(device))
+		famfs_pages_release(device);
 	mutex_unlock(&device->clients_lock);
 
 	mutex_lock(&devices_lock);

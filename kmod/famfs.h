@@ -46,14 +46,15 @@ struct famfs_device {
 	unsigned int users; /* under the list's lock */
 	dev_t number;
 	bool is_pmem;
-	bool pinnable; /* see compat.h */
-	bool dead;     /* unbound, or failed as a whole */
-	bool unbound;  /* so `ranges` may be another's by now; under the device's lock */
-	u64 size;      /* a partition may grow */
+	enum famfs_page_kind page_kind;
+	bool dead;    /* unbound, or failed as a whole */
+	bool unbound; /* so `ranges` may be another's by now; under the device's lock */
+	u64 size;     /* a partition may grow */
 	unsigned int range_count;
 	struct famfs_range *ranges;
-	struct xarray poison; /* by page */
-	struct xarray owned;  /* by 2 MiB: see futex.c */
+	struct xarray poison;  /* by page */
+	struct xarray claimed; /* bytes of each 2 MiB: see pages.c */
+	struct mutex claim_lock;
 	struct device *dev;
 	struct dax_device *dax;
 	u64 dax_offset;
@@ -66,6 +67,7 @@ struct famfs_device {
 struct famfs_client {
 	struct list_head link;
 	struct famfs_device *device;
+	bool is_aperture;
 	void (*revoke)(struct famfs_client *client);
 };
 
@@ -81,18 +83,20 @@ void famfs_poison(struct famfs_device *device, u64 offset);
 void famfs_flush(struct famfs_device *device, u64 offset, u64 length, bool invalidate);
 u64 famfs_probe(struct famfs_device *device, u64 offset, phys_addr_t phys, u64 length);
 bool famfs_referenced(struct famfs_device *device, u64 offset, u64 length);
+bool famfs_await_unreferenced(struct famfs_device *device, u64 offset, u64 length,
+			      unsigned long deadline);
 bool famfs_fault_range(struct vm_fault *vmf, unsigned int order, u64 *pos);
 vm_fault_t famfs_insert(struct vm_fault *vmf, unsigned int order, struct famfs_device *device,
 			u64 offset);
 vm_fault_t famfs_insert_zeros(struct vm_fault *vmf);
 void famfs_memory_init(void);
 
-/* ---- futex.c: what a shared futex needs of a page ---- */
+/* ---- pages.c: what page tables and futexes need of a page ---- */
 
-int famfs_futex_init(void);
-void famfs_futex_exit(void);
-void famfs_futex_allow(struct famfs_device *device, u64 offset);
-void famfs_futex_forget(struct famfs_device *device);
+int famfs_pages_init(void);
+void famfs_pages_exit(void);
+int famfs_pages_claim(struct famfs_device *device, u64 offset);
+void famfs_pages_release(struct famfs_device *device);
 
 /* ---- aperture.c ---- */
 
@@ -279,7 +283,8 @@ struct famfs_mount {
 	u64 sizes[FAMFS_KERNEL_DEVICES]; /* also of those that this host lacks */
 	struct rw_semaphore members_lock;
 	struct rcu_head rcu;
-	bool coherent, read_only, pinnable;
+	bool coherent, read_only;
+	enum famfs_page_kind page_kind;
 	bool asks;   /* FAMFS_MOUNT_ASKS */
 	bool ranges; /* FAMFS_MOUNT_RANGES */
 	atomic64_t last_holder;

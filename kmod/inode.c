@@ -114,7 +114,7 @@ static int init_file(struct inode *inode)
 	inode->i_op = &famfs_file_inode_ops;
 	inode->i_fop = &famfs_file_ops;
 	inode->i_mapping->a_ops = &famfs_address_ops;
-	inode->i_flags |= famfs_inode_flags(FAMFS_M(inode)->pinnable);
+	inode->i_flags |= famfs_inode_flags(FAMFS_M(inode)->page_kind);
 	return 0;
 }
 

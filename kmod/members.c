@@ -73,7 +73,7 @@ int famfs_members_init(struct famfs_mount *mount, int pool_fd, u64 size)
 		return PTR_ERR(member);
 	mount->members[0] = member;
 	mount->sizes[0] = size;
-	mount->pinnable = member->client.device->pinnable;
+	mount->page_kind = member->client.device->page_kind;
 	return size > min(member->client.device->size, FAMFS_DEVICE_SIZE_MAX) ? -EINVAL : 0;
 }
 
@@ -102,7 +102,7 @@ static struct famfs_member *join_another(struct famfs_mount *mount, int fd, u64 
 	member = mount->read_only || famfs_pool_writable(file) ? join(mount, file, token)
 							       : ERR_PTR(-EACCES);
 	fput(file);
-	if (IS_ERR(member) || member->client.device->pinnable == mount->pinnable)
+	if (IS_ERR(member) || member->client.device->page_kind == mount->page_kind)
 		return member;
 	leave(member);
 	return ERR_PTR(-EMEDIUMTYPE);

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Touches a device's memory: cache lines, page references and page tables. */
+#include <linux/delay.h>
 #include <linux/hash.h>
 #include <asm/asm.h>
 #include <asm/cpufeature.h>
@@ -147,6 +148,18 @@ bool famfs_referenced(struct famfs_device *device, u64 offset, u64 length)
 	return false;
 }
 
+/* False if the deadline, in jiffies, came first. */
+bool famfs_await_unreferenced(struct famfs_device *device, u64 offset, u64 length,
+			      unsigned long deadline)
+{
+	while (famfs_referenced(device, offset, length)) {
+		if (time_after(jiffies, deadline))
+			return false;
+		msleep(20);
+	}
+	return true;
+}
+
 /* Finds the position in the file that a fault of this order covers, if the mapping allows it. */
 bool famfs_fault_range(struct vm_fault *vmf, unsigned int order, u64 *pos)
 {
@@ -184,8 +197,8 @@ vm_fault_t famfs_insert(struct vm_fault *vmf, unsigned int order, struct famfs_d
 	if (famfs_span(device, offset, size, &phys) < size || !IS_ALIGNED(phys, size))
 		return order ? VM_FAULT_FALLBACK : VM_FAULT_SIGBUS;
 
-	if ((vmf->vma->vm_flags & (VM_SHARED | VM_PFNMAP)) == VM_SHARED)
-		famfs_futex_allow(device, offset);
+	if (famfs_needs_claim(vmf->vma) && famfs_pages_claim(device, offset))
+		return VM_FAULT_OOM;
 
 	/* If another thread put in the other kind of entry, the access faults again. */
 	mutex_lock(lock);

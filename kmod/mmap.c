@@ -155,10 +155,25 @@ static vm_fault_t famfs_pfn_mkwrite(struct vm_fault *vmf)
 	return usable > 0 ? 0 : needs_server(vmf, usable) ? VM_FAULT_NOPAGE : VM_FAULT_SIGBUS;
 }
 
+/*
+ * The core may make a folio's entries writable together if one of them is dirty. A folio can lie
+ * in two chunks, so a store to the other would never be written back.
+ */
+static int famfs_mprotect(struct vm_area_struct *vma, unsigned long start, unsigned long end,
+			  unsigned long flags)
+{
+	if ((flags & VM_SHARED) && (flags & VM_WRITE) && flags != vma->vm_flags)
+		unmap_mapping_range(vma->vm_file->f_mapping,
+				    (loff_t)linear_page_index(vma, start) << PAGE_SHIFT,
+				    end - start, 0);
+	return 0;
+}
+
 static const struct vm_operations_struct famfs_vm_ops = {
 	.fault = famfs_fault,
 	.huge_fault = famfs_huge_fault,
 	.pfn_mkwrite = famfs_pfn_mkwrite,
+	.mprotect = famfs_mprotect,
 };
 
 static const struct vm_operations_struct famfs_pinnable_vm_ops = {
@@ -172,7 +187,7 @@ int famfs_mmap(struct file *file, struct vm_area_struct *vma)
 
 	if (famfs_failed(mount))
 		return -ENODEV;
-	vm_flags_set(vma, famfs_vm_flags(vma, mount->pinnable));
-	vma->vm_ops = mount->pinnable ? &famfs_pinnable_vm_ops : &famfs_vm_ops;
+	vm_flags_set(vma, famfs_vm_flags(vma, mount->page_kind));
+	vma->vm_ops = mount->page_kind == FAMFS_PINNABLE ? &famfs_pinnable_vm_ops : &famfs_vm_ops;
 	return 0;
 }

@@ -6,7 +6,7 @@
  * few shared files, with no barrier that POSIX does not require. As many others do the same
  * in REFERENCE, on tmpfs. It stops at the first result, errno or byte that differs.
  * With OTHER, the same folder on another host, the two hosts take short scenes in turn.
- * TRACE=1 prints each step. BARE_FRAMES=1 grows no shared mapping.
+ * TRACE=1 prints each step.
  */
 #include "differential.h"
 

@@ -314,7 +314,7 @@ OP(mremap)
 	const uint64_t length = whole_pages(step->length + 1);
 	char *moved;
 
-	if (!MAP->length || (MAP->shared && length > MAP->length && getenv("BARE_FRAMES")))
+	if (!MAP->length)
 		return no_mapping();
 	moved = mremap(MAP->address, MAP->length, length, MREMAP_MAYMOVE);
 	if (moved == MAP_FAILED)

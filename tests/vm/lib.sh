@@ -21,10 +21,6 @@ skip() {
 	exit 77
 }
 
-maps_bare_frames() {
-	[[ -b $POOL && $(uname -r) != 6.@(1|12).* ]]
-}
-
 offers_pins() {
 	[[ -c $POOL && $(uname -r) != 6.1.* ]]
 }

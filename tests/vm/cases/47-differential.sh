@@ -9,7 +9,6 @@ sums() {
 }
 
 fresh_pool
-if maps_bare_frames; then export BARE_FRAMES=1; fi
 mkdir "/mnt/$HOST" /dev/shm/reference
 differential "/mnt/$HOST" /dev/shm/reference $((${SEED:-1} + HOST)) "$(by_level 1500 100000)"
 tell "sums$HOST" "$(sums /dev/shm/reference)"

@@ -23,8 +23,8 @@ if turn 0; then
 	echo fine >/mnt/other
 	hold hold-rw /mnt/victim
 	same "$(ask load $((4 * MIB)))" 0
-	# MADV_HWPOISON needs a pmem device, and a kernel that can pin our mappings of it.
-	if [[ -b $POOL && $(uname -r) == 6.@(1|12).* ]]; then
+	# MADV_HWPOISON needs a pmem device.
+	if [[ -b $POOL ]]; then
 		same "$(ask poison $((4 * MIB)))" ok
 	else
 		report_poison $((4 * MIB)) /mnt/victim

@@ -7,7 +7,7 @@ churning() {
 	(($(pgrep -cf '^use churn' || :) == 16))
 }
 
-# For kernels whose page tables hold references to a dax device's pages. The hogs starve the
+# For kernels whose page tables hold references to a device's pages. The hogs starve the
 # others, and so stop some in the middle of munmap, with such a reference in hand.
 start_churning() {
 	for _ in {1..16}; do
@@ -32,7 +32,7 @@ if turn 1; then
 	while dd if=/dev/zero of=/mnt/busy bs=1M count=8 seek=4 conv=notrunc; do :; done &>/dev/null &
 	loads+=($!)
 	sleep 1
-	[[ ! -c $POOL || $(uname -r) == 6.@(1|12).* ]] || start_churning
+	[[ $(uname -r) == 6.@(1|12).* ]] || start_churning
 	unbind "$POOL"
 	: >/tmp/unbound
 	wait "${loads[@]}"

@@ -6,6 +6,7 @@
 #include <linux/fiemap.h>
 #include <linux/futex.h>
 #include <semaphore.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
@@ -243,23 +244,6 @@ static long futex(uint8_t *word, int operation, uint32_t value)
 	return syscall(SYS_futex, word, operation, value, NULL, NULL, 0);
 }
 
-static bool maps_bare_frames(void)
-{
-	FILE *maps = fopen("/proc/self/smaps", "r");
-	bool in_file = false, bare = false;
-	char line[512];
-
-	while (fgets(line, sizeof(line), maps)) {
-		in_file |= strstr(line, "/futexes") != NULL;
-		if (in_file && !strncmp(line, "VmFlags:", 8)) {
-			bare = strstr(line, " pf ");
-			break;
-		}
-	}
-	fclose(maps);
-	return bare;
-}
-
 /* A waiter on a huge page is woken through a small one, and by no other word. */
 static void shared_futex(struct bare *bare)
 {
@@ -272,25 +256,62 @@ static void shared_futex(struct bare *bare)
 	file = open("futexes", O_RDWR);
 	huge = map(file, 2 * MIB, MAP_SHARED);
 	small = map(file, 2 * PAGE, MAP_SHARED);
-	if (maps_bare_frames()) {
-		const struct iovec buffer = { huge, PAGE };
-		int ends[2];
-
-		FAILS(futex(huge, FUTEX_WAKE, 1), EFAULT);
-		FAILS((intptr_t)mremap(small, 2 * PAGE, 3 * PAGE, MREMAP_MAYMOVE), EFAULT);
-		FAILS(madvise(huge, PAGE, MADV_DONTNEED), EINVAL);
-		CHECK(!pipe(ends));
-		FAILS(vmsplice(ends[1], &buffer, 1, 0), EFAULT);
-		CHECK(!close(ends[0]) && !close(ends[1]));
-	} else {
-		if (!fork())
-			_exit(futex(huge + PAGE, FUTEX_WAIT, 0));
-		do
-			CHECK(!futex(small, FUTEX_WAKE, 1));
-		while (!(woken = futex(small + PAGE, FUTEX_WAKE, 1)));
-		CHECK(woken == 1 && wait(&status) > 0 && !status);
-	}
+	if (!fork())
+		_exit(futex(huge + PAGE, FUTEX_WAIT, 0));
+	do
+		CHECK(!futex(small, FUTEX_WAKE, 1));
+	while (!(woken = futex(small + PAGE, FUTEX_WAKE, 1)));
+	CHECK(woken == 1 && wait(&status) > 0 && !status);
 	CHECK(!munmap(huge, 2 * MIB) && !munmap(small, 2 * PAGE) && !close(file));
+}
+
+/* What the kernel refuses on a driver's mapping, which has no pages. */
+static void real_pages(void)
+{
+	const int file = open("futexes", O_RDWR);
+	uint8_t *huge = map(file, 2 * MIB, MAP_SHARED), *small = map(file, PAGE, MAP_SHARED), byte;
+	const struct iovec buffer = { huge + PAGE, 1 };
+	int ends[2];
+
+	huge[PAGE] = 'p';
+	CHECK(!pipe(ends) && vmsplice(ends[1], &buffer, 1, 0) == 1);
+	CHECK(read(ends[0], &byte, 1) == 1 && byte == 'p' && !close(ends[0]) && !close(ends[1]));
+	CHECK(!madvise(huge + PAGE, PAGE, MADV_DONTNEED) && load(huge + PAGE) == 'p');
+	small = mremap(small, PAGE, 2 * PAGE, MREMAP_MAYMOVE);
+	CHECK(small != MAP_FAILED && load(small + PAGE) == 'p');
+	CHECK(!munmap(huge, 2 * MIB) && !munmap(small, 2 * PAGE) && !close(file));
+}
+
+static long faults_so_far(void)
+{
+	struct rusage usage;
+
+	CHECK(!getrusage(RUSAGE_THREAD, &usage));
+	return usage.ru_minflt;
+}
+
+/* A chunk's first store must be seen, though a dirty page of its neighbour is in the same folio. */
+static void store_after_mprotect(struct bare *bare)
+{
+	uint8_t *window, *place = map(-1, 4 * PAGE, MAP_PRIVATE | MAP_ANONYMOUS);
+	long before;
+	int file;
+
+	bare_file(bare, 7, "astride", 41 * MIB, 4 * MIB);
+	file = open("astride", O_RDWR);
+	window = mmap(NULL, 2 * PAGE, PROT_READ | PROT_WRITE, MAP_SHARED, file, 2 * MIB - PAGE);
+	CHECK(window != MAP_FAILED);
+	window[0] = 'a';
+	CHECK(load(window + PAGE) >= 0);
+	/* A move makes the two entries alike. They must stay in one page table. */
+	window = mremap(window, 2 * PAGE, 2 * PAGE, MREMAP_MAYMOVE | MREMAP_FIXED,
+			place + (uintptr_t)place % (2 * PAGE));
+	CHECK(window != MAP_FAILED && !mprotect(window, 2 * PAGE, PROT_READ));
+	CHECK(!mprotect(window, 2 * PAGE, PROT_READ | PROT_WRITE));
+	before = faults_so_far();
+	*(volatile uint8_t *)(window + PAGE) = 'b';
+	CHECK(faults_so_far() > before);
+	CHECK(!munmap(place, 4 * PAGE) && !close(file));
 }
 
 static void failed_mount(struct bare *bare)
@@ -321,6 +342,10 @@ int main(int argc, char **argv)
 	waits_end(&bare);
 	absent_ranges(&bare);
 	shared_futex(&bare);
+	real_pages();
+	/* Where pins are allowed, any fault counts as a store. */
+	if (strstr(argv[1], "pmem"))
+		store_after_mprotect(&bare);
 	failed_mount(&bare);
 	bare_unmount(&bare, argv[2]);
 	return 0;

@@ -1,8 +1,10 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
 /* Ways to use a file that a shell lacks. See `verbs` at the end. */
+#include <famfs_kernel.h>
 #include <fcntl.h>
 #include <liburing.h>
 #include <sys/file.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/sendfile.h>
@@ -199,6 +201,15 @@ static void hold(const struct target *target)
 		answer(target, bytes, line);
 }
 
+/* The same, for the start of a device, as a tool that looks at it maps that. */
+static void hold_aperture(const struct target *target)
+{
+	const int file = ioctl(open(FAMFS_CONTROL_PATH, O_RDWR), FAMFS_IOC_WINDOW, target->file);
+
+	CHECK(file >= 0);
+	hold(&(struct target){ .file = file, .size = PAGE });
+}
+
 /* In a directory: renames 0 to 1, 1 to 2 and so on, until there is a "stop". Prints the last. */
 static void move_on(const struct target *target)
 {
@@ -222,7 +233,7 @@ static const struct {
 	{ "fill", fill, O_RDWR, 1 },	       { "faults", faults, O_RDONLY, 0 },
 	{ "count", count, O_RDWR, 1 },	       { "hold", hold, O_RDONLY, 0 },
 	{ "hold-rw", hold, O_RDWR, 0 },	       { "churn", churn, O_RDONLY, 0 },
-	{ "move-on", move_on, O_RDONLY, 0 },
+	{ "move-on", move_on, O_RDONLY, 0 },   { "hold-aperture", hold_aperture, O_RDONLY, 0 },
 };
 
 int main(int argc, char **argv)
@@ -241,5 +252,5 @@ int main(int argc, char **argv)
 		return 0;
 	}
 	errx(2, "usage: use sum|faults|churn|hold|hold-rw|overwrite|move-on FILE, "
-		"use fill|count FILE NUMBER");
+		"use fill|count FILE NUMBER, use hold-aperture DEVICE");
 }
