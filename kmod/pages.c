@@ -43,7 +43,7 @@ void famfs_pages_exit(void)
 typedef void span_fn(const struct famfs_device *device, unsigned long pfn, unsigned long end);
 
 /* Returns how many bytes of the block the device has. */
-static u64 for_each_span(struct famfs_device *device, u64 block, span_fn * visit)
+static u64 visit_spans(struct famfs_device *device, u64 block, span_fn *visit)
 {
 	const u64 start = block << PMD_SHIFT;
 	u64 done = 0, length;
@@ -107,7 +107,7 @@ int famfs_pages_claim(struct famfs_device *device, u64 offset)
 	mutex_lock(&device->claim_lock);
 	if (!is_claimed(device, offset))
 		xa_store(&device->claimed, block,
-			 xa_mk_value(for_each_span(device, block, claim_span)), GFP_NOWAIT);
+			 xa_mk_value(visit_spans(device, block, claim_span)), GFP_NOWAIT);
 	mutex_unlock(&device->claim_lock);
 	return 0;
 }
@@ -124,8 +124,7 @@ void famfs_pages_release(struct famfs_device *device)
 		any_left |= device->page_kind == FAMFS_DAX_PAGES &&
 			    !famfs_await_unreferenced(device, (u64)block << PMD_SHIFT, PMD_SIZE,
 						      deadline);
-		for_each_span(device, block, release_span)
-			;
+		visit_spans(device, block, release_span);
 		cond_resched();
 	}
 	xa_destroy(&device->claimed);
