@@ -4,6 +4,7 @@
  * is let go. They get an address space of ours: the kernel knows a shared futex by that and an
  * index, and refuses a page that has none. Where page tables need folios, they become those too.
  */
+#include <linux/device.h>
 #include <linux/mount.h>
 #include <linux/pseudo_fs.h>
 
